@@ -20,7 +20,7 @@ LAYERS = [
     {"tokenizer"},
     {"corpus"},
     {"training", "exporting", "packing", "retrieval", "spans"},
-    {"evaluation"},
+    {"adapting", "evaluation"},
     {"models"},
     {"plot"},
     {"__init__"},

@@ -9,11 +9,11 @@ import pytest
 
 import tokenizer_kit as tk
 from tests.texts import prose
-from tokenizer_kit.corpus import readers
+from tokenizer_kit.corpus.ingesting import readers
 from tokenizer_kit.read import columnar, delimited, records
 from tokenizer_kit.read import files as limits
-from tokenizer_kit.tokenizer import bulk
 from tokenizer_kit.tokenizer import limits as tokenizer_limits
+from tokenizer_kit.tokenizer.bulk import driver as bulk
 
 MOST = 50_000
 

@@ -12,9 +12,9 @@ import pytest
 
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
-from tokenizer_kit.corpus import ingest as ingest_module
-from tokenizer_kit.corpus import selection
-from tokenizer_kit.corpus.selection import Part
+from tokenizer_kit.corpus.ingesting import ingest as ingest_module
+from tokenizer_kit.corpus.measuring import selection
+from tokenizer_kit.corpus.measuring.selection import Part
 from tokenizer_kit.evaluation import tally
 from tokenizer_kit.packing import pack
 from tokenizer_kit.storage import cluster as cluster_module
@@ -158,7 +158,7 @@ def test_ingest_outlives_a_worker_that_is_killed_while_it_writes(corpus, cluster
 
 @pytest.mark.parametrize(
     ("stage", "module"),
-    [("ingest", "corpus.ingest"), ("evaluate", "evaluation.tally"), ("pack", "packing.pack")],
+    [("ingest", "corpus.ingesting.ingest"), ("evaluate", "evaluation.tally"), ("pack", "packing.pack")],
 )
 def test_a_memory_limit_lowers_the_number_of_threads(tok, corpus, tmp_path, monkeypatch, stage, module):
     counts = []

@@ -1,10 +1,12 @@
 from . import plot as plot
-from .corpus.clean import clean as clean
+from .adapting.extend import extend as extend
+from .adapting.prune import prune as prune
+from .corpus.cleaning.clean import clean as clean
 from .corpus.corpus import Corpus as Corpus
 from .corpus.corpus import open_corpus as open_corpus
-from .corpus.index import Index as Index
-from .corpus.index import build_index as build_index
-from .corpus.ingest import ingest as ingest
+from .corpus.indexing.index import Index as Index
+from .corpus.indexing.index import build_index as build_index
+from .corpus.ingesting.ingest import ingest as ingest
 from .errors import InputError as InputError
 from .errors import KitError as KitError
 from .errors import KitWarning as KitWarning
@@ -37,7 +39,7 @@ from .spans.document import Relation as Relation
 from .spans.document import Span as Span
 from .spans.fit import annotation_fit as annotation_fit
 from .spans.fit import window_losses as window_losses
-from .spans.readers import read_annotations as read_annotations
+from .spans.formats.readers import read_annotations as read_annotations
 from .spans.results import Alignment as Alignment
 from .spans.results import Window as Window
 from .spans.tags import Tags as Tags
@@ -47,7 +49,5 @@ from .spans.tags import to_tags as to_tags
 from .storage.inventory import list_workdir as list_workdir
 from .storage.inventory import remove_stale as remove_stale
 from .tokenizer.base import Tokenizer as Tokenizer
-from .tokenizer.load import load as load
-from .training.extend import extend as extend
-from .training.prune import prune as prune
+from .tokenizer.loading.load import load as load
 from .training.train import train as train

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 import tokenizer_kit as tk
 from tokenizer_kit.corpus.corpus import chunks, sample_texts
-from tokenizer_kit.corpus.selection import choose_text
+from tokenizer_kit.corpus.measuring.selection import choose_text
 
 RANDOM = random.Random(0)
 TEXTS = [f"é{RANDOM.randrange(200)}" * RANDOM.choice([1, 2, 30]) for _ in range(400)]

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import twins
-from tokenizer_kit.corpus.counting import count_segments
+from tokenizer_kit.corpus.indexing.counting import count_segments
 from tokenizer_kit.kernels import padded
 from tokenizer_kit.storage.arrays import text_buffers
-from tokenizer_kit.tokenizer.rule import Rule
-from tokenizer_kit.tokenizer.splitting import MAX_SEGMENT, Cuts
+from tokenizer_kit.tokenizer.cutting.rule import Rule
+from tokenizer_kit.tokenizer.cutting.splitting import MAX_SEGMENT, Cuts
 
 TEXT = st.text(
     st.sampled_from("ab  \t\n\r.(12\0é\u0301東。٣🙂\u00a0") | st.characters(codec="utf-8"), max_size=30

@@ -8,8 +8,8 @@ import pytest
 import tokenizer_kit as tk
 from tests import twins
 from tests.texts import corpus_of, prose
-from tokenizer_kit.corpus import counting
-from tokenizer_kit.corpus import index as index_module
+from tokenizer_kit.corpus.indexing import counting
+from tokenizer_kit.corpus.indexing import index as index_module
 from tokenizer_kit.storage import shards
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenizer_kit as tk
-from tokenizer_kit.corpus import readers, tasks
+from tokenizer_kit.corpus.ingesting import readers, tasks
 
 
 def write(folder, files):

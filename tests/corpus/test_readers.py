@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenizer_kit as tk
-from tokenizer_kit.corpus.contents import ReadOptions
-from tokenizer_kit.corpus.readers import Reader
+from tokenizer_kit.corpus.ingesting.contents import ReadOptions
+from tokenizer_kit.corpus.ingesting.readers import Reader
 from tokenizer_kit.read.files import InputFile
 
 AWKWARD = ["if ok:\n\tgo()\r\n\n", '  say "hi", go  ', "a\x00b", "\ufeffx\u00b2\U0001f984", "null", "NA"]
@@ -316,7 +316,7 @@ def test_want_of_memory_does_not_skip_a_file_for_good(load, monkeypatch):
         raise pa.ArrowMemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr("tokenizer_kit.corpus.readers.documents", fail)
+        patch.setattr("tokenizer_kit.corpus.ingesting.readers.documents", fail)
         with pytest.raises(MemoryError):
             load("a.txt", "x", on_error="skip")
     assert texts(load("a.txt", "x", on_error="skip")) == ["x"]
@@ -330,7 +330,7 @@ def test_the_way_to_a_resumed_row_can_be_interrupted(tmp_path, monkeypatch):
         pass
 
     (tmp_path / "a.txt").write_text("a\nb\n")
-    monkeypatch.setattr("tokenizer_kit.corpus.readers.stop_if_cancelled", cancelled)
+    monkeypatch.setattr("tokenizer_kit.corpus.ingesting.readers.stop_if_cancelled", cancelled)
     reader = Reader(
         InputFile(tmp_path / "a.txt", "a.txt", "text"), ReadOptions(None, "line", "utf-8", "raise", 9)
     )

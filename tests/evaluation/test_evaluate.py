@@ -14,13 +14,13 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
 from tests.tokenizer import kinds
-from tokenizer_kit.corpus import selection
+from tokenizer_kit.corpus.measuring import selection
 from tokenizer_kit.evaluation.statistics import efficiency
 from tokenizer_kit.evaluation.tally import tally
-from tokenizer_kit.tokenizer.character import CharacterTokenizer
-from tokenizer_kit.tokenizer.huggingface import HuggingFaceTokenizer
-from tokenizer_kit.tokenizer.sentencepiece_model import SentencePieceTokenizer
-from tokenizer_kit.tokenizer.whitespace import WhitespaceTokenizer
+from tokenizer_kit.tokenizer.formats.character import CharacterTokenizer
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
+from tokenizer_kit.tokenizer.formats.tokenizer_json import HuggingFaceTokenizer
+from tokenizer_kit.tokenizer.formats.whitespace import WhitespaceTokenizer
 
 PIECES = ["a", "b", "▁", "ab", "▁ab", "!", "я", "▁▁", "abab", "abababab", "abababababab"]
 
@@ -39,8 +39,8 @@ def small(pieces=PIECES, fallback=True, **normalizer):
 
 
 TOK = small()
-CHARACTERS = CharacterTokenizer(CharacterTokenizer._file_of(list("ab !")))
-WORDS = WhitespaceTokenizer(WhitespaceTokenizer._file_of(["ab", "a"]))
+CHARACTERS = CharacterTokenizer(CharacterTokenizer.file_of(list("ab !")))
+WORDS = WhitespaceTokenizer(WhitespaceTokenizer.file_of(["ab", "a"]))
 FAMILIES = {
     "plain": TOK,
     "prefix": small(add_dummy_prefix=True),

@@ -6,8 +6,8 @@ from tests.texts import corpus_of, prose
 from tests.tokenizer import kinds
 from tests.tokenizer.kinds import empty_model
 from tokenizer_kit.notebook import comparison
-from tokenizer_kit.tokenizer.rule import Rule
-from tokenizer_kit.tokenizer.sentencepiece_model import SentencePieceTokenizer
+from tokenizer_kit.tokenizer.cutting.rule import Rule
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 
 
 def bpe(*pieces, dummy_prefix=False):

@@ -2,10 +2,10 @@ import pytest
 import tokenizers
 
 import tokenizer_kit as tk
-from tokenizer_kit.corpus.parallel import read_parallel
-from tokenizer_kit.tokenizer.character import CharacterTokenizer
+from tokenizer_kit.corpus.measuring.parallel import read_parallel
+from tokenizer_kit.tokenizer.formats.character import CharacterTokenizer
 
-TOK = CharacterTokenizer(CharacterTokenizer._file_of(["a"]))
+TOK = CharacterTokenizer(CharacterTokenizer.file_of(["a"]))
 ROWS = {"de": ["aa", "aaaa"], "en": ["a", "aa"], "fi": ["aaa", "aaaaaa"]}
 
 

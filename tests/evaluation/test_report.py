@@ -4,7 +4,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 import tokenizer_kit as tk
 from tokenizer_kit import notebook as nb
 from tokenizer_kit.evaluation import report, vocabularies
-from tokenizer_kit.tokenizer.sentencepiece_model import SentencePieceTokenizer
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 
 PIECES = ["a", "b", "▁", "ab", "▁ab", "7", "\n", "!", "я"]
 

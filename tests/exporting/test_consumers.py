@@ -19,7 +19,7 @@ from tests.bench.install import group_python, makers_file
 from tests.texts import HARD, prose
 from tests.tokenizer.kinds import byte_level
 from tokenizer_kit.cli import main
-from tokenizer_kit.tokenizer.patterns import PATTERNS
+from tokenizer_kit.tokenizer.cutting.patterns import PATTERNS
 
 TEXTS = [*HARD, *prose(2, documents=3), "", " red", "p\u2581q"]
 

@@ -16,7 +16,7 @@ import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
 from tests.tokenizer import kinds
 from tokenizer_kit.exporting.for_tokenizers import _kind
-from tokenizer_kit.tokenizer.sentencepiece_model import SentencePieceTokenizer
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 
 CASES = ["red<m>blue", "<m>blue", "red <m> blue", "<m>", "<m><0x41>", " red", "    go()\n", "p\u2581q", *HARD]
 CASES += ["z" * length for length in range(1, 10)]

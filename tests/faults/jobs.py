@@ -106,7 +106,7 @@ def _small_parts(inputs):
     """So that a small corpus takes several tasks and checkpoints."""
     size = _shard_bytes(inputs)
     constants = {
-        "corpus.index.TASK_BYTES": size // 2,
+        "corpus.indexing.index.TASK_BYTES": size // 2,
         "packing.pack.TASK_BYTES": size // 2,
         "packing.order.BLOCK_TOKENS": size,
         "retrieval.pack.BLOCK_TOKENS": size // 4,

@@ -12,7 +12,7 @@ from sentencepiece import SentencePieceProcessor
 import tokenizer_kit as tk
 from tests.faults.jobs import contents
 from tests.formats.make import EVERY, run_stages, write_inputs
-from tokenizer_kit.corpus import tasks
+from tokenizer_kit.corpus.ingesting import tasks
 from tokenizer_kit.storage.manifests import FORMAT_VERSION
 
 HERE = Path(__file__).parent

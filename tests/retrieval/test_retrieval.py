@@ -47,7 +47,7 @@ class Twin:
     def __init__(self, tok, marks):
         self.tok, (self.start, self.end, self.pad) = tok, marks
         if tok.kind == "huggingface":
-            self.library = tokenizers.Tokenizer.from_str(tok._native.decode())
+            self.library = tokenizers.Tokenizer.from_str(tok.native.decode())
             self.library.no_padding()
             self.library.no_truncation()
         else:

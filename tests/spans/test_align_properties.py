@@ -82,7 +82,7 @@ def slow_convert(item, text, offsets, first, stop, shift):
 @given(documents(), st.integers(1, 12), st.integers(0, 11))
 def test_windows_agree_with_a_slow_twin(tok, doc, room, stride):
     stride %= room
-    before, _, after = tok._template(False)
+    before, _, after = tok.frame(False)
     options = {"max_length": room + len(before) + len(after), "stride": stride, "strip": True, **QUIET}
     result = tk.align(doc, tok, **options)
     assert tk.align_batch([doc, doc], tok, **options) == [result] * 2

@@ -6,7 +6,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from tests.texts import prose
-from tokenizer_kit.tokenizer.sentencepiece_model import model_file
+from tokenizer_kit.tokenizer.formats.sentencepiece import model_file
 from tokenizer_kit.tokenizer.vocabulary import Vocabulary
 
 TEXTS = [*prose(1, documents=20), "price <s>12</s> <eos> <0x41> [SEP] Oslo café"]

@@ -18,9 +18,10 @@ from hypothesis import strategies as st
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
 from tests.tokenizer.kinds import empty_model
-from tokenizer_kit.tokenizer import bpe_kernel, bulk, merging
-from tokenizer_kit.tokenizer.rule import Rule
-from tokenizer_kit.tokenizer.sentencepiece_model import SentencePieceTokenizer
+from tokenizer_kit.tokenizer.bulk import bpe_kernel, merging
+from tokenizer_kit.tokenizer.bulk import driver as bulk
+from tokenizer_kit.tokenizer.cutting.rule import Rule
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 
 CHECKING_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 PARTS = [*"aab  \n<>é東🙂▁\0\ufb01\u3000", "e\u0301", "<m>", "<s>", "<0x41>", "ab" * 60]

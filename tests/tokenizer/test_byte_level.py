@@ -10,11 +10,11 @@ import tiktoken
 import tokenizers
 
 import tokenizer_kit as tk
-from tokenizer_kit.tokenizer.byte_level import ByteEncoder, tiktoken_engine, tokenizers_engine
-from tokenizer_kit.tokenizer.huggingface import HuggingFaceTokenizer
-from tokenizer_kit.tokenizer.huggingface_spec import splitting, step
-from tokenizer_kit.tokenizer.patterns import PATTERNS
-from tokenizer_kit.tokenizer.scanner import Scanner
+from tokenizer_kit.tokenizer.bulk.byte_level import ByteEncoder, tiktoken_engine, tokenizers_engine
+from tokenizer_kit.tokenizer.cutting.patterns import PATTERNS
+from tokenizer_kit.tokenizer.cutting.scanner import Scanner
+from tokenizer_kit.tokenizer.formats.json_steps import splitting, step
+from tokenizer_kit.tokenizer.formats.tokenizer_json import HuggingFaceTokenizer
 from tokenizer_kit.tokenizer.vocabulary import Spelling, Splitter, Vocabulary
 
 from .test_patterns import PARTS, random_texts

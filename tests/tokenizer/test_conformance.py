@@ -106,7 +106,7 @@ def test_start_and_end_tokens_come_only_on_request(tok):
     expected = [tok.bos_id, *tok.encode("Oslo"), tok.eos_id]
     assert tok.encode("Oslo", bos=True, eos=True) == expected
     assert tok.encode_batch(["Oslo"], bos=True, eos=True).to_pylist() == [expected]
-    assert {id for part in tok._template(True) for id in part} <= tok.special_ids
+    assert {id for part in tok.frame(True) for id in part} <= tok.special_ids
 
 
 def test_pieces_and_ids_correspond(tok):

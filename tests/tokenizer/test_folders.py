@@ -17,7 +17,7 @@ from tokenizers import Tokenizer, models, processors
 import tokenizer_kit as tk
 from tests.texts import corpus_of, prose
 from tests.tokenizer import kinds
-from tokenizer_kit.tokenizer import families
+from tokenizer_kit.tokenizer.loading import families
 
 TEXTS = [
     *prose(2, documents=3),
@@ -54,7 +54,7 @@ def assert_same(tok, theirs, texts=TEXTS):
     marked = [f"a{token} b {token}{token}" for token in ["", *theirs.all_special_tokens[:7]]]
     parsed = theirs(marked, add_special_tokens=False, split_special_tokens=False)["input_ids"]
     assert tok.encode_batch(marked, allowed_special="all").to_pylist() == parsed
-    (before, between, after), word = tok._template(True), tok.encode("a")
+    (before, between, after), word = tok.frame(True), tok.encode("a")
     assert [*before, *word, *between, *word, *after] == theirs("a", "a")["input_ids"]
 
 

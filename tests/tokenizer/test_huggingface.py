@@ -31,7 +31,7 @@ def test_ids_are_the_librarys_without_truncation_or_padding(make, tmp_path):
 def test_special_tokens_and_templates(make, ids, pair, tmp_path):
     tok = tk.load(kinds.written(make(), tmp_path))
     assert (tok.unk_id, tok.bos_id, tok.eos_id, tok.pad_id, tok.sep_id) == ids
-    assert (tok._template(True), tok._template(False)) == (pair, (pair[0], (), pair[2]))
+    assert (tok.frame(True), tok.frame(False)) == (pair, (pair[0], (), pair[2]))
 
 
 def test_the_configuration_names_tokens_for_good(tmp_path):
@@ -61,4 +61,4 @@ def test_gpt2():
     tok = tk.load("openai-community/gpt2")
     assert (tok.encode("Hello world"), tok.bos_id, tok.eos_id) == ([15496, 995], 50256, 50256)
     assert tok.encode_with_offsets("a\U0001f984")[1] == [(0, 1), (1, 2), (1, 2), (1, 2)]
-    assert tok._template(True) == ((), (), ())
+    assert tok.frame(True) == ((), (), ())

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 import regex
 
-from tokenizer_kit.tokenizer import patterns
+from tokenizer_kit.tokenizer.cutting import patterns
 
 PARTS = [
     *"''''   \n\n\r\t\xa0\x85\x1c/!.0123²stmdrvelSTREL\u017faAǅʰ中\u0301\0😀𠀀\U000e0100",

@@ -10,12 +10,14 @@ import pytest
 import tokenizers
 from sentencepiece import SentencePieceProcessor
 
-from tokenizer_kit.tokenizer import piece_bulk, sentencepiece_model, sentencepiece_unigram
-from tokenizer_kit.tokenizer.convert import tokenizer_json
-from tokenizer_kit.tokenizer.huggingface import HuggingFaceTokenizer
-from tokenizer_kit.tokenizer.huggingface_spec import metaspace, parsed, replacing, splitting, step
-from tokenizer_kit.tokenizer.normalizing import step_for
-from tokenizer_kit.tokenizer.sentencepiece_model import SentencePieceTokenizer, compiled, model_file
+from tokenizer_kit.tokenizer.bulk import pieces as piece_bulk
+from tokenizer_kit.tokenizer.bulk import unigram as sentencepiece_unigram
+from tokenizer_kit.tokenizer.bulk.normalizing import step_for
+from tokenizer_kit.tokenizer.formats import sentencepiece as sentencepiece_model
+from tokenizer_kit.tokenizer.formats.json_steps import metaspace, parsed, replacing, splitting, step
+from tokenizer_kit.tokenizer.formats.json_writer import tokenizer_json
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer, compiled, model_file
+from tokenizer_kit.tokenizer.formats.tokenizer_json import HuggingFaceTokenizer
 from tokenizer_kit.tokenizer.vocabulary import Normalizer, Splitter, Vocabulary
 
 COMMON = [*"aabb--  \u00e9\u4e2d", "ab", "----", "    "]
@@ -130,7 +132,7 @@ def test_a_tokenizer_json_gives_the_librarys_ids(name, monkeypatch):
     assert tok.encode_batch(plain).to_pylist() == ids_of(
         tokenizers.Tokenizer.from_str(library.to_str()), plain
     )
-    assert tok.encode_batch(texts).to_pylist() == tok._rows(texts)
+    assert tok.encode_batch(texts).to_pylist() == tok.encode_in_library(texts)
     assert tok.encode_batch(texts, allowed_special="all").to_pylist() == ids_of(library, texts)
     assert tok.encode_batch([]).to_pylist() == []
 
@@ -139,7 +141,7 @@ def test_a_tokenizer_json_falls_back_on_bytes():
     library = library_of(unigram(BYTES, byte_fallback=True), [CHARSMAP], SPACED)
     tok, texts = HuggingFaceTokenizer(library.to_str().encode()), hostile(1000)
     assert tok.batch_encoder == "kernel"
-    assert tok.encode_batch(texts).to_pylist() == tok._rows(texts)
+    assert tok.encode_batch(texts).to_pylist() == tok.encode_in_library(texts)
     assert tok.encode_batch(texts, allowed_special="all").to_pylist() == ids_of(library, texts)
 
 
@@ -152,7 +154,7 @@ def test_added_tokens_are_found_before_and_after_normalizing(name):
     library.add_special_tokens(["<s>"])
     tok, texts = HuggingFaceTokenizer(library.to_str().encode()), hostile(1000)
     assert tok.batch_encoder == "kernel"
-    assert tok.encode_batch(texts).to_pylist() == tok._rows(texts)
+    assert tok.encode_batch(texts).to_pylist() == tok.encode_in_library(texts)
     assert tok.encode_batch(texts, allowed_special="all").to_pylist() == ids_of(library, texts)
     assert tok.encode_batch(["<m>"]).to_pylist() == [[library.token_to_id("<m>")]]
 
@@ -171,7 +173,7 @@ def test_added_tokens_are_found_before_and_after_normalizing(name):
 def test_the_library_encodes_what_the_kernel_cannot_be_sure_of(parts, reason):
     tok, texts = HuggingFaceTokenizer(library_of(*parts).to_str().encode()), hostile(50)
     assert tok.batch_encoder.startswith("tokenizers: ") and reason in tok.batch_encoder
-    assert tok.encode_batch(texts).to_pylist() == tok._rows(texts)
+    assert tok.encode_batch(texts).to_pylist() == tok.encode_in_library(texts)
 
 
 def model_of(charsmap=b"", prefix=True, squeeze=True, suffix=False, fallback=False, escape=True):
@@ -215,10 +217,10 @@ def test_a_model_file_gives_sentencepieces_ids(charsmap):
 def test_the_export_of_a_model_file_takes_the_kernel_too(charsmap):
     texts = hostile(600)
     for prefix, squeeze, fallback in product([False, True], repeat=3):
-        vocabulary = SentencePieceTokenizer(model_of(charsmap, prefix, squeeze, False, fallback))._vocabulary
+        vocabulary = SentencePieceTokenizer(model_of(charsmap, prefix, squeeze, False, fallback)).definition
         tok = HuggingFaceTokenizer(json.dumps(tokenizer_json(vocabulary)).encode())
         assert tok.batch_encoder == "kernel"
-        assert tok.encode_batch(texts).to_pylist() == tok._rows(texts)
+        assert tok.encode_batch(texts).to_pylist() == tok.encode_in_library(texts)
 
 
 def test_ties_in_a_long_text_follow_sentencepieces_running_sum():

@@ -14,8 +14,8 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 import tokenizer_kit as tk
 from tokenizer_kit.storage.manifests import write_manifest
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 from tokenizer_kit.tokenizer.saving import vocabulary_tsv
-from tokenizer_kit.tokenizer.sentencepiece_model import SentencePieceTokenizer
 
 LOSSLESS = {
     "normalization_rule_name": "identity",
@@ -131,7 +131,7 @@ def test_bad_input_is_named(tok, method, value, message):
 
 @pytest.mark.parametrize("ids_a_call", [3, 1000])
 def test_any_arrow_batch_decodes_as_its_rows_do(tok, monkeypatch, ids_a_call):
-    monkeypatch.setattr("tokenizer_kit.tokenizer.sentencepiece_model._IDS_A_CALL", ids_a_call)
+    monkeypatch.setattr("tokenizer_kit.tokenizer.formats.sentencepiece._IDS_A_CALL", ids_a_call)
     batch = tok.encode_batch(["", *TEXTS, "", ""])
     narrow = batch.cast(pa.list_(pa.uint16()))
     for each in (batch, batch[2:], batch[:0], batch[:1], narrow[3:], pa.chunked_array([batch[3:], batch])):

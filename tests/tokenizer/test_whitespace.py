@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import tokenizer_kit as tk
 from tests.texts import corpus_of
 from tokenizer_kit.tokenizer.batches import as_texts
-from tokenizer_kit.tokenizer.whitespace import WhitespaceTokenizer, split_words
-from tokenizer_kit.training import word_lists
+from tokenizer_kit.tokenizer.formats.whitespace import WhitespaceTokenizer, split_words
+from tokenizer_kit.training.trainers import word_lists
 
 TOK = WhitespaceTokenizer(b"<unk>\n<pad>\n<sos>\n<eos>\na\n.\n.a\na.\n")
 AWKWARD = "aA..  \t\r\n\0\x0b\x1c\x85\xa0\xad\u2028\u3000\ufffd\u0130\u03a3\U000e0001\U0001f984"
@@ -55,7 +55,7 @@ def test_bytes_and_unknowns():
     for texts in ([b"a b", "a"], pa.array([b"a b", b"a"])):
         assert TOK.encode_batch(texts).to_pylist() == [[4, 0], [4]]
     assert TOK.decode([2, 4, 0, 99, 3]) == "a <unk> <unk>"
-    assert TOK._template(True) == ((2,), (3,), (3,))
+    assert TOK.frame(True) == ((2,), (3,), (3,))
 
 
 def test_a_built_vocabulary_lists_words_by_falling_count(tmp_path, monkeypatch):

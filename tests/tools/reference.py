@@ -20,7 +20,8 @@ Every public name, from its docstring. `make reference` writes this page. Option
 TOPICS = {
     "corpus": "Corpus and index",
     "tokenizer": "Tokenizers",
-    "training": "Training and adapting",
+    "training": "Training",
+    "adapting": "Adapting",
     "evaluation": "Evaluation",
     "models": "Models",
     "exporting": "Export",

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import twins
-from tokenizer_kit.training.bpe import learn_pieces, load_segments
+from tokenizer_kit.training.merging.loop import learn_pieces, load_segments
 
 WORDS = st.dictionaries(
     st.text("aab東c", min_size=1, max_size=14), st.integers(1, 9), min_size=1, max_size=40

@@ -11,7 +11,7 @@ import regex
 import tokenizers
 
 import tokenizer_kit as tk
-from tokenizer_kit.tokenizer.patterns import PATTERNS
+from tokenizer_kit.tokenizer.cutting.patterns import PATTERNS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The counting rule differs")
 
@@ -201,9 +201,9 @@ def test_counts_add_up_alike_in_memory_and_on_disk(corpus, monkeypatch):
         index = tk.build_index(corpus, split_pattern=r"\S+\s*|\s+", force_rescan=True)
         return pq.read_table(next(corpus.workdir.rglob(f"{index.fingerprint}/counts.parquet")))
 
-    monkeypatch.setattr("tokenizer_kit.corpus.index.RUN", 50)
+    monkeypatch.setattr("tokenizer_kit.corpus.indexing.index.RUN", 50)
     in_memory = rows()
-    monkeypatch.setattr("tokenizer_kit.corpus.index.SMALL_BYTES", 0)
+    monkeypatch.setattr("tokenizer_kit.corpus.indexing.index.SMALL_BYTES", 0)
     assert in_memory.equals(rows())
 
 

@@ -7,10 +7,10 @@ import pytest
 from sentencepiece import SentencePieceProcessor
 
 from tokenizer_kit import InputError, KitError, OptionError
-from tokenizer_kit.tokenizer.rule import Rule
-from tokenizer_kit.tokenizer.sentencepiece_model import SentencePieceTokenizer
-from tokenizer_kit.training import native
+from tokenizer_kit.tokenizer.cutting.rule import Rule
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 from tokenizer_kit.training.recipe import Recipe
+from tokenizer_kit.training.trainers import native
 
 TYPES = ["bpe", "unigram", "char", "word"]
 WORDS = ["the", "quick", "brown", "fox", "jumps", "over", "lazy", "dogs", "SEP", "12", "x=1"]

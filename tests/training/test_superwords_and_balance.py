@@ -87,7 +87,7 @@ def test_other_model_types_refuse_these_options(index, model_type, option):
 
 
 def test_parity_is_not_misled_by_copies_in_a_source_that_it_samples(tmp_path, monkeypatch):
-    monkeypatch.setattr("tokenizer_kit.training.parity.SAMPLE_BYTES", 100_000)
+    monkeypatch.setattr("tokenizer_kit.training.merging.parity.SAMPLE_BYTES", 100_000)
     once, other = prose(1), prose(2, letters="bcfgjkmpqvwx")
     counts = []
     for copies in (1, 10):

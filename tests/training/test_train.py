@@ -6,7 +6,7 @@ import sentencepiece
 
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
-from tokenizer_kit.tokenizer.rule import Rule, added
+from tokenizer_kit.tokenizer.cutting.rule import Rule, added
 
 SOURCES = {"latin": prose(1), "greek": prose(2, letters="αβγδεζηθ")}
 

@@ -26,7 +26,7 @@ def word_ends(tok: Tokenizer) -> Array:
     mark = b" " * _spelled(tok, "a").endswith(b" ")
     texts = [tok.piece_bytes(id).removesuffix(mark).decode(errors="replace") for id in range(tok.vocab_size)]
     ends = np.fromiter((len(_WORD_END.findall(text)) for text in texts), np.int64, len(texts))
-    if tok._spelling.byte_level and any(_TWO_WORDS.search(texts[id]) for id in np.flatnonzero(ends)):
+    if tok.spelling.byte_level and any(_TWO_WORDS.search(texts[id]) for id in np.flatnonzero(ends)):
         ends[_never_last(tok, texts)] += 1
     return ends
 

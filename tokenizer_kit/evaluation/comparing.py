@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..corpus.parallel import PARALLEL
+from ..corpus.measuring.parallel import PARALLEL
 from ..errors import OptionError
 from ..lazy import pd
 from .figures import MAX_LOST

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ..corpus.corpus import Corpus, Split
-from ..corpus.parallel import PARALLEL, find_reference, read_parallel
-from ..corpus.selection import Choice, choose_text
+from ..corpus.measuring.parallel import PARALLEL, find_reference, read_parallel
+from ..corpus.measuring.selection import Choice, choose_text
 from ..errors import OptionError
 from ..lazy import pd
 from ..options import Count, Positive, checked

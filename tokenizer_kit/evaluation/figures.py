@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..corpus.parallel import PARALLEL
-from ..corpus.unseen import UNVERIFIED, UNVERIFIED_MEANS
+from ..corpus.measuring.parallel import PARALLEL
+from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
 from ..storage.arrays import Array
 from ..tokenizer.base import Tokenizer
 from .boundaries import unstable, word_ends

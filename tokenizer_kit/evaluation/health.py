@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import regex
 
-from ..corpus.selection import choose_text, encode_and_count
+from ..corpus.measuring.selection import choose_text, encode_and_count
 from ..errors import InputError
 from ..lazy import pd
 from ..options import Positive, checked
 from ..storage.arrays import text_bytes, to_numpy
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import readable
 from .boundaries import LONE_LETTER, instability, unstable, word_ends
 from .evaluate import facts

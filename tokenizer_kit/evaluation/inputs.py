@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..corpus.selection import by_name
+from ..corpus.measuring.selection import by_name
 from ..errors import OptionError
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import load
+from ..tokenizer.loading.load import load
 
 
 def named_tokenizers(tokenizers: Any) -> dict[str, Tokenizer]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..corpus.corpus import Corpus
-from ..corpus.selection import choose_text
-from ..corpus.unseen import UNVERIFIED, UNVERIFIED_MEANS
+from ..corpus.measuring.selection import choose_text
+from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
 from ..lazy import pd
 from ..markup import markdown_block, table_markdown, visible
 from ..storage.files import write_bytes
@@ -67,7 +67,7 @@ def samples(tok: Tokenizer, corpus: Corpus) -> pd.DataFrame:
     chosen = choose_text(corpus, new_to=[tok], max_bytes=_SAMPLE_BYTES * len(corpus.sources))
     for source, (texts, split) in chosen.read().items():
         text = next(filter(str.strip, texts.to_pylist()), texts[0].as_py())[:_SAMPLE_CHARACTERS]
-        rows.append((source, split, text, [tok._shown(id) for id in tok.encode(text)]))
+        rows.append((source, split, text, [tok.show_piece(id) for id in tok.encode(text)]))
     return pd.DataFrame(rows, columns=["source", "split", "text", "pieces"])
 
 
@@ -103,7 +103,7 @@ def _compression(tok: Tokenizer, measured: pd.DataFrame) -> list[str]:
         parts.append("A source with no held-out text is measured on training text, which flatters it.")
     if (shown["split"] == UNVERIFIED).any():
         parts.append(f"Unverified: {UNVERIFIED_MEANS}.")
-    if not tok._spelling.byte_level and (marks := measured["literal_u2581"].sum()):
+    if not tok.spelling.byte_level and (marks := measured["literal_u2581"].sum()):
         parts.append(f"Literal U+2581 in this text: {marks:,}. SentencePiece decodes each as a space.")
     return parts
 

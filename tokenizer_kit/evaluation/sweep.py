@@ -14,8 +14,8 @@ import pyarrow as pa
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ..corpus.corpus import Corpus
-from ..corpus.index import Index
-from ..corpus.selection import choose_text, piece_uses
+from ..corpus.indexing.index import Index
+from ..corpus.measuring.selection import choose_text, piece_uses
 from ..errors import KitWarning, OptionError, suggest
 from ..lazy import pd
 from ..options import Positive, checked

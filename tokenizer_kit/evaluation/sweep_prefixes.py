@@ -17,8 +17,8 @@ from ..tokenizer.batches import as_texts
 def is_prefix(tok: Tokenizer, size: int) -> bool:
     """Whether training at `size` is sure to give the first pieces of `tok`: they must hold its alphabet."""
     settings = tok.info["settings"]
-    if tok._spelling.byte_level:
-        return not settings["superword"] and size >= tok.vocab_size - len(tok._vocabulary.merges or ())
+    if tok.spelling.byte_level:
+        return not settings["superword"] and size >= tok.vocab_size - len(tok.definition.merges or ())
     if settings.get("trainer") != "kit" or settings["superword"] or tok.batch_encoder != "kernel":
         return False
     first = zip(tok.pieces[: size + 1], tok.piece_kinds, strict=False)
@@ -27,9 +27,9 @@ def is_prefix(tok: Tokenizer, size: int) -> bool:
 
 def prefix_uses(tok: Tokenizer, uses: Array, sizes: Iterable[int]) -> Iterator[Array]:
     """`uses`, a row of counts by id for each text, as the prefixes of `sizes` give them. Sizes must fall."""
-    from ..tokenizer.bulk import BulkEncoder
+    from ..tokenizer.bulk.driver import BulkEncoder
 
-    if (merges := tok._vocabulary.merges) is not None:  # the last pieces are theirs, in order
+    if (merges := tok.definition.merges) is not None:  # the last pieces are theirs, in order
         by_id, first = uses.T.copy(), tok.vocab_size - len(merges)
         for size in sizes:
             for id in range(len(by_id) - 1, size - 1, -1):
@@ -39,7 +39,7 @@ def prefix_uses(tok: Tokenizer, uses: Array, sizes: Iterable[int]) -> Iterator[A
             yield by_id.T.copy()
         return
     # Pieces are normalized already, and are no whole texts that would get a dummy prefix.
-    vocabulary = tok._vocabulary.without_normalizer()
+    vocabulary = tok.definition.without_normalizer()
     pieces, learned = as_texts(tok.pieces), np.array(tok.piece_kinds) == "normal"
     for size in sizes:
         if size < uses.shape[1]:

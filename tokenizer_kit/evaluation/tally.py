@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..corpus.selection import Part, encode_and_count
+from ..corpus.measuring.selection import Part, encode_and_count
 from ..storage.arrays import Array, text_buffers, to_numpy
 from ..storage.progress import progress
 from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancelled, threads_within
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.sentencepiece_model import SPACE_MARK, SentencePieceTokenizer
+from ..tokenizer.formats.sentencepiece import SPACE_MARK, SentencePieceTokenizer
 from .scanning import Speller, Survey, survey
 
 # Document i counts in group i % GROUPS, and the bootstrap draws groups, so its cost does not grow with
@@ -160,12 +160,12 @@ def _decoder_skips(tok: Tokenizer) -> int | None:
     """If `decode` only joins the pieces' bytes, how many it then drops from the start."""
     if not isinstance(tok, SentencePieceTokenizer):
         return 0 if tok.kind == "character" else None
-    spec = tok._vocabulary.normalizer
+    spec = tok.definition.normalizer
     if (
         spec.remove_extra_whitespace
         or not spec.escape_spaces
-        or tok._vocabulary.denormalizer
-        or tok._vocabulary.splitter.space_ends_piece
+        or tok.definition.denormalizer
+        or tok.definition.splitter.space_ends_piece
         or tok.piece_kinds[tok.piece_to_id(SPACE_MARK)] != "normal"
     ):
         return None

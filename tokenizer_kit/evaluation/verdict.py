@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..corpus.unseen import UNVERIFIED, UNVERIFIED_MEANS
+from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
 from ..lazy import pd
 from .boundaries import MAX_UNSTABLE
 from .comparing import CLEAR, MIN_DOCUMENTS, SAME, UNCLEAR, Contest, Entry, by_source, lead, together

@@ -9,7 +9,7 @@ from fontTools.unicodedata import script, script_name
 from ..lazy import pd
 from ..options import checked
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import readable
 
 _EXAMPLES = 8
@@ -26,7 +26,7 @@ def vocabulary_composition(tok: TokenizerLike) -> pd.DataFrame:
     for id, kind in enumerate(tok.piece_kinds):
         groups[_classify(tok.piece_bytes(id), kind)].append(id)
     rows = [
-        (*group, len(ids), len(ids) / tok.vocab_size, [tok._shown(id) for id in ids[:5]])
+        (*group, len(ids), len(ids) / tok.vocab_size, [tok.show_piece(id) for id in ids[:5]])
         for group, ids in sorted(groups.items(), key=lambda item: (-len(item[1]), item[0]))
     ]
     return pd.DataFrame(rows, columns=["script", "kind", "pieces", "share", "examples"])

@@ -49,9 +49,11 @@ def card(
 
 def _specials(tok: Tokenizer) -> list[tuple[str, int, str]]:
     """A row for each role, then one for each other special token or user symbol, under its kind."""
-    named = {role: tok._ids[token] for role, token in tok._settings.roles.items() if token in tok._ids}
-    roles = tok._roles | named
-    others = [(tok.piece_kinds[id], id) for id in tok._markers.values() if id not in roles.values()]
+    named = {
+        role: tok.piece_ids[token] for role, token in tok.settings.roles.items() if token in tok.piece_ids
+    }
+    roles = tok.role_ids | named
+    others = [(tok.piece_kinds[id], id) for id in tok.markers.values() if id not in roles.values()]
     return [(role, id, tok.pieces[id]) for role, id in (*roles.items(), *others)]
 
 

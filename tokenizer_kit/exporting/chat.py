@@ -55,7 +55,7 @@ class _Generation(Extension):
 
 def with_template(tok: Tokenizer, given: str | Path | None, lenient: bool) -> tuple[Settings, list[str]]:
     """The settings to export, and notes on the template. The tokenizer's own template is never refused."""
-    settings = tok._settings
+    settings = tok.settings
     source = settings.chat_template if given is None else _source(given)
     if not isinstance(source, str):
         return settings, []
@@ -73,7 +73,7 @@ def with_template(tok: Tokenizer, given: str | Path | None, lenient: bool) -> tu
             f"The tokenizer's own chat template is kept, and failed a trial: {code(str(error))}"
         ]
     text = "\n".join(texts)
-    written = [token for token in tok._markers if token in text]
+    written = [token for token in tok.markers if token in text]
     loose = [one for one in dict.fromkeys(_MARKER.findall(text)) if not any(one in t for t in written)]
     if not (own or lenient) and (meant := [one for one in loose if not _is_prose(one, source)]):
         raise OptionError(
@@ -146,8 +146,8 @@ def _compiled(source: str) -> Template:
 
 def _rendered(tok: Tokenizer, source: str) -> list[str]:
     """The sample chats that the template takes. Some want each content as a list of parts, or want tools."""
-    roles = {role: tok.pieces[id] for role, id in tok._roles.items()} | tok._settings.roles
-    names = {key: value for key, value in tok._settings.options.items() if key.endswith("_token")}
+    roles = {role: tok.pieces[id] for role, id in tok.role_ids.items()} | tok.settings.roles
+    names = {key: value for key, value in tok.settings.options.items() if key.endswith("_token")}
     names |= {f"{role}_token": token for role, token in roles.items()}
     tokens = {name: token for name, token in names.items() if isinstance(token, str)}
     render, problems = partial(_compiled(source).render, documents=None, **tokens), []

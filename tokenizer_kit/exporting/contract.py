@@ -12,8 +12,8 @@ from ..options import checked
 from ..storage.files import checksum
 from ..storage.manifests import MANIFEST, damaged_files, read_manifest
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.folder import ADDED, ROLE_MAP, TEMPLATE
-from ..tokenizer.load import load
+from ..tokenizer.loading.folder import ADDED, ROLE_MAP, TEMPLATE
+from ..tokenizer.loading.load import load
 from ..tokenizer.settings import CONFIG, TOKENIZER_JSON
 from .extra import Extra
 from .for_llama_cpp import Gguf
@@ -157,7 +157,7 @@ def verify(folder: str | Path) -> Verification:
             if old != new and (twin or loader == tok.kind):
                 problems.append(f"{loader} on {then['text']!a}: {new!a:.200}, not {old!a:.200}")
     loaders = [tok.kind, "tokenizers"][: 1 + twin]
-    for extra in (kind(tok, tok._settings, folder) for kind in EXTRAS):
+    for extra in (kind(tok, tok.settings, folder) for kind in EXTRAS):
         if extra.consumer in contract.get("consumers", ()) and extra.consumer not in loaders and extra.runs:
             extra.check(texts, [probe["ids"] for probe in probes], result := Comparison("probes"))
             problems += extra.notes(result.counts)[:1] if result.counts["ids"] else []

@@ -16,7 +16,7 @@ from ..storage.manifests import MANIFEST, write_manifest
 from ..storage.output import Output, transaction
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.roles import named_roles, with_roles
 from ..tokenizer.settings import CONFIG, Settings
 from .card import CARD, card
@@ -99,7 +99,7 @@ def export(
             f"Hugging Face tokenizers get, and this is {tok.kind} {tok.model_type}. Leave it out."
         )
     settings, on_chat = with_template(tok, chat_template, allow_differences)
-    files, content = tok._saved()
+    files, content = tok.saved_files()
     content["info"] = content["info"] | settings.as_info()
     saving.check_info(content)
     with transaction(folder, KIND, replaces=[saving.KIND]) as output:
@@ -134,7 +134,7 @@ def export(
             probed, measured = (results[place].counts for _, results in outcomes)
             verdict, *cautions = extra.notes(probed + measured)
             differs = probed["ids"] or measured["ids"] or measured["foreseen"]
-            if differs and not allow_differences and extra.name != tok._file_name:
+            if differs and not allow_differences and extra.name != tok.file_name:
                 verdict += " The file is left out: pass allow_differences=True to keep it."
                 (draft / extra.name).unlink()
                 del files[extra.name]
@@ -164,7 +164,7 @@ def export(
 def _extras(tok: Tokenizer, settings: Settings, output: Output) -> tuple[list[Extra], list[str]]:
     """The extra formats that can be written, and a note on each of the others."""
     extras, notes = [], []
-    strangers = output.present() - {tok._file_name, *(output.earlier["files"] if output.earlier else ())}
+    strangers = output.present() - {tok.file_name, *(output.earlier["files"] if output.earlier else ())}
     for extra in (kind(tok, settings, output.draft) for kind in EXTRAS if kind.takes(tok)):
         taken = (
             "the folder has a file of that name which no export wrote" if extra.name in strangers else None
@@ -189,7 +189,7 @@ def _held_out(tok: Tokenizer, corpus: Corpus | None) -> tuple[Iterable[str], lis
     """The held-out text that `tok` was not trained on, and what a reader of its figures must know."""
     if corpus is None:
         return (), []
-    from ..corpus.unseen import UNVERIFIED, UNVERIFIED_MEANS, unseen  # it loads Numba
+    from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS, unseen  # it loads Numba
 
     new, notes = unseen(corpus, [tok]), []
     if seen := sum(new.seen.values()):
@@ -206,7 +206,7 @@ def _check(
     results, remaining = [Comparison(origin, tok.kind) for _ in writers], iter(texts)
     sizes = Counter(texts=0, bytes=0, tokens=0)
     while batch := list(islice(remaining, _BATCH)):
-        rows = tok._rows(batch)
+        rows = tok.encode_in_library(batch)
         sizes.update(
             texts=len(batch), bytes=sum(len(text.encode()) for text in batch), tokens=sum(map(len, rows))
         )

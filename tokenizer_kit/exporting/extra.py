@@ -10,14 +10,14 @@ import tokenizers
 
 from ..errors import InputError
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.convert import tokenizer_json
-from ..tokenizer.huggingface_spec import steps_of
+from ..tokenizer.formats.json_steps import steps_of
+from ..tokenizer.formats.json_writer import tokenizer_json
 from ..tokenizer.vocabulary import Json, Vocabulary
 from .writer import Comparison, Writer
 
 
 def is_byte_level(tok: Tokenizer) -> bool:
-    return tok.model_type == "bpe" and tok._spelling.byte_level
+    return tok.model_type == "bpe" and tok.spelling.byte_level
 
 
 class Extra(Writer):
@@ -39,7 +39,7 @@ class Extra(Writer):
         spelling = self._vocabulary.spelling
         if spelling.inside or spelling.end:
             return f"{self.consumer} has no marks for the inside or the end of a word"
-        added = json.loads(self.tok._native).get("added_tokens", ()) if self.tok.kind == "huggingface" else ()
+        added = json.loads(self.tok.native).get("added_tokens", ()) if self.tok.kind == "huggingface" else ()
         if any(
             token[flag]
             for token in added
@@ -87,7 +87,7 @@ class Extra(Writer):
 
     @property
     def _vocabulary(self) -> Vocabulary:
-        return self.tok._vocabulary
+        return self.tok.definition
 
     @cached_property
     def _normalizers(self) -> list[str]:

@@ -13,8 +13,8 @@ import regex
 
 from ..errors import InputError
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.convert import cuts_of, gaps
-from ..tokenizer.gguf_file import KINDS, PRE_NAMES, PREFIX, ROLE_KEYS
+from ..tokenizer.formats.gguf import KINDS, PRE_NAMES, PREFIX, ROLE_KEYS
+from ..tokenizer.formats.json_writer import cuts_of, gaps
 from .extra import Extra, is_byte_level
 from .writer import Comparison
 
@@ -97,16 +97,16 @@ class Gguf(Extra):
                 kinds = tuple("normal" if kind == "byte" else kind for kind in kinds)  # or it reads "<0x41>"
             writer.add_token_list([name or f"[PAD{id}]" for id, name in enumerate(tok.pieces)])
             writer.add_token_types([_TYPES[kind] for kind in kinds])
-            roles = tok._roles | {
-                role: tok._ids[token]
+            roles = tok.role_ids | {
+                role: tok.piece_ids[token]
                 for role, token in self.settings.roles.items()
-                if role in ROLE_KEYS and token in tok._ids
+                if role in ROLE_KEYS and token in tok.piece_ids
             }
             for role, id in roles.items():
                 writer.add_uint32(f"{PREFIX}{ROLE_KEYS[role]}_token_id", id)
             # As AutoTokenizer does with the same folder.
-            framed = tok.kind != "sentencepiece" or tok._settings.roles
-            before, _, after = tok._template(False) if framed else ((), (), ())
+            framed = tok.kind != "sentencepiece" or tok.settings.roles
+            before, _, after = tok.frame(False) if framed else ((), (), ())
             writer.add_add_bos_token(before == (roles.get("bos"),))
             writer.add_add_eos_token(after == (roles.get("eos"),))
             writer.add_add_space_prefix(vocabulary.normalizer.dummy_prefix)
@@ -173,7 +173,7 @@ class Gguf(Extra):
         if apart:
             super().check(list(apart), list(apart.values()), result)
         if together:
-            super().check(["\n".join(together)], self.tok._rows(["\n".join(together)]), result)
+            super().check(["\n".join(together)], self.tok.encode_in_library(["\n".join(together)]), result)
             result.counts["compared"] += len(together) - 1
 
     def notes(self, total: Counter[str]) -> list[str]:

@@ -8,10 +8,10 @@ from itertools import pairwise
 import tiktoken
 
 from ..storage.manifests import MANIFEST
-from ..tokenizer.convert import cuts_of
-from ..tokenizer.huggingface_spec import library_errors
-from ..tokenizer.patterns import PATTERNS
-from ..tokenizer.ranks import RULES, TEXT_BYTES, RankTokenizer, rank_file, read_ranks
+from ..tokenizer.cutting.patterns import PATTERNS
+from ..tokenizer.formats.json_steps import library_errors
+from ..tokenizer.formats.json_writer import cuts_of
+from ..tokenizer.formats.ranks import RULES, TEXT_BYTES, RankTokenizer, rank_file, read_ranks
 from ..tokenizer.vocabulary import Json
 from .extra import Extra, is_byte_level
 from .markdown import table
@@ -41,7 +41,7 @@ _MOST_SHOWN = 32
 
 
 class RankFile(Extra):
-    name, consumer = RankTokenizer._file_name, "tiktoken"
+    name, consumer = RankTokenizer.file_name, "tiktoken"
 
     takes = staticmethod(is_byte_level)
 
@@ -53,7 +53,7 @@ class RankFile(Extra):
     def obstacle(self) -> str | None:
         if isinstance(self.tok, RankTokenizer):
             return None
-        vocabulary, ids = self._vocabulary, self.tok._ids
+        vocabulary, ids = self._vocabulary, self.tok.piece_ids
         if self._normalizers not in ([], ["NFC"]):
             return "tiktoken has no normalizer"
         if len(cuts_of(vocabulary) or ()) != 1:
@@ -70,12 +70,10 @@ class RankFile(Extra):
         return super().obstacle()
 
     def files(self) -> dict[str, bytes]:
-        return {
-            self.name: self.tok._native if isinstance(self.tok, RankTokenizer) else rank_file(self._ranks)
-        }
+        return {self.name: self.tok.native if isinstance(self.tok, RankTokenizer) else rank_file(self._ranks)}
 
     def manifest(self) -> Json:
-        (cut,), ids = cuts_of(self._vocabulary) or ("",), self.tok._ids
+        (cut,), ids = cuts_of(self._vocabulary) or ("",), self.tok.piece_ids
         special = {name: ids[name] for name in self._vocabulary.named("control", "unknown", "user")}
         rules = {"pattern": PATTERNS.get(cut, cut), "special_tokens": special}
         normalization = "NFC" if self._normalizers else None

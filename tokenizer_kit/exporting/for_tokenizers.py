@@ -11,7 +11,7 @@ from pathlib import Path
 import tokenizers
 
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.convert import gaps, tokenizer_json
+from ..tokenizer.formats.json_writer import gaps, tokenizer_json
 from ..tokenizer.settings import TOKENIZER_JSON
 from .writer import FAILURES, Comparison, Writer
 
@@ -90,7 +90,7 @@ class OwnJson(Writer):
         settings = self.settings
         if self._splits:
             settings = replace(settings, options=_PLAIN | settings.options)
-        return self.tok._shared_files(settings)
+        return self.tok.config_files(settings)
 
     @property
     def _splits(self) -> bool:
@@ -138,16 +138,16 @@ class ConvertedJson(Writer):
 
     def files(self) -> dict[str, bytes]:
         if self.settings.roles:
-            return self.tok._shared_files(self.settings)
+            return self.tok.config_files(self.settings)
         options = _PLAIN | {"split_special_tokens": self._splits}
-        files = self.tok._shared_files(replace(self.settings, options=options))
+        files = self.tok.config_files(replace(self.settings, options=options))
         if TOKENIZER_JSON in files:
             return files
-        twin = json.dumps(tokenizer_json(self.tok._vocabulary), ensure_ascii=False).encode()
+        twin = json.dumps(tokenizer_json(self.tok.definition), ensure_ascii=False).encode()
         return {TOKENIZER_JSON: twin, **files}
 
     def gaps(self) -> Iterable[str]:
-        return gaps(self.tok._vocabulary)
+        return gaps(self.tok.definition)
 
     @property
     def _splits(self) -> bool:
@@ -195,7 +195,7 @@ class ConvertedJson(Writer):
         return notes
 
     def loading(self) -> str:
-        framed = self.settings.roles and any(self.tok._template(False))
+        framed = self.settings.roles and any(self.tok.frame(False))
         marks = _FRAMED if framed else _UNFRAMED
         loaders = _OTHER_LOADERS if self.tok.kind == "sentencepiece" else _JSON_LOADERS
         control = _CONTROL_TEXT.format(f", {self.tok.kind}", _SPLIT if self._splits else _PARSED, marks)
@@ -206,7 +206,7 @@ def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str
     if spells and sum(id in tok.special_ids for id in other) > sum(id in tok.special_ids for id in ids):
         return "control"
     if tok.model_type == "unigram" and tok._decode(ids) == tok._decode(other):
-        scores = [math.fsum(map(tok._vocabulary.scores.__getitem__, row)) for row in (ids, other)]
+        scores = [math.fsum(map(tok.definition.scores.__getitem__, row)) for row in (ids, other)]
         if math.isclose(*scores, rel_tol=_TIE):
             return "tie"
     return "ids"

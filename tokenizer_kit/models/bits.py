@@ -11,7 +11,7 @@ from pydantic import Field
 from ..errors import InputError, KitWarning, OptionError
 from ..options import Positive, checked
 from ..storage.progress import progress
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from .loading import computing, objective, open_model, own_tokenizer, require_extra
 from .windows import batches, context_of, next_token_loss, read_texts, start_token, windows
 

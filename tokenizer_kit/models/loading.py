@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import InputError, KitError, KitWarning
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import load
+from ..tokenizer.loading.load import load
 
 
 def require_extra() -> None:

@@ -8,8 +8,8 @@ _NAMED = ("control", "unknown", "user")
 
 
 def roles(tok: Tokenizer) -> dict[str, int]:
-    named = {role: tok._ids[name] for role, name in tok._settings.roles.items() if name in tok._ids}
-    return named | tok._roles
+    named = {role: tok.piece_ids[name] for role, name in tok.settings.roles.items() if name in tok.piece_ids}
+    return named | tok.role_ids
 
 
 def shared_pieces(old: Tokenizer, new: Tokenizer, rows: int) -> dict[int, int]:
@@ -23,7 +23,7 @@ def shared_pieces(old: Tokenizer, new: Tokenizer, rows: int) -> dict[int, int]:
     for id, (name, kind) in enumerate(zip(new.pieces, new.piece_kinds, strict=True)):
         text = new.piece_bytes(id)
         # Bytes alone cannot tell the byte <0x41> from the letter A.
-        same = id if old.pieces[id : id + 1] == (name,) else old._ids.get(name, rows)
+        same = id if old.pieces[id : id + 1] == (name,) else old.piece_ids.get(name, rows)
         if same < min(rows, old.vocab_size) and (
             old.piece_bytes(same) == text or kind in _NAMED or old.piece_kinds[same] in _NAMED
         ):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..corpus.corpus import Chunk, Corpus, choose_rows, chunks
-from ..corpus.unseen import unseen
+from ..corpus.measuring.unseen import unseen
 from ..errors import InputError, OptionError
 from ..storage.arrays import Array, text_buffers, to_arrow
 from ..tokenizer.base import Tokenizer

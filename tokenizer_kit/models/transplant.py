@@ -16,7 +16,7 @@ from ..options import Count, checked
 from ..storage.output import Output, transaction
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from .head import own_texts
 from .loading import computing, objective, open_whole, own_tokenizer, require_extra
 from .matching import old_splits, roles, shared_pieces
@@ -162,8 +162,8 @@ def _write_tokenizer(old: Tokenizer, tok: Tokenizer, output: Output) -> list[str
     """Write what `AutoTokenizer` reads, and return how it differs from `tok`."""
     if not output.earlier and (present := ", ".join(sorted(output.present()))):
         raise StorageError(f"{output.folder} holds other files ({present:.80}). Choose an empty folder.")
-    settings = tok._settings
-    if not old._settings.options.get("split_special_tokens"):  # The model's prompts spell its special tokens.
+    settings = tok.settings
+    if not old.settings.options.get("split_special_tokens"):  # The model's prompts spell its special tokens.
         settings = replace(settings, options=settings.options | {"split_special_tokens": False})
     writers = [kind(tok, settings, output.draft) for kind in WRITERS if kind.takes(tok)]
     if not writers:
@@ -171,7 +171,7 @@ def _write_tokenizer(old: Tokenizer, tok: Tokenizer, output: Output) -> list[str
             f"tok is a {tok.kind} {tok.model_type} tokenizer, which transformers cannot load. "
             "Give a BPE, Unigram or WordPiece tokenizer."
         )
-    files = {name: data for name, data in tok._saved()[0].items() if name != saving.TABLE}
+    files = {name: data for name, data in tok.saved_files()[0].items() if name != saving.TABLE}
     for writer in writers:
         files |= writer.files()
     for name, data in files.items():
@@ -193,8 +193,8 @@ def _cautions(old: Tokenizer, tok: Tokenizer, folder: Path) -> list[str]:
             "AutoTokenizer applies this model family's own rules, and gives other ids than tok. "
             "Load the tokenizer with transformers.PreTrainedTokenizerFast."
         )
-    if old._settings.chat_template and not tok._settings.chat_template:
+    if old.settings.chat_template and not tok.settings.chat_template:
         notes.append("The model has a chat template and tok has none. Give it one with tk.export.")
-    if old._template(False)[0] and not tok._template(False)[0]:
+    if old.frame(False)[0] and not tok.frame(False)[0]:
         notes.append("The model's tokenizer puts a start token before each text, and tok does not.")
     return notes

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..corpus.corpus import Corpus
-from ..corpus.selection import choose_text
+from ..corpus.measuring.selection import choose_text
 from ..errors import InputError
 from ..tokenizer.base import Tokenizer
 

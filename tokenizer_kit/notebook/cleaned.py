@@ -21,7 +21,7 @@ from ..storage.files import atomic
 from ..storage.manifests import read_manifest
 from ..storage.output import transaction
 from ..storage.stages import resolve_workdir, run_stage
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 
 Place = tuple[str, str, int]
 

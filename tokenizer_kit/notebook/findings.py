@@ -7,7 +7,7 @@ import pandas as pd
 
 import tokenizer_kit as tk
 
-from ..corpus.parallel import PARALLEL
+from ..corpus.measuring.parallel import PARALLEL
 from ..errors import OptionError
 from ..evaluation import verdict as judging
 from ..evaluation.boundaries import MAX_UNSTABLE

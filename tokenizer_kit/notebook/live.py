@@ -10,8 +10,8 @@ from IPython.display import display
 from ..errors import KitError, OptionError
 from ..markup import counted, paragraph, visible, without_math
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.character import CharacterTokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.formats.character import CharacterTokenizer
+from ..tokenizer.loading.load import TokenizerLike, load
 from .merges import Merges, Step
 from .session import attended, refuse_outdated
 from .views import token_boxes, token_label, token_view
@@ -51,7 +51,7 @@ def playground(
 
 def _baseline(tokenizer: Tokenizer) -> Tokenizer:
     texts = (tokenizer.piece_bytes(id).decode(errors="ignore") for id in range(tokenizer.vocab_size))
-    return CharacterTokenizer(CharacterTokenizer._file_of(sorted(set("".join(texts)))))
+    return CharacterTokenizer(CharacterTokenizer.file_of(sorted(set("".join(texts)))))
 
 
 class _View:

@@ -23,7 +23,7 @@ class Merges:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
-        vocabulary = tokenizer._vocabulary
+        vocabulary = tokenizer.definition
         names, self.prefix, self.suffix = (
             vocabulary.names,
             vocabulary.spelling.inside,
@@ -84,4 +84,4 @@ class Merges:
                     yield rank, group, start
 
     def _symbols(self, groups: list[list[str]]) -> tuple[Symbol, ...]:
-        return tuple(self.tokenizer._ids.get(piece, piece) for piece in chain(*groups))
+        return tuple(self.tokenizer.piece_ids.get(piece, piece) for piece in chain(*groups))

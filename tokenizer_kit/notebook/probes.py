@@ -10,7 +10,7 @@ import pandas as pd
 import tokenizer_kit as tk
 
 from ..corpus.corpus import Corpus
-from ..corpus.unseen import UNVERIFIED, UNVERIFIED_MEANS
+from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
 from ..errors import OptionError
 from ..evaluation.verdict import UNEQUAL
 from ..markup import counted

@@ -18,9 +18,9 @@ import pandas as pd
 import tokenizer_kit as tk
 
 from ..corpus.corpus import Corpus
-from ..corpus.index import Index
+from ..corpus.indexing.index import Index
+from ..corpus.measuring.selection import choose_text, piece_uses
 from ..corpus.sample import parallel_phrases, sample_files
-from ..corpus.selection import choose_text, piece_uses
 from ..evaluation.inputs import named_tokenizers
 from ..evaluation.report import MEASURED_BYTES, SOURCE_COLUMNS, samples, write_report
 from ..evaluation.verdict import split_caveats

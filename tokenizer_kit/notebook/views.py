@@ -13,7 +13,7 @@ from ..corpus.corpus import Corpus, chunks
 from ..evaluation.statistics import telling_digits
 from ..markup import counted, paragraph, table_cells, table_html, visible, without_math
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import readable
 from .session import refuse_outdated
 
@@ -80,7 +80,7 @@ def tokens(tokenizer: TokenizerLike, text: str, *, title: str = "", limit: int =
 
 def as_text(tokenizer: TokenizerLike, frame: pd.DataFrame) -> pd.DataFrame:
     """`frame`, which has the columns `id` and `piece`, with byte-level pieces as the text they stand for."""
-    return frame.assign(piece=list(map(load(tokenizer)._shown, frame["id"])))
+    return frame.assign(piece=list(map(load(tokenizer).show_piece, frame["id"])))
 
 
 def pieces_holding(tokenizer: TokenizerLike, search: str) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from ..spans.dataset import quoted
 from ..spans.document import Document, MultiSpan, Span
 from ..spans.results import Alignment, Window
 from ..spans.tags import text_tokens
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from .views import say, show_html, token_boxes, token_label
 
 _GROUP = "display:inline-block;vertical-align:bottom;max-width:100%;margin-top:.4em"

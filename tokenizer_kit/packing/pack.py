@@ -24,7 +24,7 @@ from ..storage.output import Job, run_output
 from ..storage.progress import progress
 from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancelled, threads_within
 from ..tokenizer.base import AllowedSpecial, Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import losses, space_marks, warn_of_losses
 from .flat import SPLITS, Documents, FlatWriter, LlmcWriter, MegatronWriter, ends_short, token_type
 from .order import blocks
@@ -135,7 +135,7 @@ def pack(
         "pad_id": pad_id if sequence_length else None,
     }
     allowed: AllowedSpecial = "all" if isinstance(allowed_special, str) else sorted(set(allowed_special))
-    tok._parser(allowed)  # refuses an unknown token before anything is written
+    tok.parser(allowed)  # refuses an unknown token before anything is written
     if allowed:
         settings["allowed_special"] = allowed
     if allowed != "all":
@@ -182,10 +182,10 @@ def _warn_of_markers(tok: Tokenizer, corpus: Corpus, allowed: Iterable[str]) -> 
 
 def _marks(tok: Tokenizer, bos: bool, eos: bool | str | None) -> tuple[list[int], list[int]]:
     if isinstance(eos, str):
-        if not eos or eos not in tok._ids:
-            hint = f"{suggest(eos, tok._markers):.300}" if tok._markers else "Give one of its pieces."
+        if not eos or eos not in tok.piece_ids:
+            hint = f"{suggest(eos, tok.markers):.300}" if tok.markers else "Give one of its pieces."
             raise OptionError(f"eos={eos!r:.80} is not a token of this tokenizer. {hint}")
-        return tok._marks(bos, False)[0], [tok._ids[eos]]
+        return tok._marks(bos, False)[0], [tok.piece_ids[eos]]
     if eos is None and tok.eos_id is None:
         problem = "This tokenizer has no EOS token, so none marks the end of a document."
         warnings.warn(f"{problem} eos=False accepts that.", KitWarning, stacklevel=2)

@@ -17,7 +17,7 @@ from ..options import Positive, checked
 from ..storage.arrays import Array, offsets_of
 from ..storage.manifests import Manifest
 from ..storage.output import open_output
-from ..tokenizer.load import TokenizerLike
+from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.losses import packed_with
 from .flat import LLMC_HEADER_BYTES, PLACE, SPLITS, mapped, places_name
 from .parquet import best_fit

@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from ..corpus.corpus import Corpus
-from ..corpus.index import Index
+from ..corpus.indexing.index import Index
 from ..options import checked
 from .drawing import MAX_BARS, bars, canvas, first_of, legend, lines, name_rows, number, scale_axis
 

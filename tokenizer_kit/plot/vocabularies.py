@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from ..evaluation import vocabularies
 from ..options import checked
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from .drawing import bars, lines
 
 

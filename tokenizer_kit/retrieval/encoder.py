@@ -56,7 +56,7 @@ class RecordEncoder:
         if role != "queries":
             texts, reached, cut = _cut(texts, width, self.max_doc_character)
         # The lines were checked as UTF-8 when they were read.
-        batch = self.tokenizer._parser("all" if literal else ())._encode_batch(check_sizes(texts), 1)
+        batch = self.tokenizer.parser("all" if literal else ())._encode_batch(check_sizes(texts), 1)
         if width > 1 and isinstance(self.separator, int):
             batch = with_marks(batch, [], [self.separator])
         ids, offsets = to_numpy(batch.values), to_numpy(batch.offsets)

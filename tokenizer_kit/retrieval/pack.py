@@ -23,7 +23,7 @@ from ..storage.output import Job, run_output
 from ..storage.progress import progress
 from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import losses, warn_of_losses
 from .blocks import Block
 from .collections import BLOCK_LINES, CollectionFile
@@ -176,7 +176,7 @@ def _spare_inputs(inputs: list[CollectionFile], folder: Path, outputs: list[str]
 
 def _marks(tokenizer: Tokenizer, limits: dict[str, int]) -> dict[str, tuple[int, ...]]:
     """What the tokenizer's template puts on each side, else its BOS or EOS, else nothing."""
-    before, _, after = tokenizer._template(False)
+    before, _, after = tokenizer.frame(False)
     start, end = (
         marks or (() if id is None else (id,))
         for marks, id in ((before, tokenizer.bos_id), (after, tokenizer.eos_id))

@@ -18,7 +18,7 @@ from ..options import checked
 from ..storage.arrays import Array, to_numpy
 from ..storage.manifests import Manifest
 from ..storage.output import open_output
-from ..tokenizer.load import TokenizerLike
+from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.losses import packed_with
 
 KIND = "retrieval"

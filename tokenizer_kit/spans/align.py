@@ -14,7 +14,7 @@ from pydantic import InstanceOf, SkipValidation
 from ..errors import InputError, OptionError, suggest
 from ..options import Count, Positive, checked
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from .document import Annotation, Document, Label, MultiSpan, Range, Relation, Span, name_of
 from .offsets import CharToToken, Inside, OwnRuler, Ruler, placed_tokens, trimmed
 from .results import Alignment, Lost, Resized, Window, moved, position, report
@@ -194,7 +194,7 @@ def _encoded(tok: Tokenizer, docs: list[Document], partition: str | None) -> lis
         except InputError as error:
             raise InputError(f"{name_of(doc)}: {error}") from None
         texts += [text[start:end] for start, end in own]
-    rows = ((ids, _prefixes_joined(offsets)) for ids, offsets in tok._encode_batch_with_offsets(texts))
+    rows = ((ids, _prefixes_joined(offsets)) for ids, offsets in tok.encode_batch_with_offsets(texts))
     return [
         [
             ((at, end), ids, [], [(start + at, stop + at) for start, stop in offsets] if at else offsets)
@@ -239,9 +239,7 @@ class Frame:
         max_length: int | None,
         stride: int,
     ) -> None:
-        before, between, after = (
-            tok._template(question is not None) if tok and special_tokens else ((), (), ())
-        )
+        before, between, after = tok.frame(question is not None) if tok and special_tokens else ((), (), ())
         self.pieces = tok.pieces if tok else ()
         self.head, self.tail = [*before, *(question or ()), *between], list(after)
         self.head_sequences: list[Literal[0, 1] | None] = [None] * len(self.head)

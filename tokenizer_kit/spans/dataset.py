@@ -15,7 +15,7 @@ from ..lazy import pd
 from ..options import Count, Positive, checked
 from ..storage.files import atomic
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from .align import align_batch
 from .document import (
     Annotation,

@@ -10,7 +10,7 @@ from pydantic import InstanceOf
 from ..lazy import pd
 from ..options import Count, Positive, checked
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.load import TokenizerLike, load
+from ..tokenizer.loading.load import TokenizerLike, load
 from .align import NoRoom
 from .dataset import aligned, quoted
 from .document import Document, Label, Relation

@@ -39,7 +39,7 @@ class Tokenizer(ABC):
     """
 
     kind: ClassVar[str]
-    _file_name: ClassVar[str]
+    file_name: ClassVar[str]
 
     model_type: str
     pieces: tuple[str, ...]
@@ -49,13 +49,13 @@ class Tokenizer(ABC):
     eos_id: int | None = None
     pad_id: int | None = None
     sep_id: int | None = None
-    _spelling = Spelling()
+    spelling = Spelling()
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
         """`native` is the content of the kind's own file. Subclasses take the same two arguments."""
-        self._native = native
+        self.native = native
         self.info: dict[str, Any] = dict(info or {})
-        self._settings = Settings.of(self.info)
+        self.settings = Settings.of(self.info)
         self._parsers: dict[frozenset[str] | None, Tokenizer | SpecialParser] = {}
 
     @abstractmethod
@@ -77,7 +77,7 @@ class Tokenizer(ABC):
         A piece that starts a word has a space before it, also where the vocabulary only implies one.
         """
         id = self._check_id(id)
-        return self._spelling.read(self.pieces[id], self.piece_kinds[id])
+        return self.spelling.read(self.pieces[id], self.piece_kinds[id])
 
     @property
     @abstractmethod
@@ -97,7 +97,7 @@ class Tokenizer(ABC):
     @cached_property
     def checksum(self) -> str:
         """The SHA-256 of the tokenizer's native file, and of any settings that give text other ids."""
-        return hashlib.sha256(self._native).hexdigest()
+        return hashlib.sha256(self.native).hexdigest()
 
     def encode(
         self, text: str, *, bos: bool = False, eos: bool = False, allowed_special: AllowedSpecial = ()
@@ -110,7 +110,7 @@ class Tokenizer(ABC):
             allowed_special: The special tokens, or "all", whose spelling in the text stands for that token.
                 Any other is plain text. Allow none in text from strangers.
         """
-        parser, text = self if allowed_special == () else self._parser(allowed_special), self._text(text)
+        parser, text = self if allowed_special == () else self.parser(allowed_special), self._text(text)
         if len(text) >= _LONG_TEXT and self.batch_encoder == "kernel":
             ids = to_numpy(parser._encode_batch(as_texts([text]), 1).flatten()).tolist()
         else:
@@ -130,7 +130,7 @@ class Tokenizer(ABC):
         Args:
             allowed_special: As in `encode`.
         """
-        return self._parser(allowed_special)._encode_with_offsets(self._text(text))
+        return self.parser(allowed_special)._encode_with_offsets(self._text(text))
 
     def encode_batch(
         self,
@@ -151,7 +151,7 @@ class Tokenizer(ABC):
         """
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise OptionError(f"threads={threads!r}: give a whole number from 1, or None for all cores.")
-        parser, (before, after) = self._parser(allowed_special), self._marks(bos, eos)
+        parser, (before, after) = self.parser(allowed_special), self._marks(bos, eos)
         batch = check_sizes(self._texts(texts))
         return with_marks(parser._encode_batch(batch, thread_count(threads)), before, after)
 
@@ -169,7 +169,7 @@ class Tokenizer(ABC):
 
     def piece_to_id(self, piece: str) -> int:
         """The id of `piece`, or of the unknown token if it is not in the vocabulary."""
-        id = self._ids.get(check_text(piece), self.unk_id)
+        id = self.piece_ids.get(check_text(piece), self.unk_id)
         if id is None:
             raise InputError(f"{piece!r:.80} is not in the vocabulary, which has no unknown token.")
         return id
@@ -196,55 +196,55 @@ class Tokenizer(ABC):
 
         A tokenizer that came with a folder's settings also gets the files that `AutoTokenizer` reads.
         """
-        return save_folder(Path(folder).expanduser(), *self._saved())
+        return save_folder(Path(folder).expanduser(), *self.saved_files())
 
-    def _saved(self) -> tuple[dict[str, bytes], dict[str, Any]]:
+    def saved_files(self) -> tuple[dict[str, bytes], dict[str, Any]]:
         """The files of a saved folder, and what its manifest says."""
-        files = {self._file_name: self._native, TABLE: vocabulary_tsv(self.pieces, self.piece_kinds)}
-        if self._settings.roles:
-            files |= self._shared_files(self._settings)
+        files = {self.file_name: self.native, TABLE: vocabulary_tsv(self.pieces, self.piece_kinds)}
+        if self.settings.roles:
+            files |= self.config_files(self.settings)
         if "id_map" in self.info:
             files["id_map.json"] = json.dumps(self.info["id_map"]).encode()
         summary = {"kind": self.kind, "model_type": self.model_type, "vocab_size": self.vocab_size}
         return files, {"tokenizer": summary, "info": self.info}
 
-    def _shared_files(self, settings: Settings) -> dict[str, bytes]:
+    def config_files(self, settings: Settings) -> dict[str, bytes]:
         """What transformers needs beside the native file."""
-        own = {role: self.pieces[id] for role, id in self._roles.items() if id in self.special_ids}
+        own = {role: self.pieces[id] for role, id in self.role_ids.items() if id in self.special_ids}
         return {CONFIG: replace(settings, roles=own | settings.roles).config()}
 
-    def _shown(self, id: int) -> str:
+    def show_piece(self, id: int) -> str:
         """A piece for people to read. A byte-level file's names, such as "ĠÃ©", are only for storing."""
-        return (self._spelling.byte_level and readable(self.piece_bytes(id))) or self.pieces[id]
+        return (self.spelling.byte_level and readable(self.piece_bytes(id))) or self.pieces[id]
 
     @property
-    def _roles(self) -> dict[str, int]:
+    def role_ids(self) -> dict[str, int]:
         return {role: id for role in ROLES if (id := getattr(self, f"{role}_id")) is not None}
 
     @cached_property
-    def _vocabulary(self) -> Vocabulary:
+    def definition(self) -> Vocabulary:
         """What the native file holds. A format that has more than a list of pieces adds the rest."""
         return Vocabulary(
             self.model_type,
             self.pieces,
             self.piece_kinds,
             (0.0,) * self.vocab_size,
-            roles=self._roles,
-            spelling=self._spelling,
-            source=Source(self.kind, self._native),
+            roles=self.role_ids,
+            spelling=self.spelling,
+            source=Source(self.kind, self.native),
         )
 
     @cached_property
-    def _ids(self) -> dict[str, int]:
+    def piece_ids(self) -> dict[str, int]:
         return {piece: id for id, piece in enumerate(self.pieces)}
 
     @cached_property
-    def _markers(self) -> dict[str, int]:
+    def markers(self) -> dict[str, int]:
         """The special tokens and user symbols, with their ids."""
         kinds = enumerate(self.piece_kinds)
         return {self.pieces[id]: id for id, kind in kinds if kind in ("control", "unknown", "user")}
 
-    def _parser(self, allowed: AllowedSpecial) -> "Tokenizer | SpecialParser":
+    def parser(self, allowed: AllowedSpecial) -> "Tokenizer | SpecialParser":
         """What encodes text in which the `allowed` special tokens count."""
         if isinstance(allowed, str) and allowed == "all":
             tokens = None
@@ -259,7 +259,7 @@ class Tokenizer(ABC):
         elif not (tokens := frozenset(allowed)):
             return self
         if (parser := self._parsers.get(tokens)) is None:
-            known = self._markers
+            known = self.markers
             if others := sorted((tokens or frozenset()) - set(known)):
                 raise OptionError(
                     f"allowed_special: {others[0]!r:.80} is not a special token of this tokenizer. "
@@ -274,7 +274,7 @@ class Tokenizer(ABC):
         ids = {self.pieces[id]: id for id in self.special_ids if tokens is None or self.pieces[id] in tokens}
         return SpecialParser(self, ids) if ids else self
 
-    def _rows(self, texts: list[str]) -> list[list[int]]:
+    def encode_in_library(self, texts: list[str]) -> list[list[int]]:
         """The ids of the tokenizer's own library, which no kernel of the kit has touched."""
         return list(map(self._encode, texts))
 
@@ -284,10 +284,10 @@ class Tokenizer(ABC):
     def _texts(self, texts: Texts) -> pa.LargeStringArray:
         return as_texts(texts)
 
-    def _encode_batch_with_offsets(self, texts: list[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
+    def encode_batch_with_offsets(self, texts: list[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
         return list(map(self._encode_with_offsets, texts))
 
-    def _template(self, pair: bool) -> Template:
+    def frame(self, pair: bool) -> Template:
         """The special ids that a model expects before, between and after one sequence or a pair."""
         before, after = (() if id is None else (id,) for id in (self.bos_id, self.eos_id))
         return before, after if pair else (), after
@@ -322,16 +322,16 @@ class Tokenizer(ABC):
         return mark("bos", bos, self.bos_id), mark("eos", eos, self.eos_id)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._native, self.info)
+        return type(self), (self.native, self.info)
 
     def _repr_html_(self) -> str:
         from ..markup import counted, summary_html
 
         kinds: dict[str, list[str]] = {}
         for id, kind in enumerate(self.piece_kinds):
-            kinds.setdefault(kind, []).append(self._shown(id))
+            kinds.setdefault(kind, []).append(self.show_piece(id))
         rows = [(kind, len(pieces), pieces[:: -(-len(pieces) // 8)]) for kind, pieces in kinds.items()]
-        special = ", ".join(f"{role} {id}" for role, id in self._roles.items()) or "none"
+        special = ", ".join(f"{role} {id}" for role, id in self.role_ids.items()) or "none"
         facts = [f"{self.kind} {self.model_type}", counted(self.vocab_size, "piece")]
         frame = pd.DataFrame(rows, columns=["kind", "pieces", "examples"])
         return summary_html("Tokenizer", facts, frame, f"Special ids: {special}.")

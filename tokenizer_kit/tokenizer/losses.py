@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..errors import KitWarning, OptionError
 from ..storage.arrays import Array, text_buffers
 from .base import Tokenizer
-from .load import TokenizerLike, load
+from .loading.load import TokenizerLike, load
 
 
 def packed_with(tok: TokenizerLike, manifest: Mapping[str, Any]) -> Tokenizer:

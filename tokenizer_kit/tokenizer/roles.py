@@ -6,8 +6,8 @@ from typing import Any
 
 from ..errors import OptionError, suggest
 from .base import Tokenizer
-from .folder import opened
-from .sentencepiece_model import SentencePieceTokenizer, model_file
+from .formats.sentencepiece import SentencePieceTokenizer, model_file
+from .loading.folder import opened
 from .settings import ROLES
 
 ROLE_OPTIONS = tuple(f"{role}_token" for role in ROLES if role != "unk")  # the model itself uses that one
@@ -25,13 +25,13 @@ def with_roles(tok: Tokenizer, named: Mapping[str, str]) -> Tokenizer:
     for name, token in named.items():
         _check(tok, name, token)
     roles = {name.removesuffix("_token"): token for name, token in named.items()}
-    ids = {role: tok._ids[token] for role, token in roles.items()}
-    kind, native, settings = type(tok), tok._native, tok._settings
+    ids = {role: tok.piece_ids[token] for role, token in roles.items()}
+    kind, native, settings = type(tok), tok.native, tok.settings
     if isinstance(tok, SentencePieceTokenizer):
-        kind, old = SentencePieceTokenizer, tok._vocabulary
+        kind, old = SentencePieceTokenizer, tok.definition
         held = {role: id for role, id in ids.items() if old.kinds[id] == "control"}
         native = model_file(replace(old, roles={**old.roles, **held}))
-        if not settings.roles and ids.items() <= (plain := kind(native, tok.info))._roles.items():
+        if not settings.roles and ids.items() <= (plain := kind(native, tok.info)).role_ids.items():
             return plain
     if tok.kind != "huggingface" and tok.model_type not in ("bpe", "unigram"):
         raise OptionError(
@@ -40,23 +40,23 @@ def with_roles(tok: Tokenizer, named: Mapping[str, str]) -> Tokenizer:
     options = {key: value for key, value in settings.options.items() if key not in named}
     if tok.kind != "huggingface" and not settings.roles:
         options |= {"clean_up_tokenization_spaces": False, "split_special_tokens": not settings.chat_template}
-    own = {} if settings.roles else {role: tok.pieces[id] for role, id in tok._roles.items()}
+    own = {} if settings.roles else {role: tok.pieces[id] for role, id in tok.role_ids.items()}
     settings = replace(settings, roles=own | settings.roles | roles, options=options)
     return opened(kind, native, tok.info | settings.as_info())
 
 
 def _check(tok: Tokenizer, name: str, token: str) -> None:
-    if token not in (known := tok._markers):
+    if token not in (known := tok.markers):
         raise OptionError(
             f"{name}={token!r:.80} is not a special token of this tokenizer. "
             + (f"{suggest(token, known):.300} " if known else "")
             + "A new one goes in the special_tokens of train."
         )
-    before, _, after = tok._template(False) if tok.kind == "huggingface" else ((), (), ())
+    before, _, after = tok.frame(False) if tok.kind == "huggingface" else ((), (), ())
     start = tok.bos_id, before
     places = {"bos": start, "cls": start, "eos": (tok.eos_id, after), "sep": (tok.sep_id, after)}
     old, frame = places.get(name.removesuffix("_token"), (None, ()))
-    if old is not None and old in frame and old != tok._ids[token]:
+    if old is not None and old in frame and old != tok.piece_ids[token]:
         raise OptionError(
             f"{name}={token!r:.80}: this tokenizer.json adds {tok.pieces[old]!r:.80} to each text in that "
             "role, and its model expects it. Leave the option out."

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pyarrow as pa
 
-from ..corpus.counting import count_characters
+from ..corpus.indexing.counting import count_characters
 from ..storage.arrays import Array, text_buffers, to_arrow
 from ..storage.shards import MemoryLimit, spare_bytes
 from ..tokenizer.batches import as_texts

@@ -9,10 +9,10 @@ import pyarrow as pa
 from pydantic import Field
 
 from ..corpus.corpus import SUPPLEMENTAL, chunks, sample_texts
-from ..corpus.index import Index, rule_of, source_figures, weighted_counts
+from ..corpus.indexing.index import Index, rule_of, source_figures, weighted_counts
 from ..errors import InputError, OptionError, suggest
 from ..storage.arrays import Array, text_buffers
-from ..tokenizer.rule import Rule
+from ..tokenizer.cutting.rule import Rule
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Temperature = Annotated[float, Field(ge=0.1, allow_inf_nan=False)]

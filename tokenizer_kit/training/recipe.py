@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..corpus.parallel import Translations
+from ..corpus.measuring.parallel import Translations
 from ..errors import OptionError
 from ..storage.shards import MemoryLimit
-from ..tokenizer.rule import Rule, added, as_piece, check_symbols, field_values
-from ..tokenizer.sentencepiece_model import compiled
+from ..tokenizer.cutting.rule import Rule, added, as_piece, check_symbols, field_values
+from ..tokenizer.formats.sentencepiece import compiled
 from ..tokenizer.vocabulary import BUILT_IN, BYTE_OF, SPACE_MARK, Splitter, Vocabulary
 
 MAX_VOCAB_SIZE = 2_000_000

@@ -9,22 +9,22 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ..corpus.index import Index, index_for, rule_of
-from ..corpus.parallel import Translations, read_parallel
+from ..corpus.indexing.index import Index, index_for, rule_of
+from ..corpus.measuring.parallel import Translations, read_parallel
 from ..errors import KitWarning, OptionError
 from ..options import Count, Positive, checked
 from ..storage.files import write_bytes
 from ..storage.shards import MemoryLimit
 from ..storage.stages import run_stage
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.huggingface import HuggingFaceTokenizer
+from ..tokenizer.cutting.rule import DIGITS, Normalization, Rule, SplitRule, split_fields
+from ..tokenizer.formats.sentencepiece import SentencePieceTokenizer
+from ..tokenizer.formats.tokenizer_json import HuggingFaceTokenizer
 from ..tokenizer.roles import ROLE_OPTIONS, named_roles, with_roles
-from ..tokenizer.rule import DIGITS, Normalization, Rule, SplitRule, split_fields
-from ..tokenizer.sentencepiece_model import SentencePieceTokenizer
 from .budget import text_budget
 from .mixture import Temperature, Weight, corpus_info, source_weights
 from .recipe import CHARACTER_WEIGHT, MAX_VOCAB_SIZE, Recipe
-from .word_lists import listed
+from .trainers.word_lists import listed
 
 ModelType = Literal["bpe", "byte_bpe", "unigram", "char", "word", "character", "whitespace"]
 _RULE = {each.name for each in fields(Rule)} - {"charsmap"}
@@ -181,8 +181,8 @@ def warned(tokenizer: Tokenizer) -> Tokenizer:
 
 def _by_the_kit(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Tokenizer:
     def learn() -> tuple[bytes, dict[str, Any]]:
-        from .byte_level import train_byte_level  # loads Numba
-        from .from_counts import train_from_counts
+        from .trainers.bpe import train_from_counts
+        from .trainers.byte_bpe import train_byte_level  # loads Numba
 
         counts = index_for(index.corpus, recipe.rule, threads=threads, memory_limit=recipe.memory_limit)
         return (train_byte_level if recipe.rule.pattern else train_from_counts)(counts, recipe)
@@ -194,7 +194,7 @@ def _by_the_kit(index: Index, recipe: Recipe, verbose: bool, threads: int | None
 
 
 def _by_sentencepiece(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Tokenizer:
-    from .native import train_from_text
+    from .trainers.native import train_from_text
 
     return _cached(index, recipe, lambda: train_from_text(index, recipe, verbose), force=verbose)
 
@@ -207,14 +207,14 @@ def _cached(
 
     def build(folder: Path) -> dict[str, Any]:
         model, info = learn()
-        write_bytes(folder / kind._file_name, model)
+        write_bytes(folder / kind.file_name, model)
         return {"info": info}
 
     corpus = index.corpus
     settings = {"corpus": corpus.fingerprint, **recipe.settings(stage=True)}
     stage = run_stage(corpus.workdir, "model", settings, build, revision=recipe.rule.revision, force=force)
     info = {"settings": recipe.settings(), **corpus_info(index), "notes": []}
-    tokenizer = kind((stage.folder / kind._file_name).read_bytes(), info | stage.manifest["info"])
+    tokenizer = kind((stage.folder / kind.file_name).read_bytes(), info | stage.manifest["info"])
     if tokenizer.vocab_size < recipe.vocab_size:
         tokenizer.info["notes"].append(
             f"The text supports {tokenizer.vocab_size:,} pieces, not the {recipe.vocab_size:,} asked for."

@@ -33,9 +33,9 @@ def from_hub(name, json_file, ranks_file):
 def from_ranks(model, json_file):
     """gigatoken cannot read Llama 3's rank file, so it gets the same model as a tokenizer.json."""
     import tokenizer_kit as tk
-    from tokenizer_kit.tokenizer.convert import byte_level_json
+    from tokenizer_kit.tokenizer.formats.json_writer import byte_level_json
 
-    Path(json_file).write_text(json.dumps(byte_level_json(tk.load(model, split_rule="cl100k")._vocabulary)))
+    Path(json_file).write_text(json.dumps(byte_level_json(tk.load(model, split_rule="cl100k").definition)))
 
 
 def kit_encode(model, options, texts, threads, digests, folder):

@@ -37,7 +37,7 @@ def from_hub(name, model_file, stem):
 
 def train_unigram(texts, stem):
     import tokenizer_kit as tk
-    from tokenizer_kit.tokenizer.convert import tokenizer_json
+    from tokenizer_kit.tokenizer.formats.json_writer import tokenizer_json
 
     documents = list(read_stream(texts))
     some = [text.decode() for text in documents[:: math.ceil(sum(map(len, documents)) / TRAINING_BYTES)]]
@@ -45,7 +45,7 @@ def train_unigram(texts, stem):
     tok = tk.train(index, model_type="unigram", vocab_size=8000)
     Path(f"{stem}.model").write_bytes(tok.model)
     for suffix in ("json", "peers.json"):
-        Path(f"{stem}.{suffix}").write_text(json.dumps(tokenizer_json(tok._vocabulary)))
+        Path(f"{stem}.{suffix}").write_text(json.dumps(tokenizer_json(tok.definition)))
 
 
 def tokenizers_fast(model, texts, threads, digests, folder):

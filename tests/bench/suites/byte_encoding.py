@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tokenizer_kit.tokenizer.patterns import PATTERNS
+from tokenizer_kit.tokenizer.cutting.patterns import PATTERNS
 
 from ..contenders import byte_encoding as tasks
 from ..contenders.encoding import tokenizers_encode, write_texts

@@ -9,7 +9,7 @@ from tests.texts import HARD
 from tokenizer_kit.exporting.contract import EXTRAS, probes
 from tokenizer_kit.exporting.for_tokenizers import open_json
 from tokenizer_kit.exporting.writer import Comparison
-from tokenizer_kit.tokenizer.patterns import PATTERNS
+from tokenizer_kit.tokenizer.cutting.patterns import PATTERNS
 
 from ..harness import Bench
 from ..install import NTREX, makers_file
@@ -41,7 +41,7 @@ def differences(tok, texts, folder):
         "AutoTokenizer": auto(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"],
     }
     found = {name: sum(a != b for a, b in zip(rows, ids, strict=True)) for name, ids in theirs.items()}
-    for extra in (kind(tok, tok._settings, folder) for kind in EXTRAS):
+    for extra in (kind(tok, tok.settings, folder) for kind in EXTRAS):
         if extra.runs and (folder / extra.name).exists():
             extra.check(texts, rows, result := Comparison("bench"))
             found[extra.consumer] = result.counts["ids"] + result.counts["foreseen"]

@@ -1,0 +1,1 @@
+"""Extends and prunes a finished tokenizer."""

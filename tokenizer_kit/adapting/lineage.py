@@ -1,0 +1,86 @@
+"""What extending and pruning share: which models can be adapted, and the record of where one came from."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from ..corpus.indexing.index import Index
+from ..errors import OptionError
+from ..tokenizer.base import Tokenizer
+from ..tokenizer.bulk.bpe_tables import why_not
+from ..tokenizer.formats.json_steps import steps_of
+from ..tokenizer.formats.json_writer import tokenizer_json
+from ..tokenizer.formats.ranks import RULES, RankTokenizer, rank_file
+from ..tokenizer.formats.sentencepiece import SentencePieceTokenizer, model_file
+from ..tokenizer.formats.tokenizer_json import HuggingFaceTokenizer
+from ..tokenizer.loading.folder import opened
+from ..tokenizer.loading.load import TokenizerLike, load
+from ..tokenizer.vocabulary import Vocabulary
+from ..training.mixture import source_bytes
+
+
+def adaptable(tokenizer: TokenizerLike) -> Tokenizer:
+    tok = load(tokenizer)
+    if tok.model_type not in ("bpe", "unigram", "wordpiece"):
+        raise OptionError(
+            "Only BPE, Unigram and WordPiece can be extended or pruned, whose pieces are parts of words. "
+            f"This is a {tok.kind} {tok.model_type} tokenizer: train a new one with tk.train."
+        )
+    model = tok.definition
+    spelling, word_pieces = model.spelling, tok.model_type == "wordpiece"
+    problems = {
+        "its spaces end pieces, and the index's begin them": model.splitter.space_ends_piece or spelling.end,
+        "it marks words in a way that is unusual for its type": spelling.implied_space != word_pieces
+        or (spelling.byte_level and tok.model_type != "bpe"),
+    }
+    reason = next(filter(problems.get, problems), None)
+    if reason := reason or (why_not(model) if is_bpe_model(tok) else None):
+        raise OptionError(f"This model cannot be adapted: {reason}.")
+    return tok
+
+
+def is_bpe_model(tok: Tokenizer) -> bool:
+    return isinstance(tok, SentencePieceTokenizer) and tok.model_type == "bpe"
+
+
+def _corpora(tok: Tokenizer) -> list[dict[str, Any]]:
+    """The record of each corpus that shaped `tok`. An empty one stands for those that were not recorded."""
+    earlier = tok.info.get("base_corpora", [{}] if "base" in tok.info.get("settings", {}) else [])
+    return [*earlier, *([tok.info["corpus"]] if "corpus" in tok.info else [])]
+
+
+def adapted(
+    base: Tokenizer,
+    vocabulary: Vocabulary,
+    index: Index,
+    settings: dict[str, Any],
+    id_map: dict[str, Any],
+    notes: list[str],
+) -> Tokenizer:
+    kept = base.settings
+    if base.kind == "huggingface" and "settings" not in base.info:
+        # Made elsewhere: transformers finds its [MASK] or <extra_id_0> in text, and must go on doing so.
+        kept = replace(kept, options={"split_special_tokens": False} | kept.options)
+    info = {
+        "settings": {"base": base.checksum, **settings},
+        "corpus": {"fingerprint": index.corpus.fingerprint, "sources": source_bytes(index)},
+        "base_corpora": _corpora(base),
+        "notes": notes,
+        "id_map": id_map,
+        **kept.as_info(),
+    }
+    if isinstance(base, SentencePieceTokenizer):
+        return opened(SentencePieceTokenizer, model_file(vocabulary), info)
+    if vocabulary.splitter != base.definition.splitter:  # a class of transformers would put its own back
+        info |= replace(kept, family=None).as_info()
+    if not isinstance(base, RankTokenizer):
+        return HuggingFaceTokenizer(json.dumps(tokenizer_json(vocabulary), ensure_ascii=False).encode(), info)
+    kinds = list(enumerate(vocabulary.kinds))
+    ranks = {vocabulary.pieces[id]: id for id, kind in kinds if kind in ("normal", "byte")}
+    info[RULES] = {
+        "pattern": next(
+            one["pattern"]["Regex"] for one in steps_of(vocabulary.splitter.steps) if "pattern" in one
+        ),
+        "special_tokens": {vocabulary.names[id]: id for id, kind in kinds if kind == "control"},
+    }
+    return RankTokenizer(rank_file(ranks), info)

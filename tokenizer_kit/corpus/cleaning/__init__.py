@@ -1,0 +1,1 @@
+"""Removes copies and junk from a corpus."""

@@ -1,0 +1,156 @@
+"""From a `Corpus` to one without copies and junk."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator, Field
+
+from ...errors import InputError, OptionError
+from ...options import Count, Positive, Share, checked
+from ...storage.arrays import text_buffers, to_arrow
+from ...storage.files import writing
+from ...storage.shards import MemoryLimit, Scheduler, database, stop_if_cancelled, threads_within
+from ...storage.stages import Stage, run_stage
+from ..corpus import REMOVED_FILE, Corpus, chunks, make_corpus
+from ..shards import SCHEMA, write_shards
+from . import verdicts
+from .filters import Filters
+from .screening import Part, Workers, screen
+
+_GONE = "gone"
+_THREAD_BYTES = 200_000_000  # a chunk's shingles, or the signatures of its 100,000 rows, twice over
+
+
+def _switch(value: Any) -> Any:
+    """On and off as a shell or a YAML file spells them."""
+    return {"true": "exact", "false": None, "none": None}.get(str(value).lower(), value)
+
+
+@checked
+def clean(
+    corpus: Corpus,
+    *,
+    dedup: Annotated[Literal["exact", "near"] | None, BeforeValidator(_switch)] = "exact",
+    similarity: Annotated[float, Field(ge=0.7, le=1)] = 0.8,
+    min_bytes: Count | None = None,
+    max_bytes: Positive | None = None,
+    max_control_share: Share | None = None,
+    max_repeated_share: Share | None = None,
+    max_blob_share: Share | None = None,
+    repair: bool = False,
+    mask_emails: bool = False,
+    mask_keys: bool = False,
+    threads: Positive | None = None,
+    memory_limit: MemoryLimit = None,
+    scheduler: Scheduler = None,
+) -> Corpus:
+    """A new corpus without copies, and without what the chosen filters reject. `corpus` stays as it is.
+
+    `Corpus.removed()` lists what went, and `Corpus.skipped()` what was repaired or masked. Supplemental
+    text is never touched, and no document changes its side of the split.
+
+    Args:
+        corpus: From `ingest`.
+        dedup: "exact" removes equal texts, "near" similar ones too, and None neither. The first stays.
+        similarity: The Jaccard similarity from which a document is a near copy.
+        min_bytes: Remove shorter documents.
+        max_bytes: Remove longer documents.
+        max_control_share: Remove documents with a larger share of control characters and U+FFFD.
+        max_repeated_share: Likewise, of characters in lines that repeat an earlier line.
+        max_blob_share: Likewise, of characters in long runs of base64 or hexadecimal.
+        repair: Decode double-encoded text.
+        mask_emails: Put `<EMAIL>` for each e-mail address.
+        mask_keys: Put `<KEY>` for access tokens, private keys, digests and other long random strings.
+        threads: By default, one for each core. The result does not depend on it.
+        memory_limit: Such as "4GB". Fewer threads run if need be, and tables spill to disk.
+        scheduler: A Dask address or client, whose workers then make the passes over the text.
+    """
+    if min_bytes and max_bytes and min_bytes > max_bytes:
+        raise OptionError(f"min_bytes={min_bytes} is above max_bytes={max_bytes}, so nothing could stay.")
+    shares = max_control_share, max_repeated_share, max_blob_share
+    filters = Filters(min_bytes, max_bytes, *shares, repair, mask_emails, mask_keys)
+    if dedup is None and filters == Filters():
+        return corpus
+    workers = Workers(corpus.workdir, threads_within(memory_limit, threads, _THREAD_BYTES), scheduler)
+    screened, parts = screen(corpus, filters, workers)
+    settings = {"screened": screened.folder.name, "dedup": dedup}
+    near = similarity if dedup == "near" else None
+    build = partial(_decide, parts, dedup is not None, near, workers, memory_limit)
+    decided = run_stage(
+        corpus.workdir, "verdicts", {**settings, "similarity": near}, build, scratch="scratch"
+    )
+    if not decided.manifest["kept"]:
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in decided.manifest["removed"].items())
+        raise InputError(f"Cleaning would remove every document ({counts}). Loosen the filters.")
+
+    shards = [list(group) for _, group in groupby(parts, lambda part: (part.chunk.source, part.chunk.path))]
+    sizes = [sum(part.chunk.bytes for part in shard) for shard in shards]
+    written = workers.run(
+        "Writing what stays", partial(_rewrite, corpus.workdir, decided.folder), shards, sizes
+    )
+    stages: dict[str, list[Stage]] = {name: [] for name in corpus.sources}
+    for shard, stage in zip(shards, written, strict=True):
+        stages[shard[0].chunk.source].append(stage)
+    held_out, notes = chunks(corpus)[0].threshold / 2**64, [*corpus._notes, *decided.manifest["notes"]]
+    cleaned = make_corpus(
+        corpus.workdir,
+        stages,
+        held_out=held_out,
+        files=corpus._files,
+        notes=notes,
+        text_columns=corpus.text_columns,
+    )
+    removed = (*corpus._removed, decided.folder / REMOVED_FILE)
+    return replace(cleaned, _removed=removed)
+
+
+def _decide(
+    parts: Sequence[Part],
+    dedup: bool,
+    near: float | None,
+    workers: Workers,
+    memory_limit: MemoryLimit,
+    folder: Path,
+) -> dict[str, Any]:
+    """Write the record of removed documents, and their sorted ids."""
+    scratch = folder / "scratch"
+    with writing(scratch), database(scratch / "spill", workers.threads, memory_limit) as engine:
+        verdicts.judge(engine, parts, all_copies=dedup)
+        if near is not None:
+            from .near import find_near_copies
+
+            verdicts.add_near_copies(engine, find_near_copies(engine, parts, scratch, near, workers))
+        verdicts.write_record(engine, folder / REMOVED_FILE)
+        verdicts.write_columns(engine, f"SELECT id AS {_GONE} FROM verdicts ORDER BY id", folder)
+        removed = dict(engine.sql("SELECT reason, count(*) FROM verdicts GROUP BY 1 ORDER BY 1").fetchall())
+        [(total,)] = engine.sql("SELECT count(*) FROM documents").fetchall()
+        notes = verdicts.edit_notes(engine)
+    return {"kept": total - sum(removed.values()), "removed": removed, "notes": notes}
+
+
+def _rewrite(workdir: Path, decided: Path, shard: Sequence[Part]) -> Stage:
+    """What stays of one shard. An edited text keeps its hash, and with that its side of the split."""
+
+    def tables() -> Iterator[pa.Table]:
+        gone = verdicts.mapped(decided / _GONE)
+        for part in shard:
+            stop_if_cancelled()
+            texts = part.chunk.read() if part.chunk.supplemental else part.edited()
+            places = part.chunk.table(["file", "row"])
+            sizes = to_arrow(np.diff(text_buffers(texts)[1]))
+            table = pa.table([texts, places["hash"], sizes, places["file"], places["row"]], schema=SCHEMA)
+            stays = np.ones(len(table), bool)
+            stays[part.rows_among(gone)[1]] = False
+            yield table if stays.all() else table.filter(to_arrow(stays))
+
+    def build(folder: Path) -> dict[str, Any]:
+        return {"shards": list(write_shards(folder, tables(), sys.maxsize))}
+
+    return run_stage(workdir, "cleaned", {"verdicts": decided.name, "part": shard[0].number}, build)

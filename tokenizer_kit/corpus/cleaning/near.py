@@ -1,0 +1,271 @@
+"""Near copies: MinHash bands propose pairs, and the documents' own shingles confirm them.
+
+A shingle is a hashed run of three words, or of five characters of an unspaced script. All that grows with
+the corpus is in DuckDB, which spills, or in files that are mapped into memory.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import regex
+from rensa import RMinHash
+
+from ...kernels import character, inlined, kernel, mix, signed, u
+from ...storage.arrays import Array, text_buffers, to_arrow
+from ...storage.files import atomic
+from ...storage.progress import progress
+from .screening import Part, Workers
+from .verdicts import load, mapped, write_columns
+
+# Two documents share a band with probability 1 - (1 - similarity**5)**25: 99% at 0.7, and 6% at 0.3.
+BANDS, BAND_ROWS = 25, 5
+HASHES = BANDS * BAND_ROWS
+
+_SPACE, _UNSPACED, _ENDS_WORD = 1, 2, 3
+_SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi", "Javanese")
+_WORD_WEIGHT, _CHARACTER_WEIGHT, _SHINGLE_WEIGHT = 5, 3, 15
+_SIGNED_AT_ONCE = 2000  # rensa hands signatures over as Python integers
+# Pages of one template crowd a bucket. Comparing with its newest members only keeps the time linear.
+MAX_COMPARED = 64
+# Signatures that agree this much less than is asked for are not worth a look: four standard deviations.
+MARGIN = 0.16
+_BATCH = 10_000
+
+_MEMBERS = """
+    WITH live AS (SELECT * FROM bands ANTI JOIN verdicts USING (id)),
+    buckets AS (SELECT key, row_number() OVER () - 1 AS bucket FROM live GROUP BY key HAVING count(*) > 1)
+    SELECT id, bucket FROM live JOIN buckets USING (key) ORDER BY id
+"""
+
+
+@cache
+def _kinds() -> Array:
+    """The kind of each code point. Commas and semicolons give minified code and CSV their words."""
+    points = np.arange(sys.maxunicode + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    unspaced = "".join(rf"\p{{{script}}}" for script in _SCRIPTS)
+    kinds = np.zeros(len(points), np.uint8)
+    for kind, members in ((_UNSPACED, unspaced), (_SPACE, r"\s"), (_ENDS_WORD, ",;")):
+        for run in regex.finditer(f"[{members}]+", points, endpos=0x40000):
+            kinds[run.start() : run.end()] = kind
+    return kinds
+
+
+@kernel
+def _units(data: Array, at: int, stop: int, kinds: Array, hashes: Array, weights: Array, count: int) -> int:
+    """Append a hash and a weight for each word or unspaced character, and return the new count."""
+    in_word = False
+    while at < stop:
+        point, length = character(data, at)
+        at += length
+        kind = kinds[u(point)]
+        if kind != _SPACE:
+            if kind == _UNSPACED or not in_word:
+                hashes[u(count)] = 1
+                weights[u(count)] = _CHARACTER_WEIGHT if kind == _UNSPACED else _WORD_WEIGHT
+                count += 1
+            hashes[u(count - 1)] = mix(hashes[u(count - 1)] ^ point + 2)
+        in_word = kind == 0
+    return count
+
+
+@kernel
+def _shingle(data: Array, offsets: Array, kinds: Array, hashes: Array, weights: Array, ends: Array) -> None:
+    """Each shingle takes the place of its first unit. A text too short for one is a single shingle."""
+    count = signed(0)
+    for text in range(len(offsets) - 1):
+        first = count
+        last = _units(data, offsets[text], offsets[text + 1], kinds, hashes, weights, first)
+        while True:
+            digest, weight, at = signed(0), signed(0), count
+            while at < last and weight < _SHINGLE_WEIGHT:
+                digest = mix(digest ^ hashes[u(at)])
+                weight += weights[u(at)]
+                at += 1
+            if weight < _SHINGLE_WEIGHT and count > first:
+                break
+            hashes[u(count)] = digest
+            count += 1
+        ends[text + 1] = count
+
+
+def shingles(texts: pa.LargeStringArray) -> tuple[Array, Array]:
+    """The hashes of all texts' shingles, one at least for each, and the offsets between texts."""
+    data, offsets = text_buffers(texts)
+    room = offsets[-1] - offsets[0] + len(texts)
+    hashes, ends = np.empty(room, np.int64), np.zeros(len(offsets), np.int64)
+    _shingle(data, offsets, _kinds(), hashes, np.empty(room, np.uint8), ends)
+    return hashes[: ends[-1]], ends
+
+
+def signatures(texts: pa.LargeStringArray) -> Array:
+    """A row of MinHash values for each text."""
+    hashes, ends = (array.view(np.uint64) for array in shingles(texts))
+    found = np.empty((len(texts), HASHES), np.uint32)
+    for start in range(0, len(texts), _SIGNED_AT_ONCE):
+        some = ends[start : start + _SIGNED_AT_ONCE + 1]
+        matrix = RMinHash.digest_matrix_from_flat_token_hashes(
+            hashes[some[0] : some[-1]], some - some[0], HASHES, 1
+        )
+        found[start : start + _SIGNED_AT_ONCE] = matrix.to_rows()
+    return found
+
+
+def band_keys(rows: Array) -> Array:
+    """A key for each band of each signature. Equal values in different bands give different keys."""
+    keys = np.tile(np.arange(1, BANDS + 1, dtype=np.uint64) << np.uint64(32), (len(rows), 1))
+    for place in range(BAND_ROWS):
+        keys = (keys ^ rows[:, place::BAND_ROWS]) * np.uint64(0x2545F4914F6CDD1D)
+        keys ^= keys >> np.uint64(32)
+    return keys
+
+
+def find_near_copies(
+    database: Any, parts: Sequence[Part], scratch: Path, similarity: float, workers: Workers
+) -> Iterator[pa.Table]:
+    """Tables of `id`, `kept` and `similarity`, among the documents that have no verdict yet."""
+    workers.run("Computing signatures", partial(_sign, scratch), parts, [part.chunk.bytes for part in parts])
+    load(database, "bands", (_bands(scratch, part) for part in parts))
+    ids, buckets = write_columns(database, _MEMBERS, scratch)
+    database.execute("DROP TABLE bands")
+    if not len(ids):
+        return iter(())
+    gathered = _gather(parts, ids, scratch, workers)
+    protected = sum(len(np.unique(part.rows_among(ids)[1])) for part in parts if part.chunk.supplemental)
+    return _confirmed(gathered, buckets, protected, similarity, scratch, workers.workdir)
+
+
+def _signature_file(scratch: Path, part: Part) -> Path:
+    return scratch / f"{part.number:06}.npy"
+
+
+def _sign(scratch: Path, part: Part) -> None:
+    if not _signature_file(scratch, part).exists():
+        with atomic(_signature_file(scratch, part)) as path, path.open("wb") as file:
+            np.save(file, signatures(part.edited()))
+
+
+def _bands(scratch: Path, part: Part) -> pa.Table:
+    keys = band_keys(np.load(_signature_file(scratch, part)))
+    ids = np.repeat(part.first_id + np.arange(len(keys)), BANDS)
+    return pa.table({"id": to_arrow(ids), "key": to_arrow(keys.ravel())})
+
+
+def _describe(scratch: Path, task: tuple[Part, Array]) -> tuple[Array, Array, Array]:
+    """For some rows: their sorted sets of shingles, the sets' sizes, and a byte of each MinHash value."""
+    part, rows = task
+    hashes, ends = shingles(part.edited().take(to_arrow(rows)))
+    for start, stop in zip(ends.tolist(), ends[1:].tolist(), strict=False):
+        hashes[start:stop].sort()
+    new = np.append(True, hashes[1:] != hashes[:-1])
+    new[ends[:-1]] = True
+    sketches = np.load(_signature_file(scratch, part))[rows].astype(np.uint8)
+    return hashes[new], np.add.reduceat(new, ends[:-1], dtype=np.int64), sketches
+
+
+def _gather(parts: Sequence[Part], ids: Array, scratch: Path, workers: Workers) -> list[Array]:
+    """Write what the comparison needs of each candidate.
+
+    A row of the index has its id, the bounds of its entries in `ids`, and the bounds of its set.
+    """
+    involved = [part for part in parts if len(part.rows_among(ids)[1])]
+    tasks = ((part, np.unique(part.rows_among(ids)[1])) for part in involved)
+    paths, total = [scratch / name for name in ("index", "sets", "sketches")], 0
+    with ExitStack() as stack:
+        files = [stack.enter_context(path.open("wb")) for path in paths]
+        results = stack.enter_context(workers.map(partial(_describe, scratch), tasks))
+        for part, (sets, sizes, sketches) in zip(involved, results, strict=True):
+            where, entries = part.rows_among(ids)
+            rows, firsts, counts = np.unique(entries, return_index=True, return_counts=True)
+            firsts, ends = where.start + firsts, total + np.cumsum(sizes)
+            index = np.stack([part.first_id + rows, firsts, firsts + counts, ends - sizes, ends], axis=1)
+            for file, array in zip(files, (index, sets, sketches), strict=True):
+                file.write(array.tobytes())
+            total += len(sets)
+    return [mapped(paths[0]).reshape(-1, 5), mapped(paths[1]), mapped(paths[2], np.uint8).reshape(-1, HASHES)]
+
+
+def _zeros(path: Path, count: int) -> Array:
+    """Written out first: filling a sparse file through its mapping would crash on a full disk."""
+    with path.open("wb") as file:
+        for start in range(0, count, _BATCH):
+            file.write(bytes(8 * min(_BATCH, count - start)))
+    return np.asarray(np.memmap(path, np.int64, "r+"))
+
+
+def _confirmed(
+    gathered: list[Array], buckets: Array, protected: int, similarity: float, scratch: Path, workdir: Path
+) -> Iterator[pa.Table]:
+    index = gathered[0]
+    lengths = {"heads": int(buckets.max()) + 1, "links": 2 * len(buckets), "seen": len(index)}
+    state = [_zeros(scratch / name, n) for name, n in lengths.items()]
+    with progress(workdir, "Confirming near copies", len(index), "documents") as advance:
+        for start in range(0, len(index), _BATCH):
+            ids = index[start : start + _BATCH, 0]
+            kept, scores = np.full(len(ids), -1), np.zeros(len(ids))
+            _choose(*gathered, buckets, *state, start, protected, similarity, kept, scores)
+            columns = {"id": ids, "kept": index[kept, 0], "similarity": scores}
+            yield pa.table({name: to_arrow(values[kept >= 0]) for name, values in columns.items()})
+            advance(len(ids))
+
+
+@inlined
+def _jaccard(index: Array, sets: Array, one: int, other: int, least: float) -> float:
+    """Of two sorted sets; or 0, as soon as they differ too much to reach `least`."""
+    a, a_end, b, b_end = index[one, 3], index[one, 4], index[other, 3], index[other, 4]
+    total, shared = a_end - a + b_end - b, 0
+    needed = int(total * least / (1 + least))
+    while a < a_end and b < b_end:
+        if shared + min(a_end - a, b_end - b) < needed:
+            return 0.0
+        left, right = sets[u(a)], sets[u(b)]
+        shared += left == right
+        a += left <= right
+        b += left >= right
+    return shared / (total - shared)
+
+
+@kernel
+def _choose(
+    index: Array,
+    sets: Array,
+    sketches: Array,
+    buckets: Array,
+    heads: Array,
+    links: Array,
+    seen: Array,
+    start: int,
+    protected: int,
+    least: float,
+    kept: Array,
+    scores: Array,
+) -> None:
+    """Give each document from `start` on the earliest kept one that is similar enough, or keep it.
+
+    Only kept documents join their buckets' lists, so nothing goes for resembling a removed one. An entry
+    of a list is two links: its document, and the next entry plus one.
+    """
+    for place in range(len(kept)):
+        document = start + place
+        for entry in range(index[document, 1], index[document, 2] if document >= protected else 0):
+            link, compared = heads[buckets[entry]], 0
+            while link and compared < MAX_COMPARED:
+                other, link, compared = links[2 * link - 2], links[2 * link - 1], compared + 1
+                if seen[other] == document or 0 <= kept[place] < other:
+                    continue
+                seen[other], agreed = document, signed(0)
+                for at in range(HASHES):
+                    agreed += sketches[u(document), at] == sketches[u(other), at]
+                if agreed >= (least - MARGIN) * HASHES:
+                    score = _jaccard(index, sets, document, other, least)
+                    if score >= least:
+                        kept[place], scores[place] = other, score
+        if kept[place] < 0:
+            for entry in range(index[document, 1], index[document, 2]):
+                links[2 * entry], links[2 * entry + 1] = document, heads[buckets[entry]]
+                heads[buckets[entry]] = entry + 1

@@ -1,0 +1,125 @@
+"""The first pass of cleaning: each document's edits, the filters' verdict, and a digest of its text."""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from xxhash import xxh3_128_digest
+
+from ...storage.arrays import Array, text_buffers, to_arrow, to_numpy
+from ...storage.files import atomic
+from ...storage.progress import progress
+from ...storage.shards import Scheduler, map_shards
+from ...storage.stages import Stage, run_stage
+from ..corpus import Chunk, Corpus, chunks
+from ..shards import joined, read_group
+from .filters import Filters
+
+ROW_BITS = 20  # a chunk has fewer than 2**20 rows
+
+
+@dataclass(frozen=True)
+class Part:
+    """A chunk, and the file that holds what screening found in it.
+
+    Documents have ids that rise in order of precedence: supplemental text, then the rest in input order.
+    """
+
+    chunk: Chunk
+    number: int
+    path: Path
+
+    @property
+    def first_id(self) -> int:
+        return self.number << ROW_BITS
+
+    def rows_among(self, ids: Array) -> tuple[slice, Array]:
+        """Where this part's documents are in sorted `ids`, and their rows in the chunk."""
+        where = slice(*np.searchsorted(ids, [self.first_id, self.first_id + (1 << ROW_BITS)]))
+        return where, np.asarray(ids[where]) - self.first_id
+
+    def edited(self) -> pa.LargeStringArray:
+        """The chunk's texts after repair and masking."""
+        import pyarrow.compute as pc
+
+        edits = read_group(self.path, 0, ["edited"])["edited"].combine_chunks()
+        return self.chunk.read() if edits.null_count == len(edits) else pc.coalesce(edits, self.chunk.read())
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where the passes over the text run. The decisions between them are made in this process."""
+
+    workdir: Path
+    threads: int
+    scheduler: Scheduler
+
+    def map(
+        self, function: Callable[[Any], Any], items: Iterable[Any]
+    ) -> "closing[Generator[Any, None, None]]":
+        return closing(
+            map_shards(function, items, threads=self.threads, scheduler=self.scheduler, workdir=self.workdir)
+        )
+
+    def run(
+        self, title: str, function: Callable[[Any], Any], items: Sequence[Any], sizes: Sequence[int]
+    ) -> list[Any]:
+        """All results, with a progress bar over the items' `sizes`."""
+        found = []
+        with progress(self.workdir, title, sum(sizes)) as advance, self.map(function, items) as results:
+            for size, result in zip(sizes, results, strict=True):
+                found.append(result)
+                advance(size)
+        return found
+
+
+def screen(corpus: Corpus, filters: Filters, workers: Workers) -> tuple[Stage, list[Part]]:
+    ordered = sorted(chunks(corpus), key=lambda chunk: not chunk.supplemental)
+
+    def parts(folder: Path) -> list[Part]:
+        return [Part(chunk, number, folder / f"{number:06}.parquet") for number, chunk in enumerate(ordered)]
+
+    def build(folder: Path) -> dict[str, Any]:
+        sizes = [chunk.bytes for chunk in ordered]
+        workers.run("Screening", partial(_screen_part, filters), parts(folder), sizes)
+        return {}
+
+    stage = run_stage(corpus.workdir, "screened", {"corpus": corpus.fingerprint, **asdict(filters)}, build)
+    return stage, parts(stage.folder)
+
+
+def _screen_part(filters: Filters, part: Part) -> None:
+    """Supplemental text is edited here too, so that its edited copies match it. It is stored as it was."""
+    import pyarrow.compute as pc
+
+    if part.path.exists():
+        return
+    table = part.chunk.table()
+    texts, reasons, changed = filters.apply(table["text"].combine_chunks())
+    data, offsets = text_buffers(texts)
+    view, edges, count = data.data, offsets.tolist(), len(texts)
+    digests = b"".join(map(xxh3_128_digest, map(view.__getitem__, map(slice, edges, edges[1:]))))
+    low, high = np.frombuffer(digests, np.int64).reshape(count, 2).T
+    supplemental = np.full(count, part.chunk.supplemental)
+    reasons[supplemental] = ""
+    edited = to_arrow(np.logical_or.reduce(list(changed.values())))
+    columns = {
+        "id": to_arrow(part.first_id + np.arange(count)),
+        "source": pa.repeat(joined([part.chunk.source.encode()])[0], count),
+        **{name: table[name] for name in ("file", "row", "bytes")},
+        "low": to_arrow(low),
+        "high": to_arrow(high),
+        "supplemental": to_arrow(supplemental),
+        "held_out": to_arrow(part.chunk.held_out(to_numpy(table["hash"]))),
+        "reason": joined([reason.encode() for reason in reasons]),
+        **{name: to_arrow(flags & ~supplemental) for name, flags in changed.items()},
+        "edited": pc.if_else(edited, texts, pa.nulls(count, texts.type)),
+    }
+    with atomic(part.path) as path:
+        pq.write_table(pa.table(columns), path, compression="lz4", write_page_checksum=True)

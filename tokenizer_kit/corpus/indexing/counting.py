@@ -1,0 +1,127 @@
+"""Counts the segments of texts in a hash table of fixed size."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from ...kernels import (
+    SHORT,
+    copy_items,
+    empty_table,
+    find_segment,
+    home_slot,
+    kernel,
+    prefetch,
+    segment_key,
+    u,
+    unit,
+)
+from ...storage.arrays import Array, text_array, to_arrow
+from ...tokenizer.cutting.splitting import Splitter
+
+SLOTS = 1 << 19  # 16 MB; half of them hold the distinct segments of about 20 MB of text
+BLOCK = 64  # segments whose rows are fetched from memory together
+
+
+@kernel
+def _count(data: Array, cuts: Array, table: Array, arena: Array, used: Array, keys: Array) -> int:
+    """Count segments until the table or the arena is full. Returns how many were counted."""
+    total = len(cuts) - 1
+    for first in range(0, total, BLOCK):
+        size = min(BLOCK, total - first)
+        if used[0] > len(table) // 2 or used[1] + cuts[u(first + size)] - cuts[u(first)] > len(arena):
+            return first
+        for step in range(size):
+            start = cuts[u(first + step)]
+            low, high = segment_key(data, start, cuts[u(first + step + 1)] - start)
+            slot = home_slot(table, low, high)
+            keys[step, 0], keys[step, 1], keys[step, 2] = low, high, slot
+            prefetch(table, 32 * slot)
+        for step in range(size):
+            start, low, high = cuts[u(first + step)], keys[step, 0], keys[step, 1]
+            slot = u(find_segment(table, arena, data, start, low, high, keys[step, 2]))
+            if table[slot, 1] == 0:
+                table[slot, 0], table[slot, 1], table[slot, 2] = low, high, used[1]
+                used[0] += 1
+                if high < 0:
+                    copy_items(data, start, arena, used[1], -high)
+                    used[1] -= high
+            table[slot, 3] += 1
+    return total
+
+
+@kernel
+def _drain(table: Array, arena: Array, data: Array, offsets: Array, counts: Array, nul: bool) -> int:
+    """Move all segments out of the table. Those that start with NUL are dropped, unless `nul` is text."""
+    row = 0
+    for slot in range(len(table)):
+        high, at = table[slot, 1], offsets[row]
+        if high == 0:
+            continue
+        length = high >> 56 if high > 0 else -high
+        if high > 0:
+            for step in range(length):
+                data[at + step] = table[slot, step >> 3] >> 8 * (step & 7) & 255
+        else:
+            copy_items(arena, table[slot, 2], data, at, length)
+        if nul or data[at]:
+            offsets[row + 1], counts[row] = at + length, table[slot, 3]
+            row += 1
+        table[slot, 1] = table[slot, 3] = 0
+    return row
+
+
+@kernel
+def count_characters(data: Array, offsets: Array, weights: Array, counts: Array) -> int:
+    """Add the weighted count of each `unit`, a code point or a byte, to `counts`. Returns their number."""
+    total = 0
+    for segment in range(len(weights)):
+        at = offsets[segment]
+        while at < offsets[segment + 1]:
+            code, size = unit(data, at, counts)
+            counts[u(code)] += weights[segment]
+            at += size
+            total += 1
+    return total
+
+
+@kernel
+def first_bytes(data: Array, offsets: Array, heads: Array) -> None:
+    """Fill `heads` with the first eight bytes of each segment, as numbers that sort as the segments do."""
+    for row in range(len(heads)):
+        head = u(0)
+        for at in range(offsets[row], offsets[row] + 8):
+            head = head << u(8) | u(data[u(at)] if at < offsets[row + 1] else 0)
+        heads[row] = head
+
+
+def by_frequency(counts: Array) -> Array:
+    """The positions that have a count, by falling count and then by position."""
+    present = np.flatnonzero(counts)
+    return present[np.argsort(-counts[present], kind="stable")]
+
+
+def count_segments(
+    batches: Iterable[pa.LargeStringArray], split: Splitter, slots: int = SLOTS, *, nul: bool = False
+) -> Iterator[pa.Table]:
+    """Tables of `segment` and `count` that add up to the counts of all the (normalized) texts."""
+    table, arena = empty_table(slots), np.empty(16 * slots, np.uint8)
+    used, keys = np.zeros(2, np.int64), np.empty((BLOCK, 3), np.int64)
+
+    def drain() -> pa.Table:
+        data = np.empty(used[0] * SHORT + used[1], np.uint8)
+        offsets, counts = np.zeros(used[0] + 1, np.int64), np.empty(used[0], np.int64)
+        rows = _drain(table, arena, data, offsets, counts, nul)
+        used[:] = 0
+        columns = [text_array(data[: offsets[rows]], offsets[: rows + 1]), to_arrow(counts[:rows])]
+        return pa.Table.from_arrays(columns, ["segment", "count"])
+
+    for texts in batches:
+        data, _, cuts = split(texts)
+        while len(cuts := cuts[_count(data, cuts, table, arena, used, keys) :]) > 1:
+            if used[0]:
+                yield drain()
+            else:  # one block of segments is longer than the whole arena
+                arena = np.empty(2 * len(arena), np.uint8)
+    yield drain()

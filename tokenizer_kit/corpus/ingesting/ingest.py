@@ -1,0 +1,219 @@
+"""From the user's files to a `Corpus`."""
+
+import codecs
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from ...errors import KitWarning, OptionError, StorageError
+from ...options import Positive, checked
+from ...read.discovery import Inputs
+from ...read.files import InputFile
+from ...storage.arrays import release_memory
+from ...storage.files import writing
+from ...storage.progress import log, progress
+from ...storage.shards import MemoryLimit, Scheduler, map_shards, threads_within
+from ...storage.stages import resolve_workdir
+from ..corpus import SUPPLEMENTAL, Corpus, make_corpus
+from ..sample import sample_files
+from .contents import COLUMNAR, PLAIN, ReadOptions
+from .tasks import Stored, file_size, group_files, store_files
+
+THREAD_BYTES = 150_000_000
+
+Names = Annotated[list[str], Field(min_length=1)]
+
+
+@checked
+def ingest(
+    source: Any = None,
+    *,
+    workdir: str | Path | None = None,
+    text_column: str | Names | None = None,
+    format: Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "text"] | None = None,
+    column_names: Names | None = None,
+    supplemental: Any = None,
+    held_out: Annotated[float, Field(ge=0, lt=1)] = 0.01,
+    text_unit: Literal["file", "paragraph", "line"] | None = None,
+    encoding: str = "utf-8",
+    include: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    repository: str | Path | None = None,
+    on_error: Literal["raise", "replace", "skip"] = "raise",
+    batch_size: Positive = 65_536,
+    shard_bytes: Positive = 256_000_000,
+    threads: Positive | None = None,
+    memory_limit: MemoryLimit = None,
+    scheduler: Scheduler = None,
+) -> Corpus:
+    """Return a `Corpus` of the text in files or in memory. What has not changed is not read again.
+
+    Args:
+        source: A file, folder or glob of Parquet, Arrow, JSON, CSV, TSV or text, or a list of those; a
+            list of strings, a DataFrame, a Series, an Arrow table or a `datasets.Dataset`; or a dict of
+            source names to any of these. A folder's first-level sub-folders are its sources. None is the
+            built-in sample, or `repository` alone.
+        workdir: Where results are kept; by default `$TOKENIZER_KIT_WORKDIR`, else `./work`.
+        text_column: The column that holds the text; dots reach a nested field. The texts of a list of
+            columns are joined by line feeds. By default it is found, or the candidates are listed.
+        format: What the files of `source` hold, whatever their extensions.
+        column_names: Names for the columns of CSV or TSV files that have no header, or of JSON arrays.
+        supplemental: Files or strings that always train in full, as the source "supplemental".
+        held_out: The share of documents kept from training, chosen by the hash of their text.
+        text_unit: What a document is in a text file. By default the file, in pieces if it is over 1 MB.
+        encoding: Of all files but Parquet and Arrow.
+        include: Globs of the files to read: of `repository` if there is one, else of `source`.
+        exclude: Globs of the files or folders to leave out, likewise.
+        repository: A folder whose text files, whatever their extensions, are one more source.
+        on_error: "replace" puts U+FFFD for invalid Unicode; "skip" leaves out bad rows and files.
+            `Corpus.skipped()` lists what either did.
+        batch_size: The most rows read at a time.
+        shard_bytes: The most text in a shard. An interrupted run resumes at the last finished one.
+        threads: How many files are read at once; by default, one for each core.
+        memory_limit: Such as "4GB". Fewer threads run if all would not fit.
+        scheduler: A Dask address or client, whose workers then read the files. See docs/cluster.md.
+    """
+    home = resolve_workdir(workdir)
+    for option, names in {"text_column": text_column, "column_names": column_names}.items():
+        if isinstance(names, list) and len(set(names)) < len(names):
+            raise OptionError(f"{option}={names!r:.200} has a name twice. Give each once.")
+    if isinstance(text_column, list) and len(text_column) == 1:
+        [text_column] = text_column
+    options = ReadOptions(text_column, text_unit, _codec(encoding), on_error, batch_size, column_names)
+    if format and source is None:
+        raise OptionError(f"format={format!r} says what the files of source hold. Give source.")
+    globs = [[given] if isinstance(given, str) else list(given or ()) for given in (include, exclude)]
+    if source is None and repository is not None:
+        source = {}
+    if source is None and any(globs):
+        raise OptionError("include and exclude choose among the files of source or repository. Give one.")
+    source_globs = globs if repository is None else [[], []]
+    with ExitStack() as copies:
+        inputs = Inputs(home, format, copies)
+        source_globs = globs if repository is None else [[], []]
+        if source is None or isinstance(source, Mapping):
+            inputs.add_named(sample_files(home) if source is None else source, *source_globs)
+        else:
+            inputs.add(source, None, *source_globs)
+        if format and inputs.files and all(file.given for files in inputs.files.values() for file in files):
+            raise OptionError(
+                f"format={format!r} says what files hold, and source is in memory. Leave it out."
+            )
+        if repository is not None:
+            inputs.add_repository(repository, *globs)
+        if supplemental is not None:
+            inputs.add(supplemental, SUPPLEMENTAL)
+        files = inputs.by_source()
+        unused = [f"The pattern {one!r} matches no file." for one in inputs.unused([*globs[0], *globs[1]])]
+        _warn([*inputs.doubts, *unused, *_idle_options(options, [*chain(*files.values())])])
+        threads = threads_within(memory_limit, threads, THREAD_BYTES) if scheduler is None else None
+        stored = _store(files, home, options, shard_bytes, threads, scheduler)
+
+    stages = {name: [stage for stage, _ in stored[name]] for name in files}
+    columns = {name: tuple({c: None for _, one in stored[name] for c in one.columns}) for name in files}
+    notes = inputs.notes + [
+        {"source": name, **note}
+        for name in files
+        for stage in stages[name]
+        for note in stage.manifest["notes"]
+    ]
+    counts = {name: len(files[name]) for name in files}
+    corpus = make_corpus(home, stages, held_out=held_out, files=counts, notes=notes, text_columns=columns)
+    if text_column is not None and not any(columns.values()):
+        raise OptionError(
+            f"text_column={text_column!r} is given, but the files are read as plain text, which has no "
+            "columns. Say what they hold, as in format='jsonl' or format='csv', or leave text_column out."
+        )
+    _warn(doubt for name in files for _, one in stored[name] for doubt in one.doubts)
+    _warn(
+        f"The files of {name} have their text in different columns: {', '.join(found)}. "
+        "Use exclude if some are not meant."
+        for name, found in columns.items()
+        if text_column is None and len(found) > 1
+    )
+    return corpus
+
+
+def _store(
+    files: Mapping[str, list[InputFile]],
+    home: Path,
+    options: ReadOptions,
+    shard_bytes: int,
+    threads: int | None,
+    scheduler: Scheduler,
+) -> dict[str, list[Stored]]:
+    """The shard stages of each source."""
+    tasks = [(name, group) for name in files for group in group_files(files[name])]
+    total = sum(map(file_size, chain(*files.values())))
+    with writing(home):
+        log(home, f"Found {sum(map(len, files.values())):,} files of {total:,} bytes")
+    stored: dict[str, list[Stored]] = {name: [] for name in files}
+    with progress(home, "Ingesting", total) as advance:
+        store = partial(store_files, workdir=home, options=options, shard_bytes=shard_bytes)
+        groups = (group for _, group in tasks)
+        if scheduler is None:
+            results = map_shards(partial(store, advance=advance), groups, threads=threads)
+        else:
+            placed = map(_for_workers, groups)
+            results = map_shards(partial(_store_if_seen, store), placed, scheduler=scheduler, workdir=home)
+        with closing(results):
+            for (name, group), result in zip(tasks, results, strict=True):
+                if scheduler is not None:
+                    advance(sum(map(file_size, group)))
+                stored[name].append(result)
+    release_memory()
+    return stored
+
+
+def _warn(doubts: Iterable[str]) -> None:
+    for doubt in dict.fromkeys(doubts):
+        warnings.warn(doubt, KitWarning, stacklevel=6)  # the caller of `ingest`, past `checked`
+
+
+def _idle_options(options: ReadOptions, files: list[InputFile]) -> Iterator[str]:
+    formats = {file.format for file in files}
+    if options.column_names and not formats & {"csv", "tsv", "json"}:
+        raise OptionError(
+            "column_names is for tables, and no file is one. Pass format='csv' or format='tsv'."
+        )
+    if options.text_unit and not formats & PLAIN:
+        yield f"text_unit={options.text_unit!r} has no effect: it cuts text files, and there are none."
+    if options.encoding != "utf-8" and all(file.given or file.format in COLUMNAR for file in files):
+        yield f"encoding={options.encoding!r} has no effect: Parquet, Arrow and data in memory hold Unicode."
+
+
+def _for_workers(files: list[InputFile]) -> tuple[list[InputFile], dict[Path, int]]:
+    """The files by paths that hold in any current folder, and the sizes of those on disk."""
+    files = [replace(file, path=file.path.absolute()) for file in files]
+    return files, {file.path: file_size(file) for file in files if file.path.is_file()}
+
+
+def _store_if_seen(
+    store: Callable[[list[InputFile]], Stored], item: tuple[list[InputFile], dict[Path, int]]
+) -> Stored:
+    """Otherwise `on_error="skip"` would leave out a sound file that a worker has not mounted."""
+    files, sizes = item
+    for path, size in sizes.items():
+        if not path.is_file() or path.stat().st_size != size:
+            raise StorageError(
+                f"A worker cannot see {path}, or sees it with another size. "
+                "Keep the input on storage that every worker mounts under the same path."
+            )
+    return store(files)
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise OptionError(
+            f"encoding={encoding!r} is not a text encoding. Try 'utf-8', 'utf-16' or 'cp1252'."
+        ) from None
+    return codecs.lookup(encoding).name

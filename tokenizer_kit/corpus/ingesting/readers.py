@@ -1,0 +1,169 @@
+"""Reads one input file as batches of valid, non-empty documents, and counts all the rest."""
+
+import re
+import reprlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...errors import InputError
+from ...read.columnar import BATCH_BYTES
+from ...read.files import MAX_DOCUMENT_BYTES, InputFile
+from ...read.lines import damaged
+from ...read.records import BadRow, NoRow, Records
+from ...storage.arrays import Array, text_buffers, to_arrow
+from ...storage.shards import stop_if_cancelled
+from ..shards import documents, joined
+from .contents import COLUMNAR, Contents, ReadOptions, open_contents
+from .revisions import watched
+from .values import text_of
+
+TOO_LONG = "a document of over 200 MB"
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class UnreadableFile(InputError):
+    """A fault of a whole file. `reason` holds no path, so it can be stored."""
+
+    def __init__(self, path: object, reason: str) -> None:
+        super().__init__(path, reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: {self.reason} To go on without this file, pass on_error='skip'."
+
+
+class UnreadableRow(InputError):
+    """A fault of one row."""
+
+
+@dataclass
+class Reader:
+    """`notes` has, by reason, the first and last row and the count of those left out or altered.
+
+    With `watch`, it raises `Revised` on meeting what the first revision read differently.
+    """
+
+    file: InputFile
+    options: ReadOptions
+    notes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    advance: Callable[[int], None] = lambda amount: None
+    watch: bool = False
+    contents: Contents = field(default_factory=Contents)
+
+    def tables(self, after: int = 0) -> Iterator[pa.Table]:
+        """The documents in rows past `after`. `advance` hears roughly how many file bytes each batch took."""
+        try:
+            with open_contents(self.file, self.options, after, self.advance) as contents:
+                self.contents = contents
+                records = watched(self.file, self.options, contents) if self.watch else contents.records
+                yield from self._batches(records, after)
+                yield from self._strings(contents.arrays)
+        except (UnreadableRow, MemoryError):  # Arrow's want of memory is no fault of the file
+            raise
+        except InputError as error:
+            raise UnreadableFile(self.file, str(error)) from error
+        except UnicodeError as error:
+            reason = f"not valid {self.options.encoding}. Set encoding to the one it was saved in."
+            raise UnreadableFile(self.file, reason) from error
+        except (OSError, pa.ArrowException) as error:
+            raise UnreadableFile(self.file, damaged(self.file, error)) from error
+
+    def _note(self, kind: str, reason: str, rows: Array | list[int]) -> None:
+        """A row counts once, though a resumed run meets it again."""
+        if len(rows):
+            fresh = {"kind": kind, "row": int(rows[0]), "last": 0, "count": 0}
+            note = self.notes.setdefault(reason, fresh)
+            note["count"] += len(rows) - int(np.searchsorted(rows, note["last"], "right"))
+            note["last"] = max(note["last"], int(rows[-1]))
+
+    def _batches(self, records: Records, after: int = 0) -> Iterator[pa.Table]:
+        texts: list[bytes] = []
+        rows: list[int] = []
+        size = 0
+        for row, value in records:
+            stop_if_cancelled()
+            if row > after and (text := self._encode(row, value)):
+                texts.append(text)
+                rows.append(row)
+                size += len(text)
+            if size >= BATCH_BYTES or len(rows) >= self.options.batch_size:
+                yield documents(joined(texts), self.file.name, np.array(rows, np.int64))
+                if self.file.format not in COLUMNAR:
+                    self.advance(size // 4 if self.file.compression else size)
+                texts, rows, size = [], [], 0
+        if rows:
+            yield documents(joined(texts), self.file.name, np.array(rows, np.int64))
+
+    def _encode(self, row: int, value: Any) -> bytes | None:
+        if type(value) is str and 0 < len(value) <= MAX_DOCUMENT_BYTES // 4:  # nearly every row
+            try:
+                return value.encode()
+            except UnicodeEncodeError:
+                pass
+        if isinstance(value, NoRow):
+            self._note("skipped", value.reason, [row])
+            return None
+        if isinstance(value, BadRow):
+            return self._refuse(row, value.reason, f" ({value.detail}). Correct it")
+        try:
+            text = text_of(value)
+        except RecursionError:
+            return self._refuse(row, "nested too deeply", ". Flatten it")
+        except TypeError:
+            return self._refuse(row, "not text", f" but {reprlib.repr(value):.60}. Check text_column")
+        if not text:
+            self._note(*(("nulls", "null") if text is None else ("empty", "empty text")), [row])
+            return None
+        if len(text) > MAX_DOCUMENT_BYTES:
+            return self._refuse(row, TOO_LONG, ". Split it")
+        try:
+            data = text.encode()
+        except UnicodeEncodeError as error:
+            if self.options.on_error != "replace":
+                if not self.contents.structured:
+                    row += text.count("\n", 0, error.start)
+                near = text[max(0, error.start - 20) : error.end + 10]
+                fix = "Set encoding if the file has another, or pass on_error='replace' to put U+FFFD there"
+                return self._refuse(row, "invalid Unicode", f" near {near!r:.100}. {fix}")
+            self._note("replaced", "invalid Unicode replaced by U+FFFD", [row])
+            data = SURROGATE.sub("\ufffd", text).encode()
+        if len(data) > MAX_DOCUMENT_BYTES:
+            return self._refuse(row, TOO_LONG, ". Split it")
+        return data
+
+    def _refuse(self, row: int, reason: str, advice: str) -> bytes | None:
+        if self.options.on_error != "skip" and self.file.format != "repository":
+            raise UnreadableRow(
+                f"{self.file}, row {row}: {reason}{advice}. To drop such rows, pass on_error='skip'."
+            )
+        self._note("skipped", reason, [row])
+        return None
+
+    def _strings(self, arrays: Iterator[tuple[int, pa.Array]]) -> Iterator[pa.Table]:
+        for first, values in arrays:
+            stop_if_cancelled()
+            rows = np.arange(first, first + len(values), dtype=np.int64)
+            values = values.cast(pa.large_binary())
+            try:
+                texts = values.cast(pa.large_string())
+            except pa.ArrowInvalid:
+                yield from self._batches(zip(rows.tolist(), values.to_pylist(), strict=True))
+                continue
+            sizes = np.diff(text_buffers(texts)[1])
+            filled = sizes > 0
+            if texts.null_count or not filled.all():
+                null = np.from_dlpack(texts.is_null().cast(pa.uint8())) > 0
+                self._note("nulls", "null", rows[null])
+                self._note("empty", "empty text", rows[~filled & ~null])
+                keep = filled & ~null
+                texts, rows, sizes = texts.filter(to_arrow(keep)), rows[keep], sizes[keep]
+            if not (fits := sizes <= MAX_DOCUMENT_BYTES).all():
+                for row in rows[~fits].tolist():
+                    self._refuse(row, TOO_LONG, ". Split it")
+                texts, rows = texts.filter(to_arrow(fits)), rows[fits]
+            if len(texts):
+                yield documents(texts, self.file.name, rows)

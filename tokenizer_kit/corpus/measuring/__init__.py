@@ -1,0 +1,1 @@
+"""Chooses the text that tokenizers are measured on."""

@@ -1,0 +1,102 @@
+"""Reads parallel text: the same rows in each language, none dropped."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ...errors import InputError, OptionError, suggest
+from ...read.lines import read_lines
+from ...storage.arrays import text_bytes
+from .selection import by_name, source_texts
+
+PARALLEL = "parallel"
+
+_NOT_A_LANGUAGE = re.compile(
+    r"\..*|(readme|licen[cs]e|notice)\b.*|.*\.(md|csv|tsv|json|ya?ml)", re.IGNORECASE
+)
+_ENGLISH = re.compile(r"(en|eng|english)([-_].*)?", re.IGNORECASE)
+_FORMS = "Give a folder with a text file per language, or a dict of languages to files or to lists of rows."
+
+
+def read_parallel(parallel: Any) -> dict[str, pa.LargeStringArray]:
+    """From a folder, a list of files, or a dict of languages to files or to rows."""
+    if isinstance(parallel, str | os.PathLike):
+        parallel = _files_in(Path(parallel).expanduser())
+    if isinstance(parallel, list | tuple) and all(isinstance(path, str | os.PathLike) for path in parallel):
+        parallel = _named([Path(path) for path in parallel])
+    if not isinstance(parallel, Mapping):
+        raise InputError(f"parallel={parallel!r:.60} cannot be read. {_FORMS}")
+    if len(parallel) < 2:
+        raise InputError(f"Parallel text needs two languages or more, and has {len(parallel)}. {_FORMS}")
+    given = by_name(parallel)
+    files = {name: Path(path) for name, path in given.items() if isinstance(path, str | os.PathLike)}
+    languages = {
+        name: source_texts(name, _lines(files[name]) if name in files else given[name]) for name in given
+    }
+    sizes = [len(rows) for rows in languages.values()]
+    usual = max(sizes, key=sizes.count)
+    for name, rows in languages.items():
+        if len(rows) != usual:
+            other = list(languages)[sizes.index(usual)]
+            raise InputError(
+                f"Parallel text needs as many rows in each language, but {files.get(name, name)} has "
+                f"{len(rows):,} and {files.get(other, other)} has {usual:,}. A blank line is a row. "
+                "Align the rows, or leave that language out."
+            )
+        if not text_bytes(rows):
+            raise InputError(f"The parallel text of {files.get(name, name)} is empty. Leave it out.")
+    return languages
+
+
+@dataclass(frozen=True)
+class Translations:
+    """Parallel text as a setting of a stage."""
+
+    languages: Mapping[str, pa.LargeStringArray]
+
+    @property
+    def checksum(self) -> str:
+        rows = {name: texts.to_pylist() for name, texts in self.languages.items()}
+        return f"sha256:{hashlib.sha256(json.dumps(rows, sort_keys=True).encode()).hexdigest()}"
+
+
+def find_reference(languages: Sequence[str], reference: str | None) -> str:
+    """`reference`, else English, else the first language."""
+    if reference is None:
+        return next(filter(_ENGLISH.fullmatch, languages), languages[0])
+    if reference not in languages:
+        raise OptionError(f"reference={reference!r} is not a language here. {suggest(reference, languages)}")
+    return reference
+
+
+def _files_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(
+            f"parallel: {folder} {'is one file' if folder.exists() else 'does not exist'}. {_FORMS}"
+        )
+    return sorted(
+        path for path in folder.iterdir() if path.is_file() and not _NOT_A_LANGUAGE.fullmatch(path.name)
+    )
+
+
+def _named(paths: Sequence[Path]) -> dict[str, Path]:
+    """A language's name is the last part of its path, between dots or slashes, in which all files differ."""
+    parts = [re.split(r"[./]", re.sub(r"(?i)\.txt$", "", path.as_posix()))[::-1] for path in paths]
+    for names in (*zip(*parts, strict=False), [path.name for path in paths]):
+        if len(set(names)) == len(paths):
+            return dict(zip(names, paths, strict=True))
+    raise InputError(f"parallel: the files' names do not tell the languages apart. {_FORMS}")
+
+
+def _lines(path: Path) -> list[str]:
+    rows = read_lines(path)
+    if len(rows) == 1 and "\r" in rows[0]:
+        raise InputError(f"{path} has lines that end in CR alone. Save it with LF or CRLF line ends.")
+    return rows

@@ -1,0 +1,200 @@
+"""Chooses the text that tokenizers are measured on, and counts their pieces in it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...errors import InputError, OptionError
+from ...storage.arrays import Array, text_buffers, text_bytes, to_arrow, to_numpy
+from ...storage.shards import stop_if_cancelled
+from ...tokenizer.base import Tokenizer
+from ...tokenizer.batches import as_texts
+from ..corpus import SUPPLEMENTAL, Chunk, Corpus, choose_rows, chunks
+from .unseen import Unseen, unseen
+
+GIVEN = "given"
+BATCH_BYTES = 2_000_000
+MAX_CHUNKS = 32  # of a part, so that reading a thin split is shared out too
+
+Pick = tuple[Chunk, Array | None]  # a chunk with the rows to take, or None for all of its split
+
+
+@dataclass(frozen=True)
+class Part:
+    """About 2 MB of a source: `texts`, or else `picks`, which any thread or worker reads for itself."""
+
+    source: str
+    split: str
+    picks: list[Pick] = field(default_factory=list)
+    texts: pa.LargeStringArray | None = None
+
+    def read(self) -> list[pa.LargeStringArray]:
+        """In batches of even size, and one at least."""
+        if self.texts is not None:
+            return [self.texts]
+        return list(_even(map(_read, self.picks))) or [as_texts([])]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A slice of an array would be pickled with all of its parent."""
+        texts = None if self.texts is None else pa.concat_arrays([self.texts])
+        return Part, (self.source, self.split, self.picks, texts)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The `parts` come source by source, and can be gone through once.
+
+    `seen` counts, by source, the held-out documents that were left out since a tokenizer has seen them.
+    """
+
+    parts: Iterator[Part]
+    seen: Mapping[str, int] = field(default_factory=dict)
+
+    def batches(self) -> Iterator[pa.LargeStringArray]:
+        return (batch for part in self.parts for batch in part.read())
+
+    def read(self) -> dict[str, tuple[pa.LargeStringArray, str]]:
+        """For each source that has any text: all of it, and the name of its split."""
+        found = {}
+        for (source, split), parts in groupby(self.parts, lambda part: (part.source, part.split)):
+            if len(texts := pa.concat_arrays([batch for part in parts for batch in part.read()])):
+                found[source] = texts, split
+        return found
+
+
+def choose_text(
+    texts: Any,
+    *,
+    new_to: Iterable[Tokenizer | Corpus] = (),
+    split: str | None = None,
+    max_bytes: int | None = None,
+    equal: bool = True,
+) -> Choice:
+    """From a corpus, or a dict of source names to texts. A source with no text gives one empty part.
+
+    Of a corpus it takes `split`, or else each source's held-out text, or its training text if it has none.
+    Held-out text is new to all of `new_to`. Sources share `max_bytes` equally and keep one document at least:
+    a dict's first, or a corpus's of the lowest hashes. Without `equal`, those of a corpus's `split` keep
+    their proportions. Supplemental training text is whole.
+    """
+    if isinstance(texts, Corpus):
+        new = unseen(texts, new_to) if split in (None, "held_out") else Unseen(texts)
+        return Choice(_corpus_parts(new, split, max_bytes, equal), new.seen)
+    if not isinstance(texts, Mapping) or not texts:
+        raise OptionError(
+            f'texts is {texts!r:.60}. Give a corpus from tk.ingest, or a dict such as {{"news": ["A text"]}}.'
+        )
+    share = None if max_bytes is None else max_bytes // len(texts)
+    return Choice(_given_parts(by_name(texts), split or GIVEN, share))
+
+
+def encode_and_count(
+    tok: Tokenizer, texts: pa.LargeStringArray, threads: int | None
+) -> tuple[pa.LargeListArray, Array]:
+    """The ids of each text, and how often each id occurs."""
+    batch = tok.encode_batch(texts, threads=threads)
+    return batch, np.bincount(to_numpy(batch.flatten()), minlength=tok.vocab_size)
+
+
+def piece_uses(
+    tok: Tokenizer, batches: Iterable[pa.LargeStringArray], *, threads: int | None = None
+) -> Array:
+    """How often each id occurs in all the texts."""
+    counts = (encode_and_count(tok, texts, threads)[1] for texts in batches)
+    return sum(counts, np.zeros(tok.vocab_size, np.int64))
+
+
+def _corpus_parts(new: Unseen, split: str | None, max_bytes: int | None, equal: bool) -> Iterator[Part]:
+    sources: dict[str, list[Chunk]] = {source: [] for source in new.corpus.sources}
+    for chunk in chunks(new.corpus, split or "held_out"):
+        sources[chunk.source].append(chunk)
+    if not equal:
+        whole = sources.pop(SUPPLEMENTAL, []) if split == "train" else []
+        yield from _select([chunk for every in sources.values() for chunk in every], max_bytes, new)
+        yield from _select(whole, None, new)
+        return
+    share = None if max_bytes is None else max_bytes // len(sources)
+    for source, own in sources.items():
+        for side in [split] if split else ["held_out", "train"]:
+            every = [replace(chunk, split=side) for chunk in own]
+            if any(len(chunk.table([])) for chunk in every):
+                yield from _select(every, None if every[0].supplemental and side == "train" else share, new)
+                break
+        else:
+            yield Part(source, new.split(split or "held_out"))
+
+
+def _select(every: list[Chunk], budget: int | None, new: Unseen) -> Iterator[Part]:
+    if not every:
+        return
+    side, total, held_out = every[0].split, sum(chunk.bytes for chunk in every), every[0].threshold / 2**64
+    share = {"held_out": held_out, "train": 1 - held_out, "all": 1}[side]
+    picks: Iterable[Pick] = ((chunk, None) for chunk in every)
+    if budget is not None and budget < total:
+        picks, share = choose_rows(every, budget), min(share, budget / total)
+    for source, own in groupby(picks, lambda pick: pick[0].source):
+        waiting: list[Pick] = []
+        for pick in own:
+            waiting.append(pick)
+            size = share * sum(chunk.bytes for chunk, _ in waiting)
+            if len(waiting) == MAX_CHUNKS or 2 * size >= BATCH_BYTES:
+                yield Part(source, new.split(side), waiting)
+                waiting = []
+        if waiting:
+            yield Part(source, new.split(side), waiting)
+
+
+def _read(pick: Pick) -> pa.LargeStringArray:
+    stop_if_cancelled()
+    chunk, rows = pick
+    return chunk.read() if rows is None else chunk.read().take(to_arrow(rows))
+
+
+def by_name(given: Mapping[Any, Any]) -> dict[str, Any]:
+    named = {str(name): value for name, value in given.items()}
+    if len(named) < len(given):
+        raise InputError(f"Two of the names {list(given)!r:.80} are spelled alike. Rename one.")
+    return named
+
+
+def source_texts(name: str, texts: Any) -> pa.LargeStringArray:
+    if isinstance(texts, str | bytes | Path | Mapping) or hasattr(texts, "columns") or not np.iterable(texts):
+        raise InputError(
+            f"The source {name!r} is {texts!r:.60}, not a list of texts. "
+            "Put one text in a list, and read files with tk.ingest."
+        )
+    try:
+        return as_texts(texts)
+    except InputError as error:
+        raise InputError(f"In the source {name!r}: {error}") from None
+
+
+def _given_parts(sources: Mapping[str, Any], split: str, share: int | None) -> Iterator[Part]:
+    for source, given in sources.items():
+        texts = source_texts(source, given)
+        if share is not None:
+            offsets = text_buffers(texts)[1]
+            texts = texts[: max(1, int(np.searchsorted(offsets, offsets[0] + share, "right")) - 1)]
+        for part in list(_even([texts])) or [texts]:
+            yield Part(source, split, texts=part)
+
+
+def _even(parts: Iterable[pa.LargeStringArray]) -> Iterator[pa.LargeStringArray]:
+    """The same documents, with large arrays cut and small ones joined."""
+    waiting, size = [], 0
+    for texts in parts:
+        offsets, start = text_buffers(texts)[1], 0
+        while start < len(texts):
+            stop = int(np.searchsorted(offsets, offsets[start] + BATCH_BYTES))
+            waiting.append(texts[start:stop])
+            size, start = size + text_bytes(waiting[-1]), stop
+            if 2 * size >= BATCH_BYTES:
+                yield waiting[0] if len(waiting) == 1 else pa.concat_arrays(waiting)
+                waiting, size = [], 0
+    if waiting:
+        yield pa.concat_arrays(waiting)

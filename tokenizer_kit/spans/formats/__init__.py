@@ -1,0 +1,1 @@
+"""Reads annotated data sets, a module for each format."""

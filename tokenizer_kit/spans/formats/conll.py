@@ -1,0 +1,206 @@
+"""CoNLL and IOB2 columns: a word a line with its tags, and an empty line after each sentence."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, groupby, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import InputError
+from ..document import Document
+from ..offsets import joined
+from ..schemes import BLANK, Tag, chunk_columns, holds_tags, is_tag, tag_of, word_spans
+from .files import read_lines
+from .sources import Reading, named_tags
+
+_EXPECTED = "a word, then tabs or spaces, then a tag such as O or B-LOC"
+_WORD_NAMES = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
+_NUMBER = re.compile(r"\d+(\.\d+)?(E\+\d+)?")  # also as a spreadsheet writes it
+_CONLLU_COLUMNS = 10
+_NO_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's contractions, whose words follow, and its empty nodes
+_MISC_TAG = re.compile(r"(?:^|\|)(?:NER?|name)=([^|]+)", re.IGNORECASE)
+_EXTRAS = {
+    re.compile(r"[a-z-]{2,12}:.+"): "a language's code before it",  # WikiANN
+    re.compile(r"\D\d+"): "a position after it",  # Weibo NER
+}
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
+    """A document for each sentence. What a column holds is decided once, from the whole file."""
+    sentences = list(_sentences(path))
+    if not sentences:
+        return []
+    sentences = [rows for rows in (_without_header(sentences[0]), *sentences[1:]) if rows]
+    conllu = all(
+        len(row.cells) == _CONLLU_COLUMNS and row.cells[0][:1].isdecimal() for row in chain(*sentences)
+    )
+    if conllu:
+        sentences = [kept for rows in sentences if (kept := list(_conllu_words(rows)))]
+    if not (every := list(chain(*sentences))):
+        return []
+    if reading.tag_names and _tags_are_numbers(every):
+        reading.used_tag_names = True
+        for line, cells in every:
+            try:
+                cells[-1:] = named_tags("last column", [int(cells[-1])], reading.tag_names)
+            except InputError as error:
+                raise InputError(f"{path}, line {line}: {error}") from None
+    word = _word_column(path, sentences)
+    for pattern, extra in _EXTRAS.items():
+        if len(every) > 1 and all(pattern.fullmatch(row.cells[word]) for row in every):
+            reading.doubt = f"Every word has {extra}, as {every[0].cells[word]!r} has. It stays in the text."
+    width = max(len(row.cells) for row in every)
+    columns = {at: [row.cell(at) for row in every] for at in range(width) if at > word}
+    if word and holds_tags(first := [row.cells[0] for row in every]):
+        columns[0] = first
+    tagged = {at: cells for at, cells in columns.items() if holds_tags(cells) and (at >= 9 or not conllu)}
+    if conllu and not tagged:
+        raise InputError(
+            f"{path} is CoNLL-U with no entity tags, such as NER=B-LOC in its last column. "
+            "The kit reads no parts of speech or dependencies from it."
+        )
+    if not tagged:
+        row = next((row for row in every if not is_tag(row.cells[-1])), every[0])
+        cause = "has one column" if len(row.cells) < 2 else "is not a tag"
+        raise InputError(f"{path}, line {row.line}: {row.cells[-1]!r:.80} {cause}. Expected {_EXPECTED}.")
+    names = _layer_names(tagged, word > 0)
+    others = [at for at, cells in columns.items() if at not in names and set(cells).difference(BLANK)]
+    documents = []
+    for number, rows in enumerate(sentences, 1):
+        tags = {layer: [_tag(path, row, word, at, layer) for row in rows] for at, layer in names.items()}
+        words = [row.cells[word] for row in rows]
+        text, offsets = joined(words, " ")
+        rest = {"columns": {at + 1: [row.cell(at) for row in rows] for at in others}} if others else {}
+        layers = {layer: word_spans(own, offsets) for layer, own in tags.items()}
+        documents.append(
+            Document(text, id=f"{name}:{number}", metadata={"tokens": words, **rest}, layers=layers)
+        )
+    return documents
+
+
+def _sentences(path: Path) -> Iterator[list[Row]]:
+    lines = [line.rstrip(" \t").lstrip(" \ufeff") for line in read_lines(path)]
+    if lines[0].startswith("#FORMAT=WebAnno"):
+        raise InputError(f"{path} is WebAnno TSV, which the kit does not read. Export it as CoNLL 2002.")
+    if all(
+        line[0] == line[-1] == '"' for line in lines if line
+    ):  # a tag is never quoted, unless all cells are
+        lines = ["\t".join(next(csv.reader([line], delimiter="\t"))).rstrip("\t") for line in lines]
+    # An empty cell keeps its place where all rows have as many tabs. Elsewhere, tabs only line columns up.
+    even = len({line.count("\t") for line in lines if "\t" in line and line[0] != "#"}) == 1
+    tab = re.compile(" *\t *" if even else " *\t[\t ]*")
+    for filled, block in groupby(
+        enumerate(lines, 1), lambda row: bool(row[1]) and not row[1].startswith("-DOCSTART-")
+    ):
+        rows = [Row(at, tab.split(line) if "\t" in line else re.split(" +", line)) for at, line in block]
+        if filled and (rows := [row for row in rows if not _is_comment(row, lines[row.line - 1])]):
+            yield rows
+
+
+def _is_comment(row: Row, line: str) -> bool:
+    """A hashtag is a word, and has a tag or at least a column for one."""
+    first, *rest = row.cells
+    if not first.startswith("#"):
+        return False
+    if "=" in rest or " " in first:
+        return True
+    if "\t" in line:
+        return first == "#" and not any(map(is_tag, rest))
+    return not (rest and is_tag(rest[-1]))
+
+
+def _without_header(rows: list[Row]) -> list[Row]:
+    cells = rows[0].cells
+    named = len(cells) > 1 and any(map(_WORD_NAMES.fullmatch, cells[:2])) and not any(map(is_tag, cells))
+    return (
+        rows[1:]
+        if named and any(re.search("tag|label|ner|iob|bio|ent|^ne-", c.lower()) for c in cells)
+        else rows
+    )
+
+
+def _conllu_words(rows: list[Row]) -> Iterator[Row]:
+    """With the tag among the last column's notes as a column of its own."""
+    for line, cells in rows:
+        if not _NO_WORD.fullmatch(cells[0]):
+            yield Row(line, [*cells, match[1] if (match := _MISC_TAG.search(cells[-1])) else "_"])
+
+
+def _tags_are_numbers(rows: list[Row]) -> bool:
+    """Whether the last column holds numbers, and none between it and the first holds tags."""
+    between = range(1, len(rows[0].cells) - 1)
+    return all(len(row.cells) > 1 and row.cells[-1].isdecimal() for row in rows) and not any(
+        holds_tags(row.cell(at) for row in rows) for at in between
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def _word_column(path: Path, sentences: list[list[Row]]) -> int:
+    """The first, unless that numbers the words or holds the only tags."""
+    every = list(chain(*sentences))
+    if all(len(row.cells) == 2 and is_tag(row.cells[0]) for row in every):
+        return int(not holds_tags(row.cells[1] for row in every))
+    wide = [row for row in every if len(row.cells) > 2]
+    pairs = [(one.cells[0], two.cells[0]) for rows in sentences for one, two in pairwise(rows)]
+    if len(wide) == len(every) and len(pairs) > 1 and 2 * sum(one == two for one, two in pairs) > len(pairs):
+        raise InputError(
+            f"{path}, line {every[0].line}: the first column repeats {every[0].cells[0]!r:.40}, so it "
+            "holds no words. Remove it, and put an empty line after each sentence."
+        )
+    if 2 * sum(_is_number(row.cells[0]) for row in wide) <= len(every):
+        return 0
+    steps = sum(_is_number(one) and _is_number(two) and float(two) == float(one) + 1 for one, two in pairs)
+    if 2 * steps < len(pairs) or holds_tags(row.cells[1] for row in wide):
+        return 0
+    for row in every:
+        if len(row.cells) < 3 or not _is_number(row.cells[0]):
+            raise InputError(
+                f"{path}, line {row.line}: Other lines have a number, a word and a tag, but not this one."
+            )
+    return 1
+
+
+def _layer_names(tagged: dict[int, list[str]], numbered: bool) -> dict[int, str]:
+    """The entities are the last column, but the first after numbered words or where the others nest in it."""
+    chunks = chunk_columns(tagged)
+    marked = {
+        at: {row for row, cell in enumerate(cells) if cell != "O" and cell not in BLANK}
+        for at, cells in tagged.items()
+        if at not in chunks
+    }
+    first, *rest = order = sorted(marked, key=lambda at: not marked[at])
+    ragged = any("" in cells for cells in tagged.values())
+    if not (numbered or ragged or all(marked[at] < marked[first] for at in rest)):
+        order = [order[-1], *order[:-1]]
+    kinds = {"entities": order, "chunks": chunks}
+    return {
+        at: f"{kind}_{number}" if number > 1 else kind
+        for kind, own in kinds.items()
+        for number, at in enumerate(own, 1)
+    }
+
+
+def _tag(path: Path, row: Row, word: int, column: int, layer: str) -> Tag:
+    """Only the first layer needs a cell in every row."""
+    try:
+        if len(row.cells) < 2:
+            raise InputError(f"{row.cells[0]!r:.80} has one column. Expected {_EXPECTED}.")
+        if not row.cells[word]:
+            raise InputError(f"The {('first', 'second')[word]} column is empty. Expected {_EXPECTED}.")
+        if layer == "entities" and not row.cell(column):
+            raise InputError(f"Other lines have a tag in column {column + 1}, and this one does not.")
+        return tag_of(row.cell(column))
+    except InputError as error:
+        raise InputError(f"{path}, line {row.line}: {error}") from None

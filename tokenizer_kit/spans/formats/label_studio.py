@@ -1,0 +1,98 @@
+"""Label Studio's tasks, as its full JSON export has them."""
+
+from itertools import product
+from typing import Any
+
+from ...errors import InputError
+from ..document import Annotation, Document, Label, Relation, Span
+from .sources import Offsets, Reading
+
+
+def is_task(row: dict[str, Any]) -> bool:
+    return isinstance(row.get("data"), dict) and bool(
+        {"annotations", "completions", "predictions"} & row.keys()
+    )
+
+
+def task_documents(task: dict[str, Any], place: str, reading: Reading) -> list[Document]:
+    """A document for each person's annotation. A task that nobody finished is no example of "no entities"."""
+    every = task.get("annotations") or task.get("completions") or []
+    done = [each for each in every if not (each.get("was_cancelled") or each.get("skipped"))]
+    reading.skipped["cancelled annotations"] += len(every) - len(done)
+    reading.skipped["tasks with no annotation"] += not every
+    reading.skipped["predictions"] += len(task.get("predictions") or ())
+    id = task.get("id", place)
+    return [
+        _document(task["data"], each["result"], f"{id}:{number}" if len(done) > 1 else id, reading)
+        for number, each in enumerate(done, 1)
+    ]
+
+
+def text_field(data: dict[str, Any], regions: list[dict[str, Any]], reading: Reading) -> str:
+    """A project names its own fields, and an export does not say which was shown. The quotes tell."""
+    fields = [key for key, value in data.items() if isinstance(value, str)]
+    quoted = [region for region in regions if region.get("text")]
+    fitting = [
+        key
+        for key in fields
+        if all(
+            Offsets(data[key], reading.unit).spells([(each["start"], each["end"])], quote(each, data[key]))
+            for each in quoted
+        )
+    ]
+    for candidates in (fitting, fields):
+        if "text" in candidates:
+            return "text"
+        if reading.text_field in candidates:
+            return reading.text_field
+        if len(candidates) == 1:
+            reading.text_field = candidates[0]
+            return candidates[0]
+    raise InputError(
+        f"Label Studio does not say which field was labelled: {', '.join(fields) or 'none is text'}. "
+        "Rename it to 'text'."
+    )
+
+
+def quote(region: dict[str, Any], text: str) -> Any:
+    """Label Studio spells a line end in a quote as a backslash and an n."""
+    quoted = region.get("text")
+    return quoted.replace("\\n", "\n") if isinstance(quoted, str) and quoted not in text else quoted
+
+
+def _document(data: dict[str, Any], results: list[dict[str, Any]], id: Any, reading: Reading) -> Document:
+    regions = [each for each in results if each["type"] == "labels"]
+    if len({each.get("to_name") for each in regions}) > 1:
+        raise InputError("This Label Studio task has spans on several texts. A document has one.")
+    if not all(isinstance(each["value"].get("start"), int) for each in regions):
+        raise InputError(
+            "A span's start is no whole number. Only Label Studio's spans on plain text are read."
+        )
+    key = text_field(data, [each["value"] for each in regions], reading)
+    offsets = reading.offsets(data[key])
+    named: dict[Any, list[Span]] = {}
+    for region in regions:
+        value = region["value"]
+        (pair,) = offsets.ranges([(value["start"], value["end"])], quote(value, offsets.text))
+        named.setdefault(region.get("id"), []).extend(Span(*pair, each) for each in value["labels"] or [None])
+    labels: list[Annotation] = []
+    relations: list[Annotation] = []
+    for each in results:
+        if each["type"] == "choices" and "start" not in each["value"]:
+            labels += map(Label, each["value"]["choices"])
+        elif each["type"] == "relation" and each["from_id"] in named and each["to_id"] in named:
+            ends = named[each["from_id"]], named[each["to_id"]]
+            for heads, tails in {"left": [ends[::-1]], "bi": [ends, ends[::-1]]}.get(
+                each.get("direction", ""), [ends]
+            ):
+                relations += (
+                    Relation(*parts) for parts in product(heads, tails, each.get("labels") or [None])
+                )
+        elif each["type"] != "labels":
+            reading.skipped[f"results of type {each['type']}"] += 1
+    layers: dict[str, list[Annotation]] = {"entities": [span for spans in named.values() for span in spans]}
+    layers |= {name: layer for name, layer in (("labels", labels), ("relations", relations)) if layer}
+    metadata = {name: value for name, value in data.items() if name != key}
+    if not named and (placed := [each["type"] for each in results if "start" in each.get("value", ())]):
+        metadata["unread"] = sorted(set(placed))
+    return Document(offsets.text, id=id, metadata=metadata, layers=layers)

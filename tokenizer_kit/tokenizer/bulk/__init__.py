@@ -1,0 +1,1 @@
+"""Encodes and decodes batches on Numba kernels."""

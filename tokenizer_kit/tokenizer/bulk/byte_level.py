@@ -1,0 +1,144 @@
+"""Byte-level BPE on the bulk kernel: which tokenizers it can match, and how their text is prepared."""
+
+import unicodedata
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+
+from ...storage.arrays import Array, text_bytes, to_arrow
+from ...storage.shards import thread_count
+from ..batches import as_texts
+from ..cutting.patterns import scanner_name
+from ..cutting.scanner import NUMERIC, Engine, Scanner
+from ..formats.json_steps import steps_of
+from ..vocabulary import Json, Vocabulary
+from .bpe_kernel import NO_PREFIX, UNLESS_SPACE
+from .bpe_tables import byte_tables
+from .driver import BulkEncoder
+from .merging import ID_BITS
+
+
+class _Cutting(NamedTuple):
+    pattern: str
+    lone_digits: bool = False
+    prefix_space: bool = False
+
+
+def tokenizers_engine(pattern: str, text: str) -> str:
+    from tokenizers import Regex, pre_tokenizers
+
+    if pattern == NUMERIC:
+        runs = pre_tokenizers.Digits().pre_tokenize_str("a" + text)[1::2]
+    else:
+        runs = pre_tokenizers.Split(Regex(f"(?:{pattern})+"), "removed", invert=True).pre_tokenize_str(text)
+    return "".join(run for run, _ in runs)
+
+
+def tiktoken_engine(pattern: str, text: str) -> str:
+    """tiktoken drops the text that its pattern does not match."""
+    import tiktoken
+
+    ranks = {bytes([byte]): byte for byte in range(256)}
+    probe = tiktoken.Encoding(
+        "probe", pat_str=f"(?:{pattern}){{1,16}}", mergeable_ranks=ranks, special_tokens={}
+    )
+    return bytes(probe.encode_ordinary(text)).decode()
+
+
+def _single_steps(part: Json | None) -> list[Json]:
+    return [dict(step) for step in steps_of(part) if step["type"] != "Sequence"]
+
+
+def cutting_of(vocabulary: Vocabulary) -> _Cutting | None:
+    steps = _single_steps(vocabulary.splitter.steps)
+    if not steps or (last := steps.pop())["type"] != "ByteLevel":
+        return None
+    digits = steps[:1] == [{"type": "Digits", "individual_digits": True}]
+    match steps[digits:], last.get("use_regex", True), last["add_prefix_space"]:
+        case [], True, prefix if not (digits and prefix):
+            return _Cutting("gpt2", digits, prefix)
+        case [{"type": "Split", "pattern": {"Regex": text}, "behavior": how, "invert": invert}], False, False:
+            # A named pattern matches all of any text, so keeping only its matches drops nothing.
+            if (name := scanner_name(text)) and (how == "Isolated" or (how == "Removed" and invert)):
+                return _Cutting(name, digits) if name.startswith("gpt2") or not digits else None
+    return None
+
+
+def why_not(vocabulary: Vocabulary) -> str | None:
+    """Why the kernel cannot be sure to give the library's ids for this byte-level model, if it cannot."""
+    spelling, merges = vocabulary.spelling, vocabulary.merges
+    scores = [s for s, kind in zip(vocabulary.scores, vocabulary.kinds, strict=True) if kind == "normal"]
+    problems = {
+        "the model is not BPE": vocabulary.model_type != "bpe",
+        "its pieces mark the inside or the end of a word": spelling.inside or spelling.end,
+        "it normalizes text by more than NFC": any(
+            step["type"] != "NFC" for step in _single_steps(vocabulary.normalizer.steps)
+        ),
+        "it does not cut text by one of the named patterns alone": not cutting_of(vocabulary),
+        "two pieces have one rank": merges is None and len({*scores}) < len(scores),
+        "it has over a million pieces or merges": max(len(vocabulary), len(merges or ())) >= 1 << ID_BITS,
+    }
+    return next((reason for reason, found in problems.items() if found), None)
+
+
+class ByteEncoder(BulkEncoder):
+    """For a model that `why_not` accepts. `engine` is that of the library whose ids it must give."""
+
+    def __init__(self, vocabulary: Vocabulary, engine: Engine) -> None:
+        cutting = cutting_of(vocabulary)
+        assert cutting
+        self._scanner = Scanner(cutting.pattern, engine, cutting.lone_digits)
+        self.nfc = bool(_single_steps(vocabulary.normalizer.steps))
+        self._start(vocabulary, byte_tables(vocabulary), UNLESS_SPACE if cutting.prefix_space else NO_PREFIX)
+
+    def normalized(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+        if not self.nfc:
+            return texts
+        from tokenizers.normalizers import NFC
+
+        others = pc.indices_nonzero(pc.invert(pc.string_is_ascii(texts)))
+        changed, normal, trusted = np.zeros(len(texts), bool), [], _python_knows_all_marks()
+        for row, text in zip(others.to_pylist(), texts.take(others).to_pylist(), strict=True):
+            if not (trusted and unicodedata.is_normalized("NFC", text)):
+                changed[row] = True
+                normal.append(NFC().normalize_str(text))
+        return pc.replace_with_mask(texts, to_arrow(changed), as_texts(normal)) if normal else texts
+
+    def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
+        return self._scanner.find_cuts(data, starts, cuts, firsts)
+
+
+class SegmentEncoder(BulkEncoder):
+    """Merges each text as one segment, under any byte-level model."""
+
+    def __init__(self, vocabulary: Vocabulary, threads: int | None) -> None:
+        merged = "normal" if vocabulary.merges else "unused"  # a listed merge may lead to an added token
+        kinds = tuple(kind if kind in ("normal", "byte") else merged for kind in vocabulary.kinds)
+        self._normalize, self._threads = None, thread_count(threads)
+        self._start(vocabulary, byte_tables(replace(vocabulary, kinds=kinds)), NO_PREFIX)
+
+    def encode_segments(self, segments: pa.LargeStringArray) -> pa.LargeListArray:
+        self._bytes_seen = -text_bytes(segments)  # distinct segments gain nothing from a large cache
+        return self.encode(segments, self._threads)
+
+    def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
+        cuts[: len(starts)], firsts[:] = starts, np.arange(len(starts))
+        return len(starts) - 1
+
+
+@cache
+def _python_knows_all_marks() -> bool:
+    """Whether the Unicode of tokenizers is no newer than Python's, so that NFC to Python is NFC to it."""
+    from tokenizers.normalizers import NFC
+
+    marks = regex.findall(
+        r"\P{ccc=0}", np.arange(0x20000, dtype="<u4").tobytes().decode("utf-32-le", "ignore")
+    )
+    # A library that knows the mark sorts it before U+0345.
+    probe = "".join(f"-\u0345{mark}" for mark in marks if not unicodedata.combining(mark))
+    return bool(NFC().normalize_str(probe) == probe)

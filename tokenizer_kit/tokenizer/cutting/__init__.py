@@ -1,0 +1,1 @@
+"""Normalizes text and cuts it into the segments that no piece crosses."""

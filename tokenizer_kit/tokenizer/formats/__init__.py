@@ -1,0 +1,1 @@
+"""Reads and writes tokenizer files, a module for each format."""

@@ -1,0 +1,61 @@
+"""A byte-level `vocab.json` with its `merges.txt`, where no tokenizer class completes them."""
+
+import re
+from pathlib import Path
+
+from ...errors import InputError
+from ..limits import check_pieces
+from ..loading.given import placed
+from ..saving import file_text
+from ..vocabulary import BYTE_OF, Json, Spelling, Splitter, Vocabulary
+from .json_writer import byte_level_json, byte_level_steps
+
+# How the names of the two files end: in tokenizers, and in GPT-2's first release.
+_NAMES = (("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"))
+
+
+def pair_of(path: Path) -> tuple[Path, Path] | None:
+    """The vocabulary and the merges, if `path` is the merges, or a vocabulary that has them beside it."""
+    for names in _NAMES:
+        for name in filter(path.name.endswith, names):
+            vocab, merges = (path.with_name(path.name.removesuffix(name) + end) for end in names)
+            return (vocab, merges) if merges.is_file() else None
+    return None
+
+
+def read_merges(content: bytes) -> list[list[str]]:
+    lines = [line.removesuffix("\r") for line in file_text(content).split("\n")]
+    return [line.split(" ") for line in lines if line and not line.startswith("#version")]
+
+
+def merge_ids(pairs: list[list[str]], ids: Json) -> tuple[tuple[int, int], ...]:
+    for number, pair in enumerate(pairs, 1):
+        if len(pair) != 2 or not (pair[0] in ids and pair[1] in ids and pair[0] + pair[1] in ids):
+            raise InputError(
+                f"damaged, or not of one model with its merges (merge {number:,}, {' '.join(pair)!r:.60}, "
+                "does not join two of its pieces into a third)"
+            )
+    return tuple((ids[left], ids[right]) for left, right in pairs)
+
+
+def is_byte_level(vocab: Json) -> bool:
+    letters = all(name in BYTE_OF for name in vocab if len(name) == 1)
+    return letters and "\u0120" in vocab and "a</w>" not in vocab
+
+
+def from_pairs(vocab: Json, pairs: list[list[str]], pattern: str, special: dict[str, int]) -> Json:
+    """Their `tokenizer.json`. A piece in brackets that no merge leads to is a special token."""
+    ids = list(vocab.values())
+    if not all(type(id) is int and id >= 0 for id in ids) or len(set(ids)) < len(ids):
+        raise InputError("a damaged vocabulary (each piece needs a whole number of its own as id)")
+    check_pieces(max(ids))
+    merges, made = merge_ids(pairs, vocab), set(map("".join, pairs))
+    names = placed({id: name for name, id in vocab.items()}, special)
+    kinds = tuple(
+        "control" if name in special or (name not in made and re.fullmatch(r"<.+>|\[.+]", name)) else "normal"
+        for name in names
+    )
+    spelling, splitter = Spelling(byte_level=True), Splitter(steps=byte_level_steps(pattern))
+    return byte_level_json(
+        Vocabulary("bpe", names, kinds, merges=merges, spelling=spelling, splitter=splitter)
+    )

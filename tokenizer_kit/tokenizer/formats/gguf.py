@@ -1,0 +1,172 @@
+"""The vocabulary in a GGUF file's metadata, and llama.cpp's names for split patterns.
+
+The `gguf` package's reader takes seconds for a vocabulary and needs the tensors too, so this one reads the
+metadata alone.
+"""
+
+import json
+import re
+import struct
+from typing import Any, BinaryIO
+
+from ...errors import InputError, KitError
+from ..base import Tokenizer
+from ..cutting.patterns import PATTERNS
+from ..limits import MAX_PIECES
+from ..loading.folder import opened
+from ..loading.given import Given
+from ..settings import Settings
+from ..vocabulary import Json, Normalizer, Spelling, Splitter, Vocabulary
+from .byte_pairs import merge_ids
+from .json_steps import around, with_template
+from .json_writer import DIGIT, byte_level_json, byte_level_steps
+from .sentencepiece import SentencePieceTokenizer, model_file
+from .tokenizer_json import HuggingFaceTokenizer
+
+MAGIC = b"GGUF"
+PREFIX = "tokenizer.ggml."
+KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user", 5: "unused", 6: "byte"}
+ROLE_KEYS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding", "sep": "seperator"}  # sic
+
+_DEEPSEEK = (
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+"
+    "| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+)
+# The patterns that cut in turn, whether a segment that is a piece stays whole, and the values of
+# `tokenizer.ggml.pre` that mean so. An export writes the first.
+PRE_NAMES = (
+    (("gpt2",), False, "gpt-2 phi-2 mpt olmo jais roberta-bpe gigachat modern-bert exaone4 trillion"),
+    (("cl100k",), True, "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 midm-2.0"),
+    (("cl100k",), False, "dbrx smaug-bpe chatglm-bpe"),
+    (("qwen2",), False, "qwen2 deepseek-r1-qwen stablelm2 hunyuan megrez"),
+    (("o200k",), False, "gpt-4o llama4"),
+    (("tekken",), True, "tekken"),
+    ((DIGIT, "gpt2"), False, "smollm starcoder refact command-r codeshell exaone minerva-7b"),
+    (_DEEPSEEK, False, "deepseek-v3 hunyuan-dense"),
+)
+_NUMBERS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
+_STRING, _ARRAY = 8, 9
+_MAX_STRING = 256_000_000
+
+
+def has_vocabulary(name: str) -> bool:
+    """A model's later parts, its image projector and its importance matrix have none."""
+    return not re.search(r"mmproj|imatrix\.gguf|-(?!00001)\d{5}-of-\d{5}\.gguf", name)
+
+
+def _metadata(file: BinaryIO) -> Json:
+    start = file.read(8)
+    order = ">" if start[4:6] == b"\0\0" else "<"
+    if start not in (MAGIC + struct.pack(f"{order}I", version) for version in (2, 3)):
+        raise InputError("not a GGUF file of version 2 or 3")
+
+    def numbers(form: str) -> tuple[Any, ...]:
+        return struct.unpack(order + form, file.read(struct.calcsize(order + form)))
+
+    def length(most: int) -> int:
+        if (found := numbers("Q")[0]) > most:
+            raise ValueError(f"a length of {found:,}")
+        return found
+
+    def value(type: int) -> Any:
+        if type == _STRING:
+            if len(data := file.read(size := length(_MAX_STRING))) < size:
+                raise ValueError("the end of the file")
+            return data
+        if type != _ARRAY:
+            return numbers(_NUMBERS[type])[0]
+        inner, count = numbers("I")[0], length(MAX_PIECES)
+        return (
+            numbers(f"{count}{_NUMBERS[inner]}")
+            if inner in _NUMBERS
+            else [value(inner) for _ in range(count)]
+        )
+
+    numbers("Q")  # how many tensors follow
+    pairs = ((value(_STRING).decode(), value(*numbers("I"))) for _ in range(length(MAX_PIECES)))
+    return {key.removeprefix(PREFIX): found for key, found in pairs if key.startswith("tokenizer.")}
+
+
+def from_gguf(file: BinaryIO, name: str, given: Given) -> Tokenizer:
+    """A SentencePiece model or a `tokenizer.json`, by the family of the vocabulary."""
+    try:
+        fields = _metadata(file)
+        if "tokens" not in fields:
+            raise InputError("a GGUF file without a vocabulary (of a model in parts, give the first)")
+        if fields["model"] not in (b"llama", b"gpt2"):
+            raise InputError(
+                f"a GGUF file with a {fields['model'].decode()!r:.40} vocabulary, and the kit reads only "
+                "'llama' (SentencePiece BPE) and 'gpt2' (byte-level BPE)"
+            )
+        names = [token.decode() for token in fields["tokens"]]
+        kinds = [KINDS[type] for type in fields.get("token_type", [1] * len(names))]
+        ids = {role: fields.get(f"{key}_token_id") for role, key in ROLE_KEYS.items()}
+        roles = {role: id for role, id in ids.items() if id is not None and 0 <= id < len(names)}
+        if fields["model"] == b"llama":
+            return _sentencepiece(fields, names, kinds, roles)
+        return _byte_level(fields, names, kinds, roles, name, given)
+    except KitError:
+        raise
+    except (struct.error, LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"a GGUF file that is damaged or cut short ({error!r:.200})") from None
+
+
+def _settings(
+    fields: Json, names: list[str], roles: dict[str, int], bos: bool, added: list[Json]
+) -> Settings:
+    """`bos` is what llama.cpp does where the file does not say."""
+    marks = {
+        f"add_{role}_token": role in roles and fields.get(f"add_{role}_token", usual)
+        for role, usual in (("bos", bos), ("eos", False))
+    }
+    named = {role: names[roles[role]] if role in roles else None for role in ROLE_KEYS}
+    return Settings(named, fields.get("tokenizer.chat_template", b"").decode() or None, None, added, marks)
+
+
+def _sentencepiece(fields: Json, names: list[str], kinds: list[str], roles: dict[str, int]) -> Tokenizer:
+    roles = {"unk": kinds.index("unknown") if "unknown" in kinds else 0, "bos": 1, "eos": 2} | roles
+    kinds = ["unused" if kind == "unknown" else kind for kind in kinds]  # some pad their size with these
+    kinds[roles["unk"]] = "unknown"
+    prefix = fields.get("add_space_prefix", True)
+    vocabulary = Vocabulary(
+        "bpe",
+        tuple(names),
+        tuple(kinds),
+        fields.get("scores", (0.0,) * len(names)),
+        roles=roles,
+        byte_fallback="byte" in kinds,
+        normalizer=Normalizer(dummy_prefix=prefix),
+    )
+    # llama.cpp puts a prefix after each user symbol too, as tokenizers does after an added token.
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
+    added = [{"content": name, **flags} for name in vocabulary.named("user") if prefix]
+    info = _settings(fields, names, roles, True, added).as_info()
+    return opened(SentencePieceTokenizer, model_file(vocabulary), info)
+
+
+def _byte_level(
+    fields: Json, names: list[str], kinds: list[str], roles: dict[str, int], name: str, given: Given
+) -> Tokenizer:
+    pre = fields.get("pre", b"").decode()
+    cuts, whole = next(
+        ((cuts, whole) for cuts, whole, known in PRE_NAMES if pre in known.split()), ((), False)
+    )
+    problem = f"names its pattern {pre!r:.40}, which the kit does not know" if pre else "names no pattern"
+    patterns = [PATTERNS.get(cut, cut) for cut in cuts] or [given.needed_pattern(f"{name} {problem}")]
+    names = ["" if kind == "unused" else name for name, kind in zip(names, kinds, strict=True)]
+    pairs = [merge.decode().split(" ") for merge in fields["merges"]]
+    vocabulary = Vocabulary(
+        "bpe",
+        tuple(names),
+        tuple(kinds),
+        merges=merge_ids(pairs, {name: id for id, name in enumerate(names)}),
+        whole_segments=whole,
+        spelling=Spelling(byte_level=True),
+        splitter=Splitter(steps=byte_level_steps(*patterns)),
+    )
+    settings = _settings(fields, names, roles, whole, [])
+    ends = ([names[roles[end]]] if settings.options[f"add_{end}_token"] else [] for end in ("bos", "eos"))
+    spec = with_template(byte_level_json(vocabulary), *around(*ends))
+    return HuggingFaceTokenizer(json.dumps(spec, ensure_ascii=False).encode(), settings.as_info())

@@ -1,0 +1,189 @@
+"""Reads, builds and edits the parts of a parsed `tokenizer.json`."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ...errors import InputError
+from ..base import Template
+from ..vocabulary import BYTE_PIECE, Json, Spelling
+
+Spec = Mapping[str, Any]
+
+_SEARCHED_CHARACTERS = 8  # of each added token, to tell the texts that may hold one
+_MAX_SEARCHED = 2_000
+
+
+@contextmanager
+def library_errors(problem: str) -> Iterator[None]:
+    """tokenizers raises a bare `Exception`, or a Rust panic, which is not even that."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error) is not Exception and type(error).__name__ != "PanicException":
+            raise
+        raise InputError(problem.format(error)) from None
+
+
+def step(type: str, **fields: Any) -> Json:
+    return {"type": type, **fields}
+
+
+def replacing(pattern: str, content: str, how: str = "Regex") -> Json:
+    return step("Replace", pattern={how: pattern}, content=content)
+
+
+def splitting(pattern: str, behavior: str, how: str = "Regex", invert: bool = False) -> Json:
+    return step("Split", pattern={how: pattern}, behavior=behavior, invert=invert)
+
+
+def metaspace(scheme: str, split: bool = True) -> Json:
+    return step("Metaspace", replacement="\u2581", prepend_scheme=scheme, split=split)
+
+
+def around(before: list[str], after: list[str]) -> tuple[list[str], list[str]]:
+    """The templates that put the same tokens around each text."""
+    single = [*before, "$A", *after]
+    return single, single + [f"{token}:1" for token in (*before, "$B", *after)]
+
+
+def steps_of(part: Any) -> Iterator[Spec]:
+    """The steps of a normalizer, pre-tokenizer or decoder, with sequences flattened."""
+    if part:
+        yield part
+        for name in ("normalizers", "pretokenizers", "decoders"):
+            for inner in part.get(name, ()):
+                yield from steps_of(inner)
+
+
+def spelling_of(spec: Spec, model_type: str) -> Spelling:
+    steps = [step for part in ("normalizer", "pre_tokenizer", "decoder") for step in steps_of(spec.get(part))]
+    byte_level = any(step.get("type") == "ByteLevel" for step in steps)
+    spaces = {step["replacement"] for step in steps if step.get("type") == "Metaspace"}
+    spaces |= {
+        step["content"]
+        for step in steps_of(spec.get("normalizer"))
+        if step.get("type") == "Replace" and step["pattern"] == {"String": " "} and step["content"]
+    }
+    inside = spec["model"].get("continuing_subword_prefix") or ""
+    end = spec["model"].get("end_of_word_suffix") or ""
+    spaced = bool(inside or model_type == "wordlevel") and not (byte_level or spaces or end)
+    return Spelling(tuple(sorted(spaces)), byte_level, inside, end, spaced, plain_symbols=True)
+
+
+def merges_of(model: Spec) -> list[list[str]]:
+    return [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
+
+
+def without_spellings(model: Spec, tokens: Collection[str]) -> dict[str, Any]:
+    """`model` with the same ids, in which no text is matched to `tokens` or to the name of a byte.
+
+    `encode_special_tokens` only stops the search for added tokens. A model that has them among its own
+    pieces, as XLM-R has `<s>`, still finds them.
+    """
+    vocab = model["vocab"]
+    if isinstance(vocab, list):
+        # Byte pieces are found by name, so they stay, at a score below that of any six characters.
+        low = 6 * min(0, *(score for _, score in vocab)) - 1
+        names = {piece for piece, _ in vocab if model.get("byte_fallback") and BYTE_PIECE.fullmatch(piece)}
+        scored = [("" if piece in tokens else piece, low if piece in names else s) for piece, s in vocab]
+        return {**model, "vocab": scored}
+    kept = {
+        piece: id for piece, id in vocab.items() if piece not in tokens or piece == model.get("unk_token")
+    }
+    if "merges" not in model:
+        return {**model, "vocab": kept}
+    skip = len(model.get("continuing_subword_prefix") or "")
+    merges = [
+        (a, b) for a, b in merges_of(model) if not (a in tokens or b in tokens or a + b[skip:] in tokens)
+    ]
+    return {**model, "vocab": kept, "merges": merges}
+
+
+def sought_tokens(library: Any) -> list[str]:
+    """The added tokens that the library finds in text."""
+    added = library.get_added_tokens_decoder().values()
+    return [token.content for token in added if not (token.special and library.encode_special_tokens)]
+
+
+def search_for(tokens: Collection[str]) -> str | None:
+    """A pattern for Arrow that matches at least the texts which hold one of `tokens`, if there are any."""
+    starts = {"".join(f"\\x{{{ord(char):x}}}" for char in text[:_SEARCHED_CHARACTERS]) for text in tokens}
+    return None if not starts else "|".join(sorted(starts)) if len(starts) <= _MAX_SEARCHED else "(?s)."
+
+
+def parsed(part: str, value: Json | None) -> Any:
+    import tokenizers
+
+    with library_errors(f"its {part} cannot be built ({{}})"):
+        model = step("WordLevel", vocab={}, unk_token="")
+        return tokenizers.Tokenizer.from_str(json.dumps({"model": model, part: value}))
+
+
+def template_of(processor: Any, pair: bool) -> Template:
+    """What a post-processor puts around sequences of one token."""
+    import tokenizers
+
+    probe = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a"))
+    probe.post_processor = processor
+    encoding = probe.encode("a", "a" if pair else None)
+    ids, places = encoding.ids, [n for n, special in enumerate(encoding.special_tokens_mask) if not special]
+    if not places:
+        raise InputError("a damaged tokenizer.json (its post-processor leaves the text out)")
+    return tuple(ids[: places[0]]), tuple(ids[places[0] + 1 : places[-1]]), tuple(ids[places[-1] + 1 :])
+
+
+def ids_of(spec: Json) -> dict[str, int]:
+    vocab = spec["model"]["vocab"]
+    own = vocab if isinstance(vocab, dict) else {piece: id for id, (piece, _) in enumerate(vocab)}
+    return {token["content"]: token["id"] for token in spec.get("added_tokens", ())} | own
+
+
+def numbered(tokens: Iterable[Json], ids: Mapping[str, int], size: int) -> list[Json]:
+    """Added tokens with their ids: that in `ids`, else the next from `size`. The last of one text counts."""
+    found: dict[str, Json] = {}
+    for token in tokens:
+        text, stated = token["content"], token.get("id")
+        id = found[text]["id"] if text in found else ids.get(text)
+        if id is None:
+            id, size = size, size + 1
+            if stated not in (None, id):
+                raise InputError(
+                    f"the added token {text!r:.40} is listed with id {stated}, but the next free id is {id}, "
+                    "so a token is missing or the files are of different models"
+                )
+        found[text] = token | {"id": id}
+    return sorted(found.values(), key=lambda token: token["id"])
+
+
+def with_added(spec: Json, tokens: list[Json]) -> Json:
+    own = ids_of({"model": spec["model"]})
+    added = numbered(tokens, own, len(spec["model"]["vocab"]))
+    same = added == sorted(spec.get("added_tokens", ()), key=lambda token: token["id"])
+    return spec if same else spec | {"added_tokens": added}
+
+
+def frame(processor: Json | None, pair: bool) -> Template:
+    with library_errors("its post-processor is damaged ({})"):
+        return template_of(parsed("post_processor", processor).post_processor, pair)
+
+
+def with_template(spec: Json, single: list[str], pair: list[str]) -> Json:
+    ids, marks = ids_of(spec), {}
+
+    def item(name: str) -> Json:
+        typed = name.endswith((":1", ":2"))
+        token, kind = name[:-2] if typed else name, {"type_id": int(name[-1]) if typed else 0}
+        if token in ("$A", "$B"):
+            return {"Sequence": {"id": token[1], **kind}}
+        if token not in ids:
+            raise InputError(f"its class puts {token!r:.40} beside each text, and there is no such token")
+        marks[token] = {"id": token, "ids": [ids[token]], "tokens": [token]}
+        return {"SpecialToken": {"id": token, **kind}}
+
+    new = step(
+        "TemplateProcessing", single=list(map(item, single)), pair=list(map(item, pair)), special_tokens=marks
+    )
+    same = all(frame(spec.get("post_processor"), two) == frame(new, two) for two in (False, True))
+    return spec if same else spec | {"post_processor": new}

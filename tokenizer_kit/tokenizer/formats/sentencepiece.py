@@ -1,0 +1,291 @@
+"""The SentencePiece `.model` format: its tokenizer, and the only code that reads or writes its protobuf."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+from sentencepiece import SentencePieceNormalizer, SentencePieceProcessor, __version__, set_min_log_level
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+from ...errors import InputError
+from ...storage.arrays import Array, offsets_of, text_buffers, to_numpy
+from ...storage.shards import thread_count
+from ..base import Tokenizer
+from ..batches import as_texts, flat_ids, id_lists
+from ..limits import check_pieces
+from ..vocabulary import SPACE_MARK as SPACE_MARK
+from ..vocabulary import Normalizer, Source, Splitter, Vocabulary
+
+if TYPE_CHECKING:
+    from ..bulk.driver import BulkEncoder
+    from ..bulk.unigram import UnigramEncoder
+
+_MODEL_TYPES = {1: "unigram", 2: "bpe", 3: "word", 4: "char"}
+_PIECE_KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user", 5: "unused", 6: "byte"}
+_PIECE_TYPES = {kind: number for number, kind in _PIECE_KINDS.items()}
+_ROLES = ("unk", "bos", "eos", "pad")
+_SELF_TEST = 4  # the field in which older releases keep sample texts with their pieces
+_LONG_TEXT = 10_000  # characters; sentencepiece's time grows faster than the text, and the kernel's does not
+_FOLLOWED = "0.2.3"  # the release whose Unigram sums the kernel is known to follow
+_SEPARATORS = ("<sep>", "[SEP]")
+# sentencepiece cannot be interrupted inside a call, and encodes this much in about a second.
+_BYTES_A_CALL = 4_000_000
+_IDS_A_CALL = 2_000_000
+
+
+class SentencePieceTokenizer(Tokenizer):
+    """`model` is the content of the `.model` file, and `proto` the same, parsed."""
+
+    kind = "sentencepiece"
+    file_name = "tokenizer.model"
+
+    def __init__(self, model: bytes, info: Mapping[str, Any] | None = None) -> None:
+        super().__init__(model, info)
+        check_pieces(model.count(b"\x0a") // 2)  # a piece has two such tags; parsing could take gigabytes
+        self.model = model
+        self._processor = processor = SentencePieceProcessor()
+        try:
+            self.proto = ModelProto.FromString(model)
+            processor.LoadFromSerializedProto(model)
+        except (DecodeError, RuntimeError, ValueError, OSError) as error:
+            raise InputError(f"not a SentencePiece model, or a damaged one ({error})") from None
+        # Every trainer writes this last, so a file without it was cut between two fields.
+        if not self.proto.HasField("normalizer_spec"):
+            raise InputError("a SentencePiece model that is cut short (it has no normalizer)")
+        self.model_type = _MODEL_TYPES[self.proto.trainer_spec.model_type]
+        self.pieces = tuple(piece.piece for piece in self.proto.pieces)
+        if not all(isinstance(piece, str) for piece in self.pieces):
+            raise InputError("a damaged SentencePiece model (a piece is not UTF-8)")
+        self.piece_kinds = tuple(_PIECE_KINDS[piece.type] for piece in self.proto.pieces)
+        if self.piece_kinds.count("unknown") != 1:
+            raise InputError("a damaged SentencePiece model (it must have exactly one unknown piece)")
+        special = processor.unk_id(), processor.bos_id(), processor.eos_id(), processor.pad_id()
+        self.unk_id, self.bos_id, self.eos_id, self.pad_id = (id if id >= 0 else None for id in special)
+        separators = map(processor.PieceToId, _SEPARATORS)
+        self.sep_id = next((id for id in separators if self.piece_kinds[id] in ("control", "user")), None)
+
+    @cached_property
+    def definition(self) -> Vocabulary:
+        model, spec = self.proto, self.proto.trainer_spec
+        entries = list(model.pieces)
+        return Vocabulary(
+            self.model_type,
+            self.pieces,
+            tuple([_PIECE_KINDS[entry.type] for entry in entries]),
+            tuple([entry.score for entry in entries]),
+            roles={role: id for role in _ROLES if (id := getattr(self._processor, f"{role}_id")()) >= 0},
+            byte_fallback=spec.byte_fallback,
+            normalizer=_read_normalizer(model.normalizer_spec),
+            splitter=Splitter(
+                spec.split_digits, spec.max_sentencepiece_length, spec.treat_whitespace_as_suffix
+            ),
+            denormalizer=_read_normalizer(model.denormalizer_spec)
+            if model.denormalizer_spec.precompiled_charsmap
+            else None,
+            source=Source(self.kind, self.model),
+        )
+
+    def _encode(self, text: str) -> list[int]:
+        return self._processor.Encode(text)
+
+    def encode_in_library(self, texts: list[str]) -> list[list[int]]:
+        return self._processor.Encode(texts)
+
+    def _encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        # sentencepiece's own offsets leave a token empty when it ends inside an original character
+        # (a byte, or the "f" of a ligature), so tokens are placed in the normalized text and mapped back.
+        if len(text) >= _LONG_TEXT and self.batch_encoder == "kernel":
+            ids = to_numpy(self.encode_batch([text], threads=1).flatten()).tolist()
+        else:
+            ids = self._encode(text)
+        if not ids:
+            return [], []
+        widths = self._widths[ids]
+        if self.unk_id is not None and self.unk_id in ids:
+            surfaces = self._processor.Encode(text, return_type=str)
+            for position in np.flatnonzero(np.equal(ids, self.unk_id)):
+                widths[position] = len(surfaces[position])
+        stops = np.cumsum(widths)
+        origins = np.array(self._processor.Normalize(text, with_offsets=True)[1])
+        starts = origins[stops - np.maximum(widths, 1)]
+        following = np.searchsorted(origins, origins[stops - 1], side="right")
+        ends = origins[np.minimum(following, len(origins) - 1)]
+        if (
+            self.proto.normalizer_spec.add_dummy_prefix
+            and not self.proto.trainer_spec.treat_whitespace_as_suffix
+        ):
+            ends[stops == 1] = starts[0]
+        return ids, list(zip(starts.tolist(), ends.tolist(), strict=True))
+
+    @cached_property
+    def _widths(self) -> Array:
+        """How many characters of normalized text begin in each piece."""
+        widths = np.array([len(piece) for piece in self.pieces])
+        for id, kind in enumerate(self.piece_kinds):
+            if kind == "byte":
+                widths[id] = not 0x80 <= self.piece_bytes(id)[0] < 0xC0
+        return widths
+
+    @cached_property
+    def batch_encoder(self) -> str:
+        if self.model_type == "unigram":
+            from ..bulk.unigram import why_not
+        else:
+            from ..bulk.bpe_tables import why_not
+
+        reason = why_not(self.definition)
+        if (
+            not reason
+            and self.model_type == "unigram"
+            and __version__ != _FOLLOWED
+            and not self._sums_alike()
+        ):
+            reason = "this release of sentencepiece breaks ties in another way"
+        return f"sentencepiece: {reason}" if reason else "kernel"
+
+    def _sums_alike(self) -> bool:
+        """Tries the kernel on runs of one piece, whose ties the rounding of a long text's sums decides."""
+        short = [piece for piece in self.definition.named("normal", "user") if len(set(piece)) == 1][:500]
+        text = " ".join(piece * count for count in range(1, 40) for piece in short)
+        return bool(self._bulk.encode(as_texts([text]), 1)[0].as_py() == self._encode(text))
+
+    @cached_property
+    def _bulk(self) -> "BulkEncoder | UnigramEncoder":
+        if self.model_type == "unigram":
+            from ..bulk.unigram import UnigramEncoder
+
+            return UnigramEncoder(self.definition)
+        from ..bulk.driver import BulkEncoder
+
+        return BulkEncoder(self.definition, self._processor.Normalize)
+
+    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
+        if self.batch_encoder == "kernel":
+            return self._bulk.encode(texts, threads)
+        offsets = text_buffers(texts)[1]
+        rows: list[Array] = []
+        while (start := len(rows)) < len(texts):
+            stop = int(np.searchsorted(offsets, offsets[start] + _BYTES_A_CALL))
+            part = texts[start:stop].view(pa.large_binary()).to_pylist()
+            rows += self._processor.Encode(part, return_type="numpy", num_threads=threads)
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return id_lists(np.concatenate([np.empty(0, np.int32), *rows]), offsets_of(lengths))
+
+    def decode_batch(self, batch: Iterable[Iterable[int]]) -> list[str]:
+        if (flat := flat_ids(batch)) is None:
+            return super().decode_batch(batch)
+        ids, offsets = flat
+        if len(ids):
+            self._check_id(ids.min())
+            self._check_id(ids.max())
+        texts: list[str] = []
+        while (start := len(texts)) < len(offsets) - 1:
+            stop = int(np.searchsorted(offsets, offsets[start] + _IDS_A_CALL))
+            edges = pairwise(offsets[start : stop + 1].tolist())
+            rows: list[Any] = [ids[begin:end].astype(np.int32, copy=False) for begin, end in edges]
+            texts += self._processor.Decode(rows, num_threads=thread_count())
+        return texts
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        if isinstance(ids, np.ndarray):
+            ids = ids.tolist()
+        try:
+            return self._processor.Decode(ids)
+        except (IndexError, TypeError, ValueError, RuntimeError, OverflowError):
+            for id in ids:
+                self._check_id(id)
+            raise
+
+
+def _read_normalizer(spec: Any) -> Normalizer:
+    flags = spec.add_dummy_prefix, spec.remove_extra_whitespaces, spec.escape_whitespaces
+    return Normalizer(spec.name, spec.precompiled_charsmap, *flags)
+
+
+def compiled(rule: str | Mapping[str, str]) -> Normalizer:
+    """One of sentencepiece's normalizations by its name, or a table of replacements."""
+    if rule == "identity":
+        return Normalizer()
+    if isinstance(rule, str):
+        made = SentencePieceNormalizer(rule_name=rule)
+    else:
+        set_min_log_level(1)  # or compiling the table logs to the notebook
+        made = SentencePieceNormalizer(norm_map=list(rule.items()))
+    spec = ModelProto().normalizer_spec
+    spec.ParseFromString(made.serialized_normalizer_spec())
+    return Normalizer(rule if isinstance(rule, str) else spec.name, spec.precompiled_charsmap)
+
+
+def model_file(vocabulary: Vocabulary, *, state_defaults: bool = False) -> bytes:
+    """The `.model` of a vocabulary. One that was read from a `.model` changes only the fields that differ.
+
+    With `state_defaults`, the roles are written even at sentencepiece's defaults.
+    """
+    format, content = vocabulary.source or ("", b"")
+    fresh = format != SentencePieceTokenizer.kind
+    model = ModelProto() if fresh else ModelProto.FromString(content)
+    if _SELF_TEST in {field.field_number for field in UnknownFieldSet(model)}:  # other pieces would fail it
+        model = ModelProto(**{field.name: value for field, value in model.ListFields()})
+    spec, splitter, size = model.trainer_spec, vocabulary.splitter, len(model.pieces)
+    _write_pieces(model, vocabulary)
+    _set(spec, fresh, model_type=spec.ModelType.Value(vocabulary.model_type.upper()))
+    _set(spec, fresh, byte_fallback=vocabulary.byte_fallback, split_digits=splitter.split_digits)
+    _set(spec, fresh, max_sentencepiece_length=splitter.max_piece_length)
+    _set(spec, False, treat_whitespace_as_suffix=splitter.space_ends_piece)
+    if len(vocabulary) != size:
+        spec.vocab_size = len(vocabulary)
+    for role in _ROLES:
+        if (id := vocabulary.roles.get(role)) is not None:
+            pruned = len(vocabulary) < size
+            if fresh or pruned or getattr(spec, f"{role}_piece") != vocabulary.names[id]:
+                _set(spec, state_defaults or pruned, **{f"{role}_id": id})
+                _set(spec, state_defaults, **{f"{role}_piece": vocabulary.names[id]})
+        elif fresh:
+            _set(spec, state_defaults, **{f"{role}_id": -1})
+    if fresh:
+        roles = {vocabulary.names[id] for role, id in vocabulary.roles.items() if role in _ROLES}
+        spec.control_symbols.extend(name for name in vocabulary.named("control") if name not in roles)
+        spec.user_defined_symbols.extend(vocabulary.named("user"))
+    _write_normalizer(model.normalizer_spec, vocabulary.normalizer, fresh)
+    if vocabulary.denormalizer:
+        _write_normalizer(model.denormalizer_spec, vocabulary.denormalizer, fresh)
+    return model.SerializeToString()
+
+
+def _set(message: Any, always: bool, **fields: Any) -> None:
+    """A field that is set is stored, even at its default, and so changes the model's checksum."""
+    for name, value in fields.items():
+        if always or getattr(message, name) != value:
+            setattr(message, name, value)
+
+
+def _write_normalizer(spec: Any, normalizer: Normalizer, fresh: bool) -> None:
+    _set(spec, fresh and bool(normalizer.name), name=normalizer.name)
+    _set(spec, False, precompiled_charsmap=normalizer.charsmap)
+    _set(spec, fresh, add_dummy_prefix=normalizer.dummy_prefix, escape_whitespaces=normalizer.escape_spaces)
+    _set(spec, fresh, remove_extra_whitespaces=normalizer.remove_extra_whitespace)
+
+
+def _write_pieces(model: Any, vocabulary: Vocabulary) -> None:
+    """An entry that the model has already stays as it is stored."""
+    stored = [(entry.piece, _PIECE_KINDS[entry.type], entry.score) for entry in model.pieces]
+    wanted = list(zip(vocabulary.names, vocabulary.kinds, vocabulary.scores, strict=True))
+    entries = {}
+    if wanted[: len(stored)] == stored:
+        del wanted[: len(stored)]
+    else:
+        entries = dict(zip(stored, ModelProto(pieces=model.pieces).pieces, strict=True))
+        del model.pieces[:]
+    add = model.pieces.add
+    for name, kind, score in wanted:
+        if entries and (name, kind, score) in entries:
+            model.pieces.append(entries[name, kind, score])
+        elif kind == "normal":
+            add(piece=name, score=score)
+        else:
+            add(piece=name, score=score, type=_PIECE_TYPES[kind])

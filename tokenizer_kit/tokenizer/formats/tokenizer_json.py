@@ -1,0 +1,252 @@
+"""A Hugging Face `tokenizer.json` behind the `Tokenizer` interface."""
+
+import codecs
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from itertools import chain, compress
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from ...errors import InputError
+from ...storage.arrays import Array
+from ..base import Template, Tokenizer
+from ..batches import flat_rows, in_parts
+from ..limits import check_pieces
+from ..saving import file_text, json_object
+from ..vocabulary import BYTE_OF, BYTE_PIECE, Normalizer, Spelling, Splitter, Vocabulary
+from .json_steps import Spec, library_errors, merges_of, spelling_of, template_of, without_spellings
+
+if TYPE_CHECKING:
+    from ..bulk.byte_level import ByteEncoder
+    from ..bulk.json_bpe import WithAddedTokens
+    from ..bulk.json_pieces import LibraryTwin
+
+_USUAL_NAMES = {
+    "unk": ("<unk>", "[UNK]"),
+    "bos": ("<s>", "<bos>", "[BOS]", "[CLS]", "<|begin_of_text|>", "<|startoftext|>", "<|endoftext|>"),
+    "eos": ("</s>", "<eos>", "[EOS]", "[SEP]", "<|end_of_text|>", "<|endoftext|>"),
+    "pad": ("<pad>", "[PAD]", "<|pad|>", "<|padding|>"),
+    "sep": ("<sep>", "[SEP]"),
+}
+_LANGUAGE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]+|__[a-z]{2,3}__")
+_MAX_UNUSED_IDS = 1_000_000
+_CANNOT_ENCODE = "This tokenizer.json cannot encode the text ({}). Repair the file, or use another."
+
+
+class HuggingFaceTokenizer(Tokenizer):
+    """A role that the settings leave open is read from the post-processor, else from the usual names."""
+
+    kind = "huggingface"
+    file_name = "tokenizer.json"
+
+    def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
+        import tokenizers
+
+        # What is saved or exported must open in the library, which refuses a BOM.
+        super().__init__(native.removeprefix(codecs.BOM_UTF8), info)
+        spec = json_object(native)
+        if isinstance(model := spec.get("model"), dict) and isinstance(model.get("vocab"), dict | list):
+            check_pieces(len(model["vocab"]))
+        with library_errors("a damaged tokenizer.json, or one for a newer tokenizers library ({})"):
+            self._library = library = tokenizers.Tokenizer.from_str(file_text(native))
+            self._templates = [template_of(library.post_processor, pair) for pair in (False, True)]
+            self.model_type = type(library.model).__name__.lower()
+            self.spelling = spelling_of(spec, self.model_type)
+            self._read_vocabulary(spec["model"])
+            self._hide_special_tokens(spec["model"])
+        _for_whole_texts(library).encode_special_tokens = True
+        self._model_encoder = cache(partial(_model_encoder, self.native))  # shared with its parsers
+
+    @cached_property
+    def definition(self) -> Vocabulary:
+        spec = json_object(self.native)
+        model, plain = spec["model"], super().definition
+        scores = tuple(score for _, score in model["vocab"]) if isinstance(model["vocab"], list) else ()
+        pairs = merges_of(model) if "merges" in model else None
+        return replace(
+            plain,
+            scores=scores + plain.scores[len(scores) :],
+            merges=None if pairs is None else tuple((model["vocab"][a], model["vocab"][b]) for a, b in pairs),
+            byte_fallback=bool(model.get("byte_fallback")),
+            whole_segments=bool(model.get("ignore_merges")),
+            normalizer=Normalizer(steps=spec.get("normalizer")),
+            splitter=Splitter(steps=spec.get("pre_tokenizer")),
+        )
+
+    def _parsing(self, tokens: frozenset[str] | None) -> "HuggingFaceTokenizer":
+        """The library's own search, whose flags say which spaces a special token takes along."""
+        import tokenizers
+
+        if tokens is None:
+            library = tokenizers.Tokenizer.from_str(file_text(self.native))
+        else:
+            spec = json_object(self.native)
+            added = {token["content"]: token for token in spec.get("added_tokens", ())}
+            flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+            for text in tokens:
+                added[text] = added.get(text, {"id": self.piece_ids[text], "content": text, **flags}) | {
+                    "special": False
+                }
+            library = tokenizers.Tokenizer.from_str(json.dumps(spec | {"added_tokens": list(added.values())}))
+            library.model, library.encode_special_tokens = self._library.model, True
+        parser = object.__new__(type(self))
+        vars(parser).update(vars(self), _library=_for_whole_texts(library), _parsers={})
+        parser._hidden = frozenset() if tokens is None else self._hidden
+        vars(parser).pop("_bulk", None)
+        return parser
+
+    def _read_vocabulary(self, model: Spec) -> None:
+        vocab, added = model["vocab"], self._library.get_added_tokens_decoder()
+        if isinstance(vocab, list):
+            pieces = {id: piece for id, (piece, _) in enumerate(vocab)}
+        else:
+            pieces = {id: piece for piece, id in vocab.items()}
+        pieces |= {id: token.content for id, token in added.items()}
+        if not pieces or max(pieces) > len(pieces) + _MAX_UNUSED_IDS:
+            raise InputError("a tokenizer.json that is untrained or damaged (its ids have no pieces)")
+        self.pieces = tuple(pieces.get(id, "") for id in range(max(pieces) + 1))
+        if any(id >= self.vocab_size for id in chain(*chain(*self._templates))):
+            raise InputError("a damaged tokenizer.json (its post-processor adds an id that has no piece)")
+        marked = {id for id, token in added.items() if token.special}
+        self._assign_roles(model, marked)
+        controls = marked | ({self.bos_id, self.eos_id, self.pad_id, self.sep_id} - set(added))
+
+        def kind(id: int, piece: str) -> str:
+            if id == self.unk_id:
+                return "unknown"
+            if model.get("byte_fallback") and BYTE_PIECE.fullmatch(piece):
+                return "byte"
+            if id in controls or id in added:
+                return "control" if id in controls else "user"
+            if piece in BYTE_OF and len(data := self.spelling.read(piece)) == 1 and not data.isascii():
+                return "byte"
+            return "normal" if piece else "unused"
+
+        self.piece_kinds = tuple(kind(id, piece) for id, piece in enumerate(self.pieces))
+        self._silent = {id for id, name in enumerate(self.piece_kinds) if name in ("control", "unused")}
+
+    def _assign_roles(self, model: Spec, marked: set[int]) -> None:
+        (before, _, after), (_, between, _) = self._templates
+        named = self.settings.marks()
+
+        def first(role: str, stated: Sequence[int | None] = ()) -> int | None:
+            if role in named and (named[role] is None or named[role] in self.piece_ids):
+                return self.piece_ids.get(named[role] or "") if named[role] else None
+            usual = [id for id in map(self.piece_ids.get, _USUAL_NAMES[role]) if id in marked]
+            return next((id for id in (*stated, *usual) if id is not None), None)
+
+        # NLLB's template starts with a language code, and Llama's starts each text of a pair with BOS.
+        starts = [id for id in before if not _LANGUAGE.fullmatch(self.pieces[id])]
+        self.bos_id, self.eos_id = first("bos", starts), first("eos", after)
+        self.sep_id = first("sep", [id for id in between if id in after or id not in before])
+        padding = self._library.padding
+        self.pad_id = first("pad", [self.piece_ids.get(padding["pad_token"])] if padding else [])
+        self.unk_id = self.piece_ids.get(name) if (name := model.get("unk_token")) else model.get("unk_id")
+        # GPT-2's configuration calls its end token unknown as well, though no text is unknown to it.
+        if self.unk_id is None and first("unk") not in (self.bos_id, self.eos_id, self.pad_id):
+            self.unk_id = first("unk")
+
+    def _hide_special_tokens(self, model: Spec) -> None:
+        import tokenizers
+
+        own = self._library.model
+        spelled = {self.pieces[id] for id in self.special_ids if len(self.pieces[id]) > 1}
+        spelled = {piece for piece in spelled if own.token_to_id(piece) is not None}
+        self._hidden = frozenset(spelled)
+        if spelled and self.spelling == Spelling((), True, plain_symbols=True) and "merges" in model:
+            # Only a merge or `ignore_merges` leads to such a token, and building the model twice is slow.
+            spelled = spelled if model.get("ignore_merges") else spelled & set(map("".join, merges_of(model)))
+        if spelled or (self.model_type == "unigram" and "byte" in self.piece_kinds):
+            # The model is swapped after loading, since added tokens take their ids from the original.
+            bare = json.dumps({"model": without_spellings(model, spelled)})
+            self._library.model = tokenizers.Tokenizer.from_str(bare).model
+
+    @cached_property
+    def _bulk(self) -> "WithAddedTokens | LibraryTwin | str":
+        """The kernel's encoder, or else what `batch_encoder` says."""
+        if self.model_type in ("wordpiece", "unigram"):
+            from ..bulk.json_pieces import pieces_encoder
+
+            twin = pieces_encoder(self._library)
+            return f"tokenizers: {twin}" if isinstance(twin, str) else twin
+        if not self.spelling.byte_level:
+            return "tokenizers"
+        from ..bulk.json_bpe import WithAddedTokens
+
+        encoder = self._model_encoder(self._hidden)
+        return (
+            f"tokenizers: {encoder}" if isinstance(encoder, str) else WithAddedTokens(encoder, self._library)
+        )
+
+    @property
+    def batch_encoder(self) -> str:
+        return self._bulk if isinstance(self._bulk, str) else "kernel"
+
+    def frame(self, pair: bool) -> Template:
+        return self._templates[pair]
+
+    def _encode(self, text: str) -> list[int]:
+        return self.encode_in_library([text])[0]
+
+    def encode_in_library(self, texts: list[str]) -> list[list[int]]:
+        with library_errors(_CANNOT_ENCODE):
+            return [row.ids for row in self._library.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def _encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        with library_errors(_CANNOT_ENCODE):
+            return self._placed(text, self._library.encode(text, add_special_tokens=False))
+
+    def encode_batch_with_offsets(self, texts: list[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
+        with library_errors(_CANNOT_ENCODE):
+            return list(map(self._placed, texts, self._library.encode_batch(texts, add_special_tokens=False)))
+
+    @cached_property
+    def _spaces(self) -> frozenset[int]:
+        """The tokens that are one space: a mark such as U+2581, or a byte."""
+        short = (id for id, piece in enumerate(self.pieces) if len(piece) == 1 or piece == "<0x20>")
+        return frozenset(id for id in short if self.piece_bytes(id) == b" ")
+
+    def _placed(self, text: str, encoding: Any) -> tuple[list[int], list[tuple[int, int]]]:
+        ids, spans = encoding.ids, encoding.offsets
+        # The library gives a space that it put before a word the range of that word's first character.
+        for position in compress(range(len(ids) - 1), map(self._spaces.__contains__, ids)):
+            start, end = spans[position]
+            if start == spans[position + 1][0] and text[start:end].strip():
+                spans[position] = start, start
+        return ids, spans
+
+    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
+        if not isinstance(self._bulk, str):
+            with library_errors(_CANNOT_ENCODE):
+                return self._bulk.encode(texts, threads)
+        # The library spreads a call over a pool of its own, whose size is fixed for the process.
+        return in_parts(partial(self._encode_part, alone=threads == 1), texts, min(threads, 2))
+
+    def _encode_part(self, texts: pa.LargeStringArray, alone: bool) -> tuple[Array, Array]:
+        strings = texts.to_pylist()
+        rows = list(map(self._encode, strings)) if alone else self.encode_in_library(strings)
+        return flat_rows(rows)
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        ids = self._check_ids(ids)
+        return self._library.decode([id for id in ids if id not in self._silent], skip_special_tokens=False)
+
+
+def _model_encoder(native: bytes, hidden: frozenset[str]) -> "ByteEncoder | str":
+    from ..bulk.json_bpe import model_encoder  # Numba is slow to import
+
+    return model_encoder(native, hidden)
+
+
+def _for_whole_texts(library: Any) -> Any:
+    library.no_truncation()
+    library.no_padding()
+    # It would also trim the offsets of a token that is only spaces to nothing.
+    library.post_processor = None
+    if type(library.model).__name__ == "BPE":
+        library.model.dropout = None
+    return library

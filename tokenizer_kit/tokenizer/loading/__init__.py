@@ -1,0 +1,1 @@
+"""Finds out what a path, a hub name or a live object holds, and opens it."""

@@ -1,0 +1,78 @@
+"""What a caller tells `load` where a file does not say: the split pattern and the special tokens."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from ...errors import OptionError
+from ..base import Tokenizer
+from ..cutting.patterns import PATTERNS, pattern_name
+from ..formats.json_writer import cuts_of
+from ..limits import MAX_PIECES
+
+
+@dataclass(frozen=True)
+class Given:
+    pattern: str | None
+    special_tokens: dict[str, int]
+
+    @classmethod
+    def of(cls, rule: Any, pattern: Any, special: Any) -> "Given":
+        if rule is not None and pattern is not None:
+            raise OptionError("Give split_rule or split_pattern, not both.")
+        if rule is not None and rule not in list(PATTERNS):
+            raise OptionError(
+                f"split_rule={rule!r:.80}: give one of {', '.join(PATTERNS)}, or split_pattern."
+            )
+        if pattern is not None and (not isinstance(pattern, str) or pattern in ("", *PATTERNS)):
+            raise OptionError(f"split_pattern={pattern!r:.80}: give a regular expression, or split_rule.")
+        special = {} if special is None else special
+        if not isinstance(special, Mapping) or not all(
+            isinstance(text, str) and text and isinstance(id, Integral) and 0 <= int(id) < MAX_PIECES
+            for text, id in special.items()
+        ):
+            raise OptionError(
+                f"special_tokens={special!r:.80}: give each token's text and an id from 0 to "
+                f'{MAX_PIECES - 1:,}, as {{"<|endoftext|>": 50256}}.'
+            )
+        return cls(PATTERNS[rule] if rule else pattern, {text: int(id) for text, id in special.items()})
+
+    def needed_pattern(self, what: str) -> str:
+        if self.pattern is None:
+            raise OptionError(
+                f"{what}, so the ids depend on a split pattern that you must give: split_rule= one of "
+                f"{', '.join(PATTERNS)} (Llama 3 has cl100k, Llama 4 has o200k), or split_pattern= with "
+                "the model's regular expression."
+            )
+        return self.pattern
+
+    def check(self, tok: Tokenizer) -> Tokenizer:
+        """Refuses an option that does not hold for `tok`, whose files have their own say."""
+        if self.pattern and cuts_of(tok.definition) != (pattern_name(self.pattern) or self.pattern,):
+            raise OptionError(
+                f"This {tok.kind} tokenizer has its own rules for cutting text, and they are not those of "
+                "split_rule or split_pattern. Leave the option out."
+            )
+        for text, id in self.special_tokens.items():
+            if id not in tok.special_ids or tok.pieces[id] != text:
+                raise OptionError(
+                    f"This {tok.kind} tokenizer lists its own special tokens, and {text!r:.80} with id {id} "
+                    "is not among them. Leave it out of special_tokens."
+                )
+        return tok
+
+
+def placed(names: Mapping[int, str], special: Mapping[str, int]) -> tuple[str, ...]:
+    """The name of each id, with the special tokens in their places. An id that has none gets ""."""
+    merged, ids = dict(names), {name: id for id, name in names.items()}
+    for text, id in special.items():
+        if merged.get(id, "") not in ("", text):
+            raise OptionError(
+                f"special_tokens: {text!r:.80} cannot have id {id}, which is {merged[id]!r:.80}. "
+                f"The first id after all others is {max(merged) + 1}."
+            )
+        if ids.get(text, id) != id:
+            raise OptionError(f"special_tokens: {text!r:.80} is the piece with id {ids[text]}, not {id}.")
+        merged[id] = text
+    return tuple(merged.get(id, "") for id in range(max(merged) + 1))

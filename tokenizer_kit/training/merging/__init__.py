@@ -1,0 +1,1 @@
+"""The BPE merge loop and its kernels."""

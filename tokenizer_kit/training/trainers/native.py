@@ -1,0 +1,228 @@
+"""Trains with sentencepiece's own trainer, on a sample of running text and under its own split rule.
+
+That trainer rejects or mangles some symbols and characters, so it only learns pieces. The special
+tokens, the alphabet and the normalizer are chosen here.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...corpus.indexing.index import Index
+from ...errors import InputError, KitError
+from ...storage.arrays import Array, text_buffers
+from ...storage.files import scratch, writing
+from ...storage.progress import log, progress
+from ...tokenizer.cutting.rule import as_piece
+from ...tokenizer.formats.sentencepiece import SentencePieceTokenizer, model_file
+from ...tokenizer.vocabulary import SPACE_MARK, Vocabulary
+from ..mixture import repeated_bytes, required_characters, running_text
+from ..recipe import Recipe
+
+_CHILD = Path(__file__).with_name("native_child.py")
+_THREADS = 4  # Unigram's result depends on this number, so it cannot follow the machine
+_UNKNOWN_MARK = "\u2585"  # the trainer drops any sentence that holds it
+
+_USUAL_COVERAGE = 0.9999
+_SMALL_ALPHABET = 128
+
+
+def train_from_text(index: Index, recipe: Recipe, verbose: bool) -> tuple[bytes, dict[str, Any]]:
+    repeated = repeated_bytes(index, recipe.weights)
+    texts = running_text(index, recipe.weights, recipe.sample_bytes)
+    required = required_characters(index, recipe.rule, recipe.weights)
+    model, figures = train_native(texts, recipe, required, verbose=verbose, workdir=index.corpus.workdir)
+    distinct = 1 - repeated / figures["bytes_offered"]
+    return model, {"bytes_used": round(figures["bytes_used"] * distinct), "notes": figures["notes"]}
+
+
+def train_native(
+    texts: Iterable[pa.LargeStringArray],
+    recipe: Recipe,
+    characters: Iterable[str] = (),
+    *,
+    verbose: bool = False,
+    workdir: Path | None = None,
+) -> tuple[bytes, dict[str, Any]]:
+    """A `.model` of at most `vocab_size` pieces, with `bytes_offered`, `bytes_used` and `notes` on losses.
+
+    `characters` always get a piece. All text is used but NUL and, for a word model, the words that cannot
+    be pieces.
+    """
+    fixed, words = recipe.vocabulary(), recipe.model_type == "word"
+    required = {SPACE_MARK, *map(as_piece, characters)} - {"\0", *recipe.user_pieces}
+    if words or (recipe.byte_fallback and recipe.character_coverage is None):
+        recipe.check_size(len(fixed), len(required))
+    with writing(workdir or Path()), scratch(workdir or Path(), "trainer") as folder:
+        counts, sizes = _write_texts(texts, recipe, folder / "texts.jsonl", workdir)
+        alphabet = sorted(required) if words else _alphabet(counts, required, recipe, fixed)
+        learnable = counts[1:].sum() > counts[ord(_UNKNOWN_MARK)]
+        learned = Vocabulary(recipe.model_type)
+        if learnable and recipe.vocab_size > len(fixed) + len(alphabet):
+            (folder / "job.json").write_text(json.dumps(_job(recipe, fixed, alphabet)), encoding="utf-8")
+            learned = _run_trainer(folder, workdir, verbose)
+    vocabulary = _completed(fixed, learned, alphabet, recipe.vocab_size)
+    return model_file(vocabulary), {**sizes, "notes": _losses(vocabulary, counts)}
+
+
+def _write_texts(
+    texts: Iterable[pa.LargeStringArray], recipe: Recipe, path: Path, workdir: Path | None
+) -> tuple[Array, dict[str, int]]:
+    """Write normalized text, so that cutting it adds no dummy prefix. Returns the code points' counts."""
+    words = recipe.model_type == "word"
+    rule = replace(recipe.rule, user_symbols=()) if words else recipe.rule  # a symbol does not cut a word
+    unfit_word = re.compile(
+        rf"(?:\A|\u2581)(?:[^\u2581]{{{recipe.max_piece_length},}}|[^\u2581]*[\0\u2585][^\u2581]*)"
+    )
+    counts = np.zeros(sys.maxunicode + 1, np.int64)
+    offered = skipped = nuls = 0
+    with path.open("w", encoding="utf-8") as file, progress(workdir, "Reading text", None) as advance:
+        for batch in texts:
+            normalized = [as_piece(text) for text in rule.prepare(batch).to_pylist()]
+            if words:
+                unfit = "".join(word for text in normalized for word in unfit_word.findall(text))
+                skipped += len(unfit.replace(SPACE_MARK, " ").encode())
+                normalized = [unfit_word.sub("", text) for text in normalized]
+            for text in normalized:
+                file.write(json.dumps(text, ensure_ascii=False) + "\n")
+            found = np.bincount(np.frombuffer("".join(normalized).encode("utf-32-le"), "<u4"))
+            counts[: len(found)] += found
+            data, offsets = text_buffers(batch)
+            nuls += int(np.count_nonzero(data[offsets[0] : offsets[-1]] == 0))
+            offered += (size := int(offsets[-1] - offsets[0]))
+            advance(size)
+    if not offered:
+        raise InputError(
+            "There is no text to train on. Check the source, its weights and the held-out share."
+        )
+    counts[0] = nuls  # the rest stand for user symbols
+    return counts, {"bytes_offered": offered, "bytes_used": max(offered - (skipped if words else nuls), 0)}
+
+
+def _job(recipe: Recipe, fixed: Vocabulary, alphabet: Sequence[str]) -> dict[str, Any]:
+    """The trainer's options, and the pattern at which text is cut before the trainer sees it."""
+    words, vocab_size = recipe.model_type == "word", recipe.vocab_size
+    characters = "".join(alphabet).replace(_UNKNOWN_MARK, "")
+    cuts = [f"[^{re.escape(characters)}]+"]
+    # No piece may spell a special token. The trainer itself never joins letters to brackets.
+    tokens = [token for token in recipe.control_tokens if not re.search(r"^[<\[].*[A-Za-z]", token)]
+    cuts += [f"(?<={re.escape(token[0])})(?={re.escape(token[1:])})" for token in tokens]
+    options = {
+        "model_type": recipe.model_type,
+        "vocab_size": vocab_size - len(fixed) + 1,  # its own <unk>
+        "hard_vocab_limit": False,
+        "bos_id": -1,
+        "eos_id": -1,
+        "character_coverage": 1.0,
+        "required_chars": "" if words else characters,
+        "max_sentencepiece_length": recipe.max_piece_length,
+        "split_digits": recipe.rule.split_digits,
+        "allow_whitespace_only_pieces": not words,
+        "normalization_rule_name": "identity",
+        "add_dummy_prefix": False,
+        "remove_extra_whitespaces": False,
+        # Unigram prunes its seeds by a quarter a round, and text without spaces yields a million.
+        "seed_sentencepiece_size": min(1_000_000, max(30 * vocab_size, 30_000)),
+        "num_threads": _THREADS,
+    }
+    if words:
+        return {"options": options, "cuts": r"\0", "guard": SPACE_MARK}
+    return {"options": options, "cuts": "|".join(cuts), "guard": fixed.names[0]}
+
+
+def _run_trainer(folder: Path, workdir: Path | None, verbose: bool) -> Vocabulary:
+    command = [sys.executable, "-P", str(_CHILD), str(folder)]
+    last: deque[str] = deque(maxlen=40)
+    with (
+        progress(workdir, "Training with sentencepiece", None, "log lines") as advance,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as child,
+    ):
+        try:
+            for line in filter(str.strip, child.stdout or ()):
+                last.append(line.strip())
+                log(workdir, f"sentencepiece: {line.rstrip()}")
+                advance(1)
+                if verbose:
+                    sys.stderr.write(line)
+            status = child.wait()
+        finally:
+            child.kill()
+            child.wait()
+    if status:
+        causes = [line for line in last if re.search(r"Error|Check failed|bad_alloc|^F\d{4} ", line)]
+        cause = causes[-1] if causes else "it was stopped from outside, as happens when memory runs out"
+        raise KitError(
+            f"sentencepiece's trainer ended with status {status}: {cause}. "
+            "Try less text or other settings; verbose=True shows its log."
+        )
+    return SentencePieceTokenizer((folder / "trained.model").read_bytes()).definition
+
+
+def _alphabet(counts: Array, required: set[str], recipe: Recipe, fixed: Vocabulary) -> list[str]:
+    """The characters that get a piece, most used first. `counts` is indexed by code point."""
+    coverage, only_characters = recipe.character_coverage, recipe.model_type == "char"
+    taken, codes = {"\0", *fixed.names}, np.flatnonzero(counts)
+    ranked = [
+        chr(code) for code in codes[np.argsort(-counts[codes], kind="stable")] if chr(code) not in taken
+    ]
+    keep = len(ranked)
+    if coverage is not None or (recipe.byte_fallback and not only_characters):
+        covered = np.cumsum(counts[[ord(character) for character in ranked]])
+        keep = int(np.searchsorted(covered, (coverage or _USUAL_COVERAGE) * covered[-1:].sum())) + 1
+    optional = [character for character in ranked[:keep] if character not in required]
+    if coverage is None and recipe.byte_fallback:
+        room = recipe.vocab_size - len(fixed) - len(required)
+        # Characters leave at least half of the room to longer pieces.
+        optional = optional[: room if only_characters else min(room, max(room // 2, _SMALL_ALPHABET))]
+    chosen = required.union(optional)
+    recipe.check_size(len(fixed), len(chosen))
+    return sorted(chosen, key=lambda character: (-counts[ord(character)], character))
+
+
+def _completed(fixed: Vocabulary, learned: Vocabulary, alphabet: Sequence[str], size: int) -> Vocabulary:
+    """With the learned pieces that fit, and then the characters that they lack."""
+    taken, lacking, entries = set(fixed.names), dict.fromkeys(alphabet), []
+    room = size - len(taken) - len(lacking)
+    for name, kind, score in zip(learned.names, learned.kinds, learned.scores, strict=True):
+        if name in lacking:
+            del lacking[name]
+            entries.append((name, kind, score))
+        elif kind == "normal" and name not in taken and room > 0:
+            room -= 1
+            entries.append((name, kind, score))
+    vocabulary = fixed.with_entries(entries)
+    lowest = min(vocabulary.scores)
+    return vocabulary.with_entries((character, "normal", lowest - 1) for character in lacking)
+
+
+def _losses(vocabulary: Vocabulary, counts: Array) -> list[str]:
+    """A sentence for each way in which the finished model changes text."""
+    if vocabulary.model_type == "word":
+        if not vocabulary.byte_fallback:
+            return ["A word outside the vocabulary encodes as <unk>. Set byte_fallback=True to keep it."]
+        if vocabulary.normalizer.dummy_prefix and not vocabulary.normalizer.remove_extra_whitespace:
+            return ["A text that starts with an unknown word gains a space. Set dummy_prefix=False."]
+    pieces = set(vocabulary.names)
+    lost = [character for character in map(chr, np.flatnonzero(counts)) if character not in pieces]
+    if vocabulary.byte_fallback or not lost:
+        return []
+    return [
+        f"Characters of the corpus with no piece: {len(lost):,}, such as {lost[0]!r}. They encode as <unk>. "
+        "Set byte_fallback=True to keep them."
+    ]
