@@ -1,6 +1,9 @@
 """What the kit raises. A message gives the value, the cause and the fix, and no secret of a URL."""
 
 import re
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +13,7 @@ _IN_TEXT = re.compile(r"""((?:(['"])[^'"]*?)?(\w{2,9}):/+)(.*?)(?=\2(?:[,:\])}]|
 # A password may hold a slash that should have been escaped. A port is no password.
 _LOGIN = re.compile(r"^(?:[^/:\[]*:(?!\d+(?:[/?]|$))[^@]*@)?(?:[^/?]*@)?")
 _LATER_LOGIN = re.compile(r"(?<=://)[^/?]*@")  # of several URLs that were given as one string
+_NOT_THE_CALLER = ("tokenizer_kit", "pydantic", "contextlib", "functools")
 
 
 class KitError(Exception):
@@ -34,6 +38,16 @@ class StorageError(KitError):
 
 class KitWarning(UserWarning):
     """The result is usable, but differs from what was asked for."""
+
+
+def warn(message: str) -> None:
+    """Give a `KitWarning` that points at the user's own line, however deep in the kit it arose."""
+    homes = (
+        str(frame.f_globals.get("__name__")).partition(".")[0]
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    level = next((level for level, home in enumerate(homes, 1) if home not in _NOT_THE_CALLER), 1)
+    warnings.warn(message, KitWarning, stacklevel=level)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,14 +1,13 @@
 """`bits_per_byte`: how well a causal model predicts text, whatever its tokenizer."""
 
 import math
-import warnings
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..errors import InputError, KitWarning, OptionError
+from ..errors import InputError, OptionError, warn
 from ..options import Positive, checked
 from ..storage.progress import progress
 from ..tokenizer.loading.load import TokenizerLike, load
@@ -72,11 +71,9 @@ def bits_per_byte(
             "Give the model's own tokenizer, or fit the model to this one with tk.transplant."
         )
     if lost := [text for text, ids in zip(texts, rows, strict=True) if tok.decode(ids) != text]:
-        warnings.warn(
+        warn(
             f"The tokenizer changes or loses text in {len(lost):,} of {len(texts):,} texts, such as "
-            f"{lost[0]!r:.80}. What is lost costs no bits, so the figure may be too low.",
-            KitWarning,
-            stacklevel=2,
+            f"{lost[0]!r:.80}. What is lost costs no bits, so the figure may be too low."
         )
     work, nats = batches(windows(rows, start, size, overlap=(size - 1) // 2), _BATCH_TOKENS), 0.0
     modes = [(module, module.training) for module in model.modules()]

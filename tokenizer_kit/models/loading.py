@@ -1,14 +1,13 @@
 """Opens a model of transformers as the class that it was saved from, and never runs code of its own."""
 
 import json
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, KitError, KitWarning
+from ..errors import InputError, KitError, warn
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import load
 
@@ -61,7 +60,7 @@ def open_whole(model: str | Path) -> tuple[Any, dict[str, Any]]:
     }
     for key, problem in problems.items():
         if names := ", ".join(sorted(report[key])):
-            warnings.warn(f"{model} {problem.format(name)}: {names:.200}.", KitWarning, stacklevel=2)
+            warn(f"{model} {problem.format(name)}: {names:.200}.")
     return opened, spare
 
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -10,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ..corpus.corpus import Corpus
-from ..errors import KitWarning, OptionError
+from ..errors import OptionError, warn
 from ..evaluation.evaluate import facts
 from ..evaluation.inputs import named_tokenizers
 from ..lazy import pd
@@ -78,11 +77,9 @@ def probe(
     keep, split = comparable(held, corpus, named)
     training = training_text(corpus, train_bytes, context_bytes)
     if absent := sorted(set(corpus.sources) - set(held.sources[keep])):
-        warnings.warn(
+        warn(
             f"Not measured, for want of held-out text that is new to all tokenizers: "
-            f"{counted(len(absent), 'source')} ({', '.join(absent):.200}). Raise held_out.",
-            KitWarning,
-            stacklevel=4,
+            f"{counted(len(absent), 'source')} ({', '.join(absent):.200}). Raise held_out."
         )
     settings = {
         "train_bytes": TRAIN_BYTES if train_bytes is None else train_bytes,

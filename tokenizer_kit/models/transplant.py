@@ -1,6 +1,5 @@
 """`transplant`: a pretrained model with embeddings for another tokenizer."""
 
-import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from ..corpus.corpus import Corpus
-from ..errors import InputError, KitWarning, OptionError, StorageError
+from ..errors import InputError, OptionError, StorageError, warn
 from ..exporting import contract
 from ..exporting.export import WRITERS
 from ..options import Count, checked
@@ -148,7 +147,7 @@ def transplant(
         settings |= {"init": init, "base": old.checksum, "tokenizer": tok.checksum}
         output.publish({"settings": settings}, stale=contract.OVERRIDES)
     for note in notes:
-        warnings.warn(note, KitWarning, stacklevel=2)
+        warn(note)
     dropped = min(rows, old.vocab_size) - len(set(shared.values()))
     sizes = len(shared), len(new), dropped, before, _megabytes(net, spare)
     return Transplant(folder, type(net).__name__, kind == "causal", *sizes, tuple(losses), tuple(notes))

@@ -5,7 +5,6 @@ import hashlib
 import json
 import math
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, KitWarning, OptionError, suggest, without_secrets
+from ..errors import InputError, OptionError, suggest, warn, without_secrets
 from ..options import checked
 from ..storage.files import write_json
 from ..storage.stages import resolve_workdir
@@ -78,7 +77,7 @@ def read_figures(runs: str | Path | Sequence[str | Path], *, table: str | None =
     for path in _files([runs] if isinstance(runs, str | Path) else runs):
         records = _records(path)
         if not records:
-            warnings.warn(f"{path} holds no figures: its run did not finish.", KitWarning, stacklevel=2)
+            warn(f"{path} holds no figures: its run did not finish.")
         for record in records:
             head, figures = {"run": str(path), "notebook": record["notebook"]}, record["figures"]
             parameters = {name: figures.get(name, value) for name, value in record["parameters"].items()}

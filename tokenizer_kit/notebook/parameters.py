@@ -5,7 +5,6 @@ import inspect
 import os
 import re
 import typing
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,7 +13,7 @@ import pandas as pd
 import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from ..errors import KitWarning, OptionError, suggest, without_secrets
+from ..errors import OptionError, suggest, warn, without_secrets
 from . import session
 from .views import show_table
 
@@ -60,7 +59,7 @@ def check(stages: Sequence[Stage], also: Sequence[str] = ()) -> None:
             if name in hints or not session.attended():
                 raise
             # It may be a person's own variable, whose annotation Python does not enforce.
-            warnings.warn(str(error), KitWarning, stacklevel=1)
+            warn(str(error))
     unset = [name for name in types if session.is_plain(namespace[name]) and namespace[name] in (None, [])]
     given = {name: without_secrets(repr(namespace[name])) for name in types if name not in unset}
     settings = pd.DataFrame({"parameter": list(given), "value": list(given.values())})

@@ -1,7 +1,6 @@
 """Packs a corpus into the token files of a language-model trainer."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
 from contextlib import closing
@@ -17,7 +16,7 @@ import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field
 
 from ..corpus.corpus import Chunk, Corpus, chunks
-from ..errors import KitWarning, OptionError, suggest
+from ..errors import OptionError, suggest, warn
 from ..options import Count, Positive, checked
 from ..storage.arrays import text_buffers, to_arrow, to_numpy
 from ..storage.output import Job, run_output
@@ -170,12 +169,10 @@ def _warn_of_markers(tok: Tokenizer, corpus: Corpus, allowed: Iterable[str]) -> 
             found.update(find(text))
         if found.total() >= max(_MANY_MARKERS, size / _CHARACTERS_A_MARKER):
             common = [token for token, _ in found.most_common(4)]
-            warnings.warn(
+            warn(
                 f"A sample of {source!r} spells special tokens {found.total():,} times, and they are packed "
                 f"as plain text. If they are meant as tokens, as in rendered chats, pass "
-                f'allowed_special={[*allowed, *common]!r} or "all".',
-                KitWarning,
-                stacklevel=2,
+                f'allowed_special={[*allowed, *common]!r} or "all".'
             )
             return
 
@@ -188,7 +185,7 @@ def _marks(tok: Tokenizer, bos: bool, eos: bool | str | None) -> tuple[list[int]
         return tok._marks(bos, False)[0], [tok.piece_ids[eos]]
     if eos is None and tok.eos_id is None:
         problem = "This tokenizer has no EOS token, so none marks the end of a document."
-        warnings.warn(f"{problem} eos=False accepts that.", KitWarning, stacklevel=2)
+        warn(f"{problem} eos=False accepts that.")
     return tok._marks(bos, tok.eos_id is not None if eos is None else eos)
 
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import warnings
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from ..errors import KitWarning
+from ..errors import warn
 from ..storage.arrays import Array, offsets_of, to_numpy
 
 KEPT = 32  # decoded row groups, of about 4 MB each
@@ -103,11 +102,9 @@ class RowGroups:
                 ):
                     os.pwrite(self._file, b"\1", number)
                     return
-        warnings.warn(
+        warn(
             f"Random reads from this Parquet are slow, since {_scratch_folder()} cannot hold a decoded copy. "
-            "Set TMPDIR to a writable folder with room, or pack with format='megatron'.",
-            KitWarning,
-            stacklevel=1,
+            "Set TMPDIR to a writable folder with room, or pack with format='megatron'."
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

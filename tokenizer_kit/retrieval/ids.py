@@ -2,7 +2,6 @@
 
 import pickle
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import xxhash
 
-from ..errors import InputError, KitWarning
+from ..errors import InputError, warn
 from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..storage.progress import progress
 from ..storage.shards import map_shards
@@ -112,7 +111,7 @@ def _warn_of_strays(source: CollectionFile, names: pa.LargeStringArray) -> None:
     if 0 < len(strays) < len(names) / 2:
         row = strays[0].as_py()
         problem = f"the id {names[row].as_py()!r:.80} is not a plain number, so all rows get row numbers."
-        warnings.warn(str(source.fault(_line_of(source, row), problem)), KitWarning, stacklevel=2)
+        warn(str(source.fault(_line_of(source, row), problem)))
 
 
 def _warn_of_quoting(source: CollectionFile) -> None:
@@ -120,7 +119,7 @@ def _warn_of_quoting(source: CollectionFile) -> None:
     first, lines = next(source.blocks(_SAMPLED_LINES))
     if len(quoted := pc.indices_nonzero(pc.match_substring_regex(lines, _CSV_QUOTED))):
         problem = "a field is quoted as in CSV. Its quotes are packed as text, the doubled ones twice."
-        warnings.warn(str(source.fault(first + quoted[0].as_py(), problem)), KitWarning, stacklevel=2)
+        warn(str(source.fault(first + quoted[0].as_py(), problem)))
 
 
 def _line_of(source: CollectionFile, row: int) -> int:

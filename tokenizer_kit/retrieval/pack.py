@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from ..errors import KitWarning, OptionError, suggest
+from ..errors import OptionError, suggest, warn
 from ..options import Count, Positive, checked
 from ..storage.arrays import Array, to_arrow
 from ..storage.files import checksum
@@ -136,7 +135,7 @@ def pack_retrieval(
             judged[split] = rows
             if absent[split]:
                 problem = f"Judgements in {qrel_files[split].file.path} that name an absent id are left out"
-                warnings.warn(f"{problem}: {absent[split]:,}.", KitWarning, stacklevel=2)
+                warn(f"{problem}: {absent[split]:,}.")
             kept, rows[:, 0] = np.unique(rows[:, 0], return_inverse=True)
         parts.append(Part(QUERIES.format(split), ids, max_query_length, kept))
 

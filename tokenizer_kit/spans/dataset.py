@@ -1,7 +1,6 @@
 """A whole annotated data set as one Parquet file, a row for each window."""
 
 import json
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import InstanceOf
 
-from ..errors import InputError, KitWarning, OptionError
+from ..errors import InputError, OptionError, warn
 from ..lazy import pd
 from ..options import Count, Positive, checked
 from ..storage.files import atomic
@@ -144,7 +143,7 @@ def pack_annotations(
             f"Spans widened to whole tokens: {len(widened):,}, such as {widened[0]}. tk.align lists them."
         )
     if notes:
-        warnings.warn(" ".join(notes), KitWarning, stacklevel=5)
+        warn(" ".join(notes))
     return lost_table(lost)
 
 

@@ -1,15 +1,12 @@
 """What alignment returns, what it lost, and the way back from tokens to text."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from sys import _getframe
-from types import FrameType
 from typing import Any, Literal
 
-from ..errors import InputError, KitWarning, OptionError
+from ..errors import InputError, OptionError
 from .document import (
     Annotation,
     Document,
@@ -41,7 +38,6 @@ REASONS = {
     "no_text": "its tokens stand for no part of the text",
 }
 _LISTED = 20
-_OURS = ("tokenizer_kit", "pydantic", "contextlib")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,16 +69,7 @@ def report(
         where = "" if in_tokens else ", and find them all in the result's `lost`"
         raise InputError(f"{summary}\nPass strict=False to go on without them{where}.")
     hint = "" if in_tokens else " The result's `lost` lists each with its reason."
-    warnings.warn(summary + hint, KitWarning, stacklevel=_caller_level())
-
-
-def _caller_level() -> int:
-    """The stack level of the caller's own line, above the kit and the checking of its options."""
-    frame: FrameType | None = _getframe(1)
-    level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
-        frame, level = frame.f_back, level + 1
-    return level
+    warn(summary + hint)
 
 
 def _line(document: Document, entry: Lost, in_tokens: bool) -> str:

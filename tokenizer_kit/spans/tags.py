@@ -1,7 +1,6 @@
 """What models train on: a tag for each token, or the positions of an answer."""
 
 import operator
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -9,7 +8,7 @@ from itertools import accumulate, pairwise
 import regex
 from pydantic import InstanceOf, SkipValidation
 
-from ..errors import InputError, KitWarning, OptionError, suggest
+from ..errors import InputError, OptionError, suggest, warn
 from ..options import checked
 from .document import Annotation, Document, MultiSpan, Range, Span, name_of
 from .offsets import characters, trimmed
@@ -176,7 +175,7 @@ def to_tags(
         message = f"{name_of(document)}: tags cannot hold {len(refused):,} of its spans ({listed})."
         if strict:
             raise InputError(f"{message} Pass strict=False to leave them out and list them in `lost`.")
-        warnings.warn(f"{message} See `lost`.", KitWarning, stacklevel=5)
+        warn(f"{message} See `lost`.")
     unplaced = (each for each in alignment.lost if each.layer == layer and not each.predicted)
     return Tags(names, rows, (*unplaced, *refused), tuple(settled.widened))
 

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import KitError, KitWarning, OptionError, StorageError
+from ..errors import KitError, KitWarning, OptionError, StorageError, warn
 from .files import scratch, writing
 from .manifests import library_versions
 from .progress import this_thread
@@ -56,7 +56,7 @@ def map_on_cluster(
     ):
         threads, counted = sum(client.nthreads().values()), time.monotonic()
         if not threads:
-            warnings.warn("The cluster has no workers yet. Waiting for one.", KitWarning, stacklevel=2)
+            warn("The cluster has no workers yet. Waiting for one.")
         try:
             for number, item in enumerate(items):
                 # As bytes, or Dask would search the item for tasks of its own.

@@ -1,13 +1,12 @@
 """What token files can give back: their tokenizer, and the text that was lost while packing them."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..errors import KitWarning, OptionError
+from ..errors import OptionError, warn
 from ..storage.arrays import Array, text_buffers
 from .base import Tokenizer
 from .loading.load import TokenizerLike, load
@@ -48,4 +47,4 @@ def warn_of_losses(manifest: Mapping[str, Any]) -> None:
     }
     for key, message in messages.items():
         if count := manifest.get(key):
-            warnings.warn(message.format(count), KitWarning, stacklevel=2)
+            warn(message.format(count))

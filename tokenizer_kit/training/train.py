@@ -1,7 +1,6 @@
 """`train`: checks the options, picks the trainer and caches its result."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from pydantic import Field
 
 from ..corpus.indexing.index import Index, index_for, rule_of
 from ..corpus.measuring.parallel import Translations, read_parallel
-from ..errors import KitWarning, OptionError
+from ..errors import OptionError, warn
 from ..options import Count, Positive, checked
 from ..storage.files import write_bytes
 from ..storage.shards import MemoryLimit
@@ -175,7 +174,7 @@ def _changed(options: Mapping[str, Any]) -> list[str]:
 
 def warned(tokenizer: Tokenizer) -> Tokenizer:
     for note in tokenizer.info["notes"]:
-        warnings.warn(note, KitWarning, stacklevel=6)
+        warn(note)
     return tokenizer
 
 

@@ -1,7 +1,6 @@
 """From the user's files to a `Corpus`."""
 
 import codecs
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ...errors import KitWarning, OptionError, StorageError
+from ...errors import OptionError, StorageError, warn
 from ...options import Positive, checked
 from ...read.discovery import Inputs
 from ...read.files import InputFile
@@ -174,7 +173,7 @@ def _store(
 
 def _warn(doubts: Iterable[str]) -> None:
     for doubt in dict.fromkeys(doubts):
-        warnings.warn(doubt, KitWarning, stacklevel=6)  # the caller of `ingest`, past `checked`
+        warn(doubt)
 
 
 def _idle_options(options: ReadOptions, files: list[InputFile]) -> Iterator[str]:

@@ -1,12 +1,11 @@
 """Annotated files in, documents out. A file's name tells its format, and a record's shape its tool."""
 
 import json
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from ...errors import InputError, KitWarning, OptionError
+from ...errors import InputError, OptionError, warn
 from ...options import checked
 from ..document import Document
 from ..sample import sample_documents
@@ -62,7 +61,7 @@ def read_annotations(
     if tag_names and not reading.used_tag_names:
         raise OptionError(f"tag_names is set, but {path} has no tags that are numbers. Leave it out.")
     for message in _notes(path, documents, reading, counts):
-        warnings.warn(message, KitWarning, stacklevel=5)
+        warn(message)
     return documents
 
 

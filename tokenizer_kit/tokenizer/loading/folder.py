@@ -2,7 +2,6 @@
 
 import base64
 import json
-import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...errors import InputError, KitWarning
+from ...errors import InputError, warn
 from ..base import SpecialParser, Template, Tokenizer
 from ..formats.byte_pairs import read_merges
 from ..formats.json_steps import around, frame, metaspace, numbered, step, steps_of, with_added, with_template
@@ -88,12 +87,10 @@ class Folder:
         roles = self.role_ids(padding)
         held = [_token(token) for token in spec.get("added_tokens", ())]
         if not own_rules and self.family is not None and self.family not in FAMILIES:
-            warnings.warn(
+            warn(
                 f"The kit lacks the rules of this tokenizer's class ({self.family:.60}), so it follows "
                 "tokenizer.json, and AutoTokenizer may give other ids. To be sure, give tk.load the object "
-                "that AutoTokenizer.from_pretrained returns.",
-                KitWarning,
-                stacklevel=6,
+                "that AutoTokenizer.from_pretrained returns."
             )
             own_rules = True
         if not own_rules:

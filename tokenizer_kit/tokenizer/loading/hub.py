@@ -1,12 +1,11 @@
 """Fetches a model's tokenizer files from the Hugging Face hub."""
 
 import io
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ...errors import InputError, KitWarning
+from ...errors import InputError, warn
 from ..formats.gguf import has_vocabulary
 from .folder import COMPANIONS
 
@@ -49,7 +48,7 @@ def _opened(name: str, models: list[str]) -> BinaryIO:
 
     if len(models) > 1:
         problem = f"{name} has {len(models)} GGUF files, and the vocabulary is that of {models[0]}."
-        warnings.warn(f"{problem} For another, download it and give its path.", KitWarning, stacklevel=5)
+        warn(f"{problem} For another, download it and give its path.")
     return io.BufferedReader(_Remote(hub.hf_hub_url(name, models[0])), _BLOCK)
 
 
@@ -107,7 +106,7 @@ def _fetch(name: str, file: str, **revision: Any) -> Path | None:
             return None
         if uncached and revision and hub.constants.HF_HUB_OFFLINE:
             problem = f"HF_HUB_OFFLINE is set, and {file} of {name} is not in the cache."
-            warnings.warn(f"{problem} If the model has one, ids may be wrong.", KitWarning, stacklevel=2)
+            warn(f"{problem} If the model has one, ids may be wrong.")
             return None
         start = f"For {name}, the Hugging Face hub" if revision else _not_here(name)
         raise InputError(
