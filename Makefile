@@ -7,7 +7,7 @@ NOTEBOOKS ?= tour ingest clean index train inspect evaluate sweep adapt export p
 # Jupyter starts the first `python` that it finds.
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run html test lab notebooks reference bench kills installs referees constraints
+.PHONY: run html test lab notebooks reference size bench kills installs referees constraints
 
 run: $(READY)  ## Train on the built-in sample, and write the executed notebooks and their plots to reports/
 	$(PYTHON) -m tests.tools.execute --reports reports $(NOTEBOOKS:%=notebooks/%.ipynb)
@@ -29,6 +29,9 @@ notebooks: $(READY)  ## Refresh the outputs stored in notebooks/, which the test
 
 reference: $(READY)  ## Write docs/api.md from the docstrings
 	$(PYTHON) -m tests.tools.reference
+
+size: $(READY)  ## Count the lines of the package and of its main job, and the words of the manual
+	$(PYTHON) -m tests.tools.size
 
 bench: $(MODELS)  ## Measure the kit against its peers
 	$(PYTHON) -m tests.bench $(ARGS)

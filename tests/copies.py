@@ -1,4 +1,4 @@
-"""Near copies to plant, and their exact similarity as docs/cleaning.md defines it, from sets of strings."""
+"""Near copies to plant, and their exact similarity as docs/corpora.md defines it, from sets of strings."""
 
 from functools import lru_cache
 

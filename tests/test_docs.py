@@ -1,5 +1,6 @@
 """The manual's examples run, and its commands and links lead somewhere."""
 
+import doctest
 import os
 import re
 import shlex
@@ -19,7 +20,7 @@ from tokenizer_kit import notebook as nb
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-HUB_NAMES = re.compile("google-bert/|openai-community/")
+HUB_NAMES = re.compile("google-bert/|openai-community/|distilbert/|HuggingFaceTB/")
 # These need a remote store, a notebook's kernel or a model, and have tests of their own.
 NOT_RUN = re.compile(r"://|nb\.check_parameters|tk\.transplant|tk\.probe")
 
@@ -88,6 +89,24 @@ def variables(template, tmp_path, monkeypatch):
 def test_the_python_examples_run(page, variables):
     for code in examples(page):
         exec(compile(code, page.name, "exec"), variables)
+
+
+def public_names():
+    for name, value in reference.public_names().items():
+        text = value.__doc__ or ""
+        marks = [pytest.mark.hub] if HUB_NAMES.search(text) else []
+        yield pytest.param(name, value, id=name, marks=marks)
+
+
+@pytest.mark.filterwarnings("ignore::tokenizer_kit.KitWarning")
+@pytest.mark.parametrize(("name", "value"), public_names())
+def test_a_public_name_has_an_example_that_runs(name, value, variables):
+    if value.__module__.startswith("tokenizer_kit.models."):
+        pytest.importorskip("torch")
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for example in doctest.DocTestFinder().find(value, name, globs=variables):
+        runner.run(example)
+    assert (runner.failures, runner.tries > 0) == (0, True)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the commands are written for a POSIX shell")

@@ -3,6 +3,8 @@
 import ast
 import graphlib
 import importlib.util
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import nbformat
@@ -79,6 +81,22 @@ def test_a_package_imports_only_those_below_it(graph):
 
 def test_no_modules_import_each_other(graph):
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_no_package_uses_the_private_names_of_another():
+    own, used = defaultdict(set), set()
+    for path in PACKAGE.rglob("*.py"):
+        package = path.relative_to(PACKAGE).parts[0]
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            match node:
+                case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Name(name, ast.Store()):
+                    own[package].add(name)
+                case ast.Attribute(ast.Name("self" | "cls"), name):
+                    own[package].add(name)
+                case ast.Attribute(_, name) | ast.alias(name) if re.match("_[^_]", name):
+                    used.add((package, name))
+    of_the_kit = set().union(*own.values()) - {"_replace", "_asdict", "_make"}  # those of named tuples
+    assert sorted((package, name) for package, name in used if name in of_the_kit - own[package]) == []
 
 
 def test_libraries_for_display_and_models_stay_in_their_packages(imported):

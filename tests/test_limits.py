@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md. Those of hundreds of megabytes are lowered, to keep the tests quick."""
+"""The stated limits. Those of hundreds of megabytes are lowered, to keep the tests quick."""
 
 import gzip
 import json

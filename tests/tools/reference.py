@@ -16,6 +16,9 @@ Every public name, from its docstring. `make reference` writes this page. Option
 
     import tokenizer_kit as tk
     from tokenizer_kit import notebook as nb
+
+In the examples, `corpus`, `index` and `tok` are a small corpus, its index and a tokenizer trained on that,
+and `doc` is a `Document`.
 """
 TOPICS = {
     "corpus": "Corpus and index",
@@ -48,6 +51,7 @@ def call(name, function):
 def description(value):
     """The docstring, with the entries of its `Args:` as a list."""
     text = re.sub(r"(?m)^(Args|Attributes):$", "", inspect.getdoc(value) or "")
+    text = re.sub(r"(?m)^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", text)
     return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)^    (\w[\w, ]*): ", r"- `\1`: ", text))
 
 
@@ -65,17 +69,20 @@ def entry(name, value):
             yield description(method)
 
 
-def page():
+def public_names():
     modules = {"tk": tk, "tk.plot": tk.plot, "nb": notebook}
     names = {
         f"{prefix}.{name}": getattr(module, name)
         for prefix, module in modules.items()
         for name in module.__all__
     }
+    return {name: value for name, value in names.items() if callable(value)}
+
+
+def page():
     topics = {topic: [] for topic in TOPICS}
-    for name, value in names.items():
-        if callable(value) and "released" not in value.__module__:
-            topics[value.__module__.split(".")[1]] += entry(name, value)
+    for name, value in public_names().items():
+        topics[value.__module__.split(".")[1]] += entry(name, value)
     parts = [part for topic, found in topics.items() if found for part in [f"## {TOPICS[topic]}", *found]]
     return "\n\n".join([HEAD.rstrip(), *filter(None, parts)]) + "\n"
 

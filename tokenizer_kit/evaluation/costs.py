@@ -1,4 +1,4 @@
-"""What a vocabulary's size costs a dense transformer. docs/sweep.md says what the estimate leaves out."""
+"""What a vocabulary's size costs a dense transformer. docs/training.md says what the estimate leaves out."""
 
 from typing import Any
 

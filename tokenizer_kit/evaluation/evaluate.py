@@ -61,7 +61,7 @@ def evaluate(
         seed: Of the draws.
         threads: By default all cores.
         memory_limit: Such as "4GB". Fewer threads run if all would not fit.
-        scheduler: A Dask address or client, whose workers then count. See docs/cluster.md.
+        scheduler: A Dask address or client, whose workers then count. See docs/large-corpora.md.
     """
     if texts is None and parallel is None:
         raise OptionError('evaluate: give texts (a corpus, or {"source": [texts]}), parallel, or both.')

@@ -1,4 +1,4 @@
-"""Pieces that waste a vocabulary's room or may harm a model. docs/vocabulary.md defines each finding."""
+"""Pieces that waste a vocabulary's room or may harm a model. docs/evaluation.md defines each finding."""
 
 import unicodedata
 from collections import Counter, defaultdict

@@ -60,7 +60,7 @@ def sweep(
     memory_limit: MemoryLimit = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """A row for each combination of the options, size and source. docs/sweep.md describes the columns.
+    """A row for each combination of the options, size and source. docs/training.md describes the columns.
 
     `train(index, **json.loads(row.settings))` gives a row's tokenizer. `attrs` holds the "settings" of the
     sweep, its "corpus" and the fingerprint of its "index".

@@ -44,7 +44,7 @@ def probe(
 ) -> pd.DataFrame:
     """Train a small GPT for each tokenizer and seed, and measure it. A row per tokenizer, source and seed.
 
-    Lower `bits_per_byte` is better, and `probe_ranking` says which differences count. docs/probe.md
+    Lower `bits_per_byte` is better, and `probe_ranking` says which differences count. docs/evaluation.md
     describes the columns. `attrs` holds the "settings", "corpus" and "tokenizers". Each model's figures are
     cached. A tokenizer that loses text is refused. Needs the extra `tokenizer-kit[models]`, and uses a GPU
     if there is one.

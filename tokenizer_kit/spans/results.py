@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Literal
 
+from .. import errors
 from ..errors import InputError, OptionError
 from .document import (
     Annotation,
@@ -69,7 +70,7 @@ def report(
         where = "" if in_tokens else ", and find them all in the result's `lost`"
         raise InputError(f"{summary}\nPass strict=False to go on without them{where}.")
     hint = "" if in_tokens else " The result's `lost` lists each with its reason."
-    warn(summary + hint)
+    errors.warn(summary + hint)
 
 
 def _line(document: Document, entry: Lost, in_tokens: bool) -> str:

@@ -77,7 +77,7 @@ def ingest(
         shard_bytes: The most text in a shard. An interrupted run resumes at the last finished one.
         threads: How many files are read at once; by default, one for each core.
         memory_limit: Such as "4GB". Fewer threads run if all would not fit.
-        scheduler: A Dask address or client, whose workers then read the files. See docs/cluster.md.
+        scheduler: A Dask address or client, whose workers then read the files. See docs/large-corpora.md.
     """
     home = resolve_workdir(workdir)
     for option, names in {"text_column": text_column, "column_names": column_names}.items():

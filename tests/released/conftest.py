@@ -1,1 +1,0 @@
-collect_ignore = ["notebooks"]  # they hold no outputs for nbval to compare
