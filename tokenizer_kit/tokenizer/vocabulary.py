@@ -13,6 +13,9 @@ from ..storage.arrays import Array
 Json = dict[str, Any]
 
 SPACE_MARK = "\u2581"  # how a SentencePiece model spells a space
+# What keeps a literal U+2581 apart from a space, in the order to apply. Unicode sets these three aside.
+ESCAPES = {"\ufdd0": "\ufdd0\ufdd2", SPACE_MARK: "\ufdd0\ufdd1"}
+ESCAPING = "escape_space_mark"  # the name of the normalizer that does only that
 BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
 BUILT_IN = ("<unk>", "<bos>", "<eos>", "<pad>")  # the first pieces of all that the kit trains
 ROLES = ("unk", "bos", "eos", "pad", "sep")
@@ -85,6 +88,11 @@ class Normalizer:
     remove_extra_whitespace: bool = False
     escape_spaces: bool = True
     steps: Json | None = None
+
+    @property
+    def escapes(self) -> bool:
+        """Whether `charsmap` holds `ESCAPES` and nothing else. The model's denormalizer then undoes them."""
+        return self.name == ESCAPING
 
 
 @dataclass(frozen=True)
