@@ -20,8 +20,8 @@ from .evaluation.vocabularies import vocabulary_overlap as vocabulary_overlap
 from .exporting.contract import verify as verify
 from .exporting.export import export as export
 from .models.bits import bits_per_byte as bits_per_byte
-from .models.probe import probe as probe
-from .models.ranking import probe_ranking as probe_ranking
+from .models.probing.probe import probe as probe
+from .models.probing.ranking import probe_ranking as probe_ranking
 from .models.transplant import transplant as transplant
 from .packing.pack import pack as pack
 from .packing.packed import Packed as Packed

@@ -9,9 +9,9 @@ import tokenizers
 
 import tokenizer_kit as tk
 from tests.texts import corpus_of, prose
-from tokenizer_kit.models import runs
-from tokenizer_kit.models.learner import Learner, Shape
-from tokenizer_kit.models.passages import held_out_text
+from tokenizer_kit.models.probing import runs
+from tokenizer_kit.models.probing.learner import Learner, Shape
+from tokenizer_kit.models.probing.passages import held_out_text
 
 REASON = "needs the extra tokenizer-kit[models]"
 torch = pytest.importorskip("torch", reason=REASON)

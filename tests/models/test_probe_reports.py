@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import tokenizer_kit as tk
 from tokenizer_kit import notebook as nb
-from tokenizer_kit.models.passages import cut
-from tokenizer_kit.models.ranking import student
+from tokenizer_kit.models.probing.passages import cut
+from tokenizer_kit.models.probing.ranking import student
 from tokenizer_kit.notebook import probes
 
 

@@ -1,5 +1,7 @@
 """Compares tokenizers on the same text."""
 
+import os
+from collections.abc import Mapping
 from contextlib import closing
 from itertools import chain
 from typing import Annotated, Any
@@ -8,14 +10,14 @@ from pydantic import Field
 
 from ..corpus.corpus import Corpus, Split
 from ..corpus.measuring.parallel import PARALLEL, find_reference, read_parallel
-from ..corpus.measuring.selection import Choice, choose_text
+from ..corpus.measuring.selection import Choice, by_name, choose_text
 from ..errors import OptionError
 from ..lazy import pd
 from ..options import Count, Positive, checked
 from ..storage.shards import MemoryLimit, Scheduler
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.loading.load import load
 from .figures import MARGIN, figures
-from .inputs import named_tokenizers
 from .tally import tally
 
 MAX_RESAMPLES = 10_000
@@ -98,6 +100,26 @@ def evaluate(
         table = pd.DataFrame(list(figures(named, tallies, seen=chosen.seen, **settings)))
     table.attrs = facts({"split": split, "max_bytes": max_bytes, **settings}, texts, named)
     return table
+
+
+def named_tokenizers(tokenizers: Any) -> dict[str, Tokenizer]:
+    """From a dict of names to what `load` takes, a list of such, or one."""
+    if isinstance(tokenizers, Mapping):
+        named = {name: load(where) for name, where in by_name(tokenizers).items()}
+    else:
+        named = {}
+        for where in tokenizers if isinstance(tokenizers, list | tuple) else [tokenizers]:
+            tok = load(where)
+            is_path = isinstance(where, str | os.PathLike)
+            name = first = os.fspath(where) if is_path else f"{tok.model_type} {tok.vocab_size}"
+            copies = 1
+            while name in named:
+                copies += 1
+                name = f"{first} ({copies})"
+            named[name] = tok
+    if not named:
+        raise OptionError("There is no tokenizer to evaluate. Give one, a list, or a dict of names to them.")
+    return named
 
 
 def facts(settings: dict[str, Any], texts: Any, tokenizers: dict[str, Tokenizer]) -> dict[str, Any]:

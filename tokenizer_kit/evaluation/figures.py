@@ -13,9 +13,17 @@ from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
 from ..storage.arrays import Array
 from ..tokenizer.base import Tokenizer
 from .boundaries import unstable, word_ends
-from .costs import size_costs
 from .scanning import SCRIPTS, SYLLABIC, UNSPACED, WRITTEN
-from .statistics import Bootstrap, covariance, coverage_sizes, efficiency, gini, ratio, with_interval
+from .statistics import (
+    Bootstrap,
+    covariance,
+    coverage_sizes,
+    efficiency,
+    gini,
+    ratio,
+    size_costs,
+    with_interval,
+)
 from .tally import GROUPS, Counts, Tally
 
 MARGIN = 0.01

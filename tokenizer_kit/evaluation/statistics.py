@@ -68,3 +68,20 @@ def with_interval(name: str, values: Array) -> dict[str, float]:
     drawn = values[1:][~np.isnan(values[1:])]
     low, high = np.quantile(drawn, [0.025, 0.975]) if len(drawn) else (np.nan, np.nan)
     return {name: values[0], f"{name}_low": low, f"{name}_high": high}
+
+
+def size_costs(pieces: Any, tokens: Any, size: Any, width: int, depth: int) -> dict[str, Any]:
+    """One embedding matrix of a dense transformer, and its forward pass for a byte of `size` bytes."""
+    # Each weight costs a multiply and an add.
+    per_token = 2.0 * width * (_layers(width, depth) + pieces)
+    return {"embedding_parameters": pieces * width, "flops_per_byte": ratio(per_token * tokens, size)}
+
+
+def even_width(pieces: tuple[float, float], tokens: tuple[float, float], depth: int) -> float:
+    """The width at which two tokenizers need the same compute. Above it, the fewer tokens are cheaper."""
+    return (pieces[0] * tokens[0] - pieces[1] * tokens[1]) / (_layers(1, depth) * (tokens[1] - tokens[0]))
+
+
+def _layers(width: int, depth: int) -> float:
+    """The layers' weights, over the width. A layer has 4 width² in attention and 8 in its MLP."""
+    return 12.0 * depth * width

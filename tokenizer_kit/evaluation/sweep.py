@@ -27,9 +27,9 @@ from ..training.mixture import Temperature, Weight, source_bytes, source_weights
 from ..training.recipe import MAX_VOCAB_SIZE
 from ..training.train import ModelType, train
 from .boundaries import unstable, word_ends
-from .costs import size_costs
 from .evaluate import facts
 from .scanning import survey
+from .statistics import size_costs
 from .sweep_prefixes import is_prefix, prefix_uses
 
 Size = Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE)]

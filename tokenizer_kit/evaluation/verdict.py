@@ -9,8 +9,8 @@ from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
 from ..lazy import pd
 from .boundaries import MAX_UNSTABLE
 from .comparing import CLEAR, MIN_DOCUMENTS, SAME, UNCLEAR, Contest, Entry, by_source, lead, together
-from .costs import even_width
 from .figures import MAX_LOST, lost_share
+from .statistics import even_width
 
 MANY_BYTES = 0.1  # of the tokens
 SHORT = 0.7  # of the tokens that would spell the text out

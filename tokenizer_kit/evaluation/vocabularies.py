@@ -9,6 +9,7 @@ from fontTools.unicodedata import script, script_name
 from ..lazy import pd
 from ..options import checked
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.comparison import ids_by_bytes
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import readable
 
@@ -71,7 +72,7 @@ def vocabulary_overlap(a: TokenizerLike, b: TokenizerLike) -> pd.DataFrame:
         a: Anything that `load` takes.
         b: The same.
     """
-    first, second = _by_bytes(load(a)), _by_bytes(load(b))
+    first, second = ids_by_bytes(load(a)), ids_by_bytes(load(b))
     shared = len(first.keys() & second.keys())
     row = {
         "pieces_a": len(first),
@@ -86,11 +87,7 @@ def vocabulary_overlap(a: TokenizerLike, b: TokenizerLike) -> pd.DataFrame:
     return pd.DataFrame([row])
 
 
-def _by_bytes(tok: Tokenizer) -> dict[bytes, None]:
-    return dict.fromkeys(filter(None, map(tok.piece_bytes, range(tok.vocab_size))))
-
-
-def _only(own: dict[bytes, None], other: dict[bytes, None]) -> list[str]:
+def _only(own: dict[bytes, int], other: dict[bytes, int]) -> list[str]:
     """Early pieces are usually frequent ones. Single bytes say little, so they come last."""
-    missing = sorted((data for data in own if data not in other), key=lambda data: len(data) == 1)
+    missing = sorted(own.keys() - other.keys(), key=lambda data: (len(data) == 1, own[data]))
     return [readable(data) for data in missing[:_EXAMPLES]]

@@ -15,8 +15,8 @@ from ..errors import OptionError
 from ..evaluation.verdict import UNEQUAL
 from ..markup import counted
 from ..models.loading import require_extra
-from ..models.passages import TRAIN_BYTES
-from ..models.ranking import by_seed, probe_ranking
+from ..models.probing.passages import TRAIN_BYTES
+from ..models.probing.ranking import by_seed, probe_ranking
 from ..storage.files import write_csv
 from ..tokenizer.base import Tokenizer
 from .findings import save_result

@@ -21,7 +21,7 @@ from ..corpus.corpus import Corpus
 from ..corpus.indexing.index import Index
 from ..corpus.measuring.selection import choose_text, piece_uses
 from ..corpus.sample import parallel_phrases, sample_files
-from ..evaluation.inputs import named_tokenizers
+from ..evaluation.evaluate import named_tokenizers
 from ..evaluation.report import MEASURED_BYTES, SOURCE_COLUMNS, samples, write_report
 from ..evaluation.verdict import split_caveats
 from ..evaluation.verdict import verdict as sentences

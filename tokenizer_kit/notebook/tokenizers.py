@@ -8,7 +8,7 @@ import tokenizer_kit as tk
 
 from ..corpus.corpus import Corpus
 from ..errors import without_secrets
-from ..evaluation.inputs import named_tokenizers
+from ..evaluation.evaluate import named_tokenizers
 from ..evaluation.report import write_report
 from ..storage.stages import locked, resolve_workdir
 from ..tokenizer.base import Tokenizer

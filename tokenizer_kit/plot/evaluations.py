@@ -11,9 +11,8 @@ from matplotlib.patches import Rectangle
 
 from ..errors import OptionError
 from ..evaluation.comparing import together
-from ..evaluation.costs import size_costs
 from ..evaluation.figures import LONGEST, MAX_LOST, lost_share
-from ..evaluation.statistics import coverage_sizes, telling_digits
+from ..evaluation.statistics import coverage_sizes, size_costs, telling_digits
 from .drawing import (
     COLOURS,
     canvas,

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from ..models import ranking
+from ..models.probing import ranking
 from ..options import checked
 from .drawing import COLOURS, MAX_BARS, canvas, first_of, legend, name_rows, scale_axis, short_label
 

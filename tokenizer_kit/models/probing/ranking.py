@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import OptionError
-from ..lazy import pd
-from ..options import checked
-from ..storage.arrays import Array
+from ...errors import OptionError
+from ...lazy import pd
+from ...options import checked
+from ...storage.arrays import Array
 
 ALL = "all sources"
 _KEYS = ["tokenizer", "source", "seed"]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..errors import OptionError
-from ..storage.arrays import Array, to_numpy
-from ..tokenizer.base import Tokenizer
-from .windows import IGNORED, Window, batches, tensors
+from ...errors import OptionError
+from ...storage.arrays import Array, to_numpy
+from ...tokenizer.base import Tokenizer
+from ..windows import IGNORED, Window, batches, tensors
 
 HEAD_WIDTH = 32
 _MLP = 3  # times the width

@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
-from ..markup import counted
-from ..storage.arrays import Array, to_arrow
-from ..storage.files import atomic
-from ..storage.progress import progress
-from ..storage.shards import MemoryLimit, map_shards, stop_if_cancelled, threads_within
-from ..storage.stages import Stage, fingerprint, finished_stage, run_stage
-from ..tokenizer.base import Tokenizer
+from ...markup import counted
+from ...storage.arrays import Array, to_arrow
+from ...storage.files import atomic
+from ...storage.progress import progress
+from ...storage.shards import MemoryLimit, map_shards, stop_if_cancelled, threads_within
+from ...storage.stages import Stage, fingerprint, finished_stage, run_stage
+from ...tokenizer.base import Tokenizer
+from ..loading import best_device
 from .learner import Learner, Shape, lengths_of, rate_at
-from .loading import best_device
 from .passages import Passages
 
 KIND = "probe"

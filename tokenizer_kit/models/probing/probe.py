@@ -8,17 +8,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from ..corpus.corpus import Corpus
-from ..errors import OptionError, warn
-from ..evaluation.evaluate import facts
-from ..evaluation.inputs import named_tokenizers
-from ..lazy import pd
-from ..markup import counted
-from ..options import Count, Positive, checked
-from ..storage.arrays import Array
-from ..storage.shards import MemoryLimit
+from ...corpus.corpus import Corpus
+from ...errors import OptionError, warn
+from ...evaluation.evaluate import facts, named_tokenizers
+from ...lazy import pd
+from ...markup import counted
+from ...options import Count, Positive, checked
+from ...storage.arrays import Array
+from ...storage.shards import MemoryLimit
+from ..loading import require_extra
 from .learner import HEAD_WIDTH, Shape, lengths_of
-from .loading import require_extra
 from .passages import TRAIN_BYTES, Passages, comparable, held_out_text, steps_of, training_text
 from .runs import Entrant, Outcome, Run, outcomes
 

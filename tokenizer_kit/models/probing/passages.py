@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ..corpus.corpus import Chunk, Corpus, choose_rows, chunks
-from ..corpus.measuring.unseen import unseen
-from ..errors import InputError, OptionError
-from ..storage.arrays import Array, text_buffers, to_arrow
-from ..tokenizer.base import Tokenizer
-from ..tokenizer.batches import as_texts
+from ...corpus.corpus import Chunk, Corpus, choose_rows, chunks
+from ...corpus.measuring.unseen import unseen
+from ...errors import InputError, OptionError
+from ...storage.arrays import Array, text_buffers, to_arrow
+from ...tokenizer.base import Tokenizer
+from ...tokenizer.batches import as_texts
+from ...tokenizer.comparison import first_difference
 
 TRAIN_BYTES = 2_000_000
 MAX_LOST = 0.02  # of the measured bytes; up to this, the passages are left out for all tokenizers
@@ -101,7 +102,7 @@ def comparable(held: Passages, corpus: Corpus, named: Mapping[str, Tokenizer]) -
         lost = np.array([one != other for one, other in zip(texts, back, strict=True)])
         if (share := sizes[lost].sum() / sizes.sum()) > MAX_LOST or not (keep := keep & ~lost).any():
             pair = texts[lost.argmax()], back[lost.argmax()]
-            at = next((at for at, (a, b) in enumerate(zip(*pair, strict=False)) if a != b), len(pair[1]))
+            at = first_difference(*pair)
             was, now = (text[max(0, at - 15) : at + 15] for text in pair)
             raise InputError(
                 f"The tokenizer {name!r} changes or loses text in {share:.0%} of the held-out passages: "

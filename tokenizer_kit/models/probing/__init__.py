@@ -1,0 +1,1 @@
+"""Compares tokenizers by the small language models that they give."""
