@@ -14,8 +14,8 @@ from ..storage.arrays import text_array, text_bytes, to_numpy
 from ..storage.progress import progress
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.batches import as_texts
-from ..tokenizer.bulk.byte_level import cutting_of, why_not
-from ..tokenizer.cutting.patterns import PATTERNS, WITH_MARKS
+from ..tokenizer.bulk.byte_level import why_not
+from ..tokenizer.cutting.patterns import SCANNED, scan_of, with_marks
 from ..tokenizer.cutting.rule import SPACE_MARK, Rule, split_fields
 from ..tokenizer.cutting.scanner import Scanner
 from ..tokenizer.cutting.splitting import table_splitter
@@ -33,9 +33,9 @@ def matching_rule(tok: Tokenizer, model: Vocabulary, given: Rule) -> Rule | None
     """
     spec = model.normalizer
     if tok.kind != "sentencepiece":
-        if why_not(model) or not (cutting := cutting_of(model)):
+        if why_not(model) or not (cutting := scan_of(model)):
             return None
-        fields = split_fields(None, (PATTERNS | WITH_MARKS)[cutting.pattern])
+        fields = split_fields(None, SCANNED[cutting.pattern])
         return Rule("nfc" if spec.steps else "identity", **fields)
     symbols = [piece for piece, kind in zip(tok.pieces, tok.piece_kinds, strict=True) if kind == "user"]
     rule = Rule(
@@ -54,7 +54,7 @@ def matching_rule(tok: Tokenizer, model: Vocabulary, given: Rule) -> Rule | None
 
 def cut_again(model: Vocabulary, batches: list[Batch]) -> Iterator[Batch]:
     """An index's segments with each digit alone, if a step before the model's pattern does that."""
-    if not (cutting := cutting_of(model)) or not cutting.lone_digits:
+    if not (cutting := scan_of(model)) or not cutting.lone_digits:
         yield from batches
         return
     scanner = Scanner(cutting.pattern, lone_digits=True)
@@ -101,16 +101,16 @@ def why_marks_stay(model: Vocabulary) -> str | None:
     """Why `with_marks_joined` has nothing to do, or cannot do it."""
     if not model.spelling.byte_level:
         return "only the split patterns of byte-level BPE cut at marks, and this is no such tokenizer"
-    if not (cutting := cutting_of(model)):
+    if not (cutting := scan_of(model)):
         return "this tokenizer does not cut text by one of the named patterns"
-    if f"{cutting.pattern}+marks" not in WITH_MARKS:
+    if with_marks(SCANNED[cutting.pattern]) == SCANNED[cutting.pattern]:
         return "this tokenizer's pattern keeps marks with their letters already"
     return "this tokenizer's pattern is tied to add_prefix_space=True" if cutting.prefix_space else None
 
 
 def with_marks_joined(model: Vocabulary) -> Vocabulary:
-    if (reason := why_marks_stay(model)) or not (cutting := cutting_of(model)):
+    if (reason := why_marks_stay(model)) or not (cutting := scan_of(model)):
         raise OptionError(f"join_marks=True cannot take effect: {reason}. Leave it out.")
-    steps = byte_level_steps(WITH_MARKS[f"{cutting.pattern}+marks"])
+    steps = byte_level_steps(with_marks(SCANNED[cutting.pattern]))
     steps["pretokenizers"][:0] = [step("Digits", individual_digits=True)] * cutting.lone_digits
     return replace(model, splitter=Splitter(steps=steps))

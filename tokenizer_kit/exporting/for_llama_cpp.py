@@ -13,8 +13,9 @@ import regex
 
 from ..errors import InputError
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.cutting.patterns import cuts_of
 from ..tokenizer.formats.gguf import KINDS, PRE_NAMES, PREFIX, ROLE_KEYS
-from ..tokenizer.formats.json_writer import cuts_of, gaps
+from ..tokenizer.formats.json_writer import gaps
 from .extra import Extra, is_byte_level
 from .writer import Comparison
 

@@ -8,9 +8,8 @@ from itertools import pairwise
 import tiktoken
 
 from ..storage.manifests import MANIFEST
-from ..tokenizer.cutting.patterns import PATTERNS
+from ..tokenizer.cutting.patterns import PATTERNS, cuts_of
 from ..tokenizer.formats.json_steps import library_errors
-from ..tokenizer.formats.json_writer import cuts_of
 from ..tokenizer.formats.ranks import RULES, TEXT_BYTES, RankTokenizer, rank_file, read_ranks
 from ..tokenizer.vocabulary import Json
 from .extra import Extra, is_byte_level

@@ -3,7 +3,6 @@
 import unicodedata
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ import regex
 from ...storage.arrays import Array, text_bytes, to_arrow
 from ...storage.shards import thread_count
 from ..batches import as_texts
-from ..cutting.patterns import scanner_name
+from ..cutting.patterns import scan_of
 from ..cutting.scanner import NUMERIC, Engine, Scanner
 from ..formats.json_steps import steps_of
 from ..vocabulary import Json, Vocabulary
@@ -21,12 +20,6 @@ from .bpe_kernel import NO_PREFIX, UNLESS_SPACE
 from .bpe_tables import byte_tables
 from .driver import BulkEncoder
 from .merging import ID_BITS
-
-
-class _Cutting(NamedTuple):
-    pattern: str
-    lone_digits: bool = False
-    prefix_space: bool = False
 
 
 def tokenizers_engine(pattern: str, text: str) -> str:
@@ -54,21 +47,6 @@ def _single_steps(part: Json | None) -> list[Json]:
     return [dict(step) for step in steps_of(part) if step["type"] != "Sequence"]
 
 
-def cutting_of(vocabulary: Vocabulary) -> _Cutting | None:
-    steps = _single_steps(vocabulary.splitter.steps)
-    if not steps or (last := steps.pop())["type"] != "ByteLevel":
-        return None
-    digits = steps[:1] == [{"type": "Digits", "individual_digits": True}]
-    match steps[digits:], last.get("use_regex", True), last["add_prefix_space"]:
-        case [], True, prefix if not (digits and prefix):
-            return _Cutting("gpt2", digits, prefix)
-        case [{"type": "Split", "pattern": {"Regex": text}, "behavior": how, "invert": invert}], False, False:
-            # A named pattern matches all of any text, so keeping only its matches drops nothing.
-            if (name := scanner_name(text)) and (how == "Isolated" or (how == "Removed" and invert)):
-                return _Cutting(name, digits) if name.startswith("gpt2") or not digits else None
-    return None
-
-
 def why_not(vocabulary: Vocabulary) -> str | None:
     """Why the kernel cannot be sure to give the library's ids for this byte-level model, if it cannot."""
     spelling, merges = vocabulary.spelling, vocabulary.merges
@@ -79,7 +57,7 @@ def why_not(vocabulary: Vocabulary) -> str | None:
         "it normalizes text by more than NFC": any(
             step["type"] != "NFC" for step in _single_steps(vocabulary.normalizer.steps)
         ),
-        "it does not cut text by one of the named patterns alone": not cutting_of(vocabulary),
+        "it does not cut text by one of the named patterns alone": not scan_of(vocabulary),
         "two pieces have one rank": merges is None and len({*scores}) < len(scores),
         "it has over a million pieces or merges": max(len(vocabulary), len(merges or ())) >= 1 << ID_BITS,
     }
@@ -90,7 +68,7 @@ class ByteEncoder(BulkEncoder):
     """For a model that `why_not` accepts. `engine` is that of the library whose ids it must give."""
 
     def __init__(self, vocabulary: Vocabulary, engine: Engine) -> None:
-        cutting = cutting_of(vocabulary)
+        cutting = scan_of(vocabulary)
         assert cutting
         self._scanner = Scanner(cutting.pattern, engine, cutting.lone_digits)
         self.nfc = bool(_single_steps(vocabulary.normalizer.steps))

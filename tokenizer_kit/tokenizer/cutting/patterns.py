@@ -1,10 +1,15 @@
 """The regular expressions by which byte-level BPE cuts text, and their names."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..formats.json_steps import steps_of
+from ..vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from .splitting import Splitter
 
+# Among the cuts of a model: each digit is cut off, and a space is put before the text.
+DIGIT, ADD_SPACE = r"\p{N}", "add_prefix_space"
 _ENDINGS = r"'s|'t|'re|'ve|'m|'ll|'d"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
@@ -20,18 +25,23 @@ def _cased(ending: str, digits: str) -> str:
     return rf"{words}|{digits}|{_SIGNS}[\r\n/]*|\s*[\r\n]+|{_SPACES}"
 
 
+def with_marks(pattern: str) -> str:
+    """The pattern with combining marks as letters. One that keeps them in its words already is unchanged."""
+    if r"\p{M}" in pattern:
+        return pattern
+    return pattern.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
+
+
 PATTERNS = {
     "gpt2": rf"{_ENDINGS}| ?\p{{L}}+| ?\p{{N}}+|{_SIGNS}|{_SPACES}",
     "cl100k": _uncased(r"\p{N}{1,3}"),
     "qwen2": _uncased(r"\p{N}"),
+    "qwen35": with_marks(_uncased(r"\p{N}")),
     "o200k": _cased(f"(?i:{_ENDINGS})?", r"\p{N}{1,3}"),
     "tekken": _cased("", r"\p{N}"),
 }
-# The patterns that cut at combining marks, with those as letters. Only the scanner knows them by name.
-WITH_MARKS = {
-    f"{name}+marks": PATTERNS[name].replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
-    for name in ("gpt2", "cl100k", "qwen2")
-}
+# The scanner also knows the patterns that `extend(join_marks=True)` makes.
+SCANNED = PATTERNS | {f"{name}+marks": with_marks(PATTERNS[name]) for name in ("gpt2", "cl100k")}
 
 # tiktoken's latest cl100k is left out, since it is another pattern: it keeps "\n " whole at the end of a
 # text, and tokenizers reads its `{1,3}+` as any number of digits.
@@ -49,7 +59,45 @@ def pattern_name(text: str) -> str | None:
 
 
 def scanner_name(text: str) -> str | None:
-    return pattern_name(text) or next((name for name, one in WITH_MARKS.items() if one == text), None)
+    return pattern_name(text) or next((name for name, one in SCANNED.items() if one == text), None)
+
+
+def cuts_of(vocabulary: Vocabulary) -> tuple[str, ...] | None:
+    """The patterns that cut a byte-level model's text in turn, by name if they have one.
+
+    None if its pre-tokenizer does anything else.
+    """
+    cuts, parts = [], [part for part in steps_of(vocabulary.splitter.steps) if part["type"] != "Sequence"]
+    if not parts or (last := parts.pop())["type"] != "ByteLevel":
+        return None
+    for part in parts:
+        pattern, how = part.get("pattern", {}).get("Regex"), (part.get("behavior"), part.get("invert"))
+        if part["type"] == "Digits" and part["individual_digits"]:
+            cuts.append(DIGIT)
+        # A named pattern matches every character, so to remove the rest removes nothing.
+        elif pattern and (how[0] == "Isolated" or (how == ("Removed", True) and scanner_name(pattern))):
+            cuts.append(pattern_name(pattern) or pattern)
+        else:
+            return None
+    cuts += [ADD_SPACE] * bool(last.get("add_prefix_space"))
+    return (*cuts, "gpt2") if last.get("use_regex", True) else tuple(cuts)
+
+
+class Scan(NamedTuple):
+    pattern: str  # a name in `SCANNED`
+    lone_digits: bool
+    prefix_space: bool
+
+
+def scan_of(vocabulary: Vocabulary) -> Scan | None:
+    """The one pass of the scanner that makes all of `cuts_of`, if there is one."""
+    *before, last = cuts_of(vocabulary) or ("",)
+    name = last if last in PATTERNS else scanner_name(last)
+    # The scanner's digits are those of this step, whose Unicode may not be that of a pattern.
+    digits = any(part["type"] == "Digits" for part in steps_of(vocabulary.splitter.steps))
+    if not name or (before and not (name.startswith("gpt2") and before == [DIGIT if digits else ADD_SPACE])):
+        return None
+    return Scan(name, digits, ADD_SPACE in before)
 
 
 def pattern_splitter(pattern: str) -> "Splitter":

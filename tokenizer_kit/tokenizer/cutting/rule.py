@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from .splitting import Splitter
 
 Normalization = Literal["identity", "nfc", "nfkc", "nmt_nfkc", "nfkc_cf", "nmt_nfkc_cf"]
-SplitRule = Literal["default", "compact", "sentencepiece", "gpt2", "cl100k", "qwen2", "o200k", "tekken"]
+SplitRule = Literal[
+    "default", "compact", "sentencepiece", "gpt2", "cl100k", "qwen2", "qwen35", "o200k", "tekken"
+]
 DIGITS = "the pattern says where digits are cut, and 'qwen2' and 'tekken' make each a token"
 
 

@@ -43,12 +43,16 @@ class _Rule(NamedTuple):
     digits: int  # the longest run. 0 is GPT-2's way: any, and only a space leads a word, number or signs
     cased: bool  # a capital starts a word, marks are letters, and a contraction belongs to its word
     contractions: bool = True
+    marks_are_letters: bool = False
 
 
 _RULES = {
     "gpt2": _Rule(0, False),
     "cl100k": _Rule(3, False),
     "qwen2": _Rule(1, False),
+    "gpt2+marks": _Rule(0, False, marks_are_letters=True),
+    "cl100k+marks": _Rule(3, False, marks_are_letters=True),
+    "qwen35": _Rule(1, False, marks_are_letters=True),
     "o200k": _Rule(3, True),
     "tekken": _Rule(1, True, False),
 }
@@ -65,11 +69,11 @@ class Scanner:
     """
 
     def __init__(self, name: str, engine: Engine = _by_regex, lone_digits: bool = False) -> None:
-        name, _, marks = name.partition("+")
-        self._machine, self._source = _machine(_RULES[name]), (engine, lone_digits, bool(marks))
+        rule = _RULES[name]
+        self._machine, self._source = _machine(rule), (engine, lone_digits, rule.marks_are_letters)
         self._classes, self._known = np.zeros(0x110000, np.uint8), np.zeros(0x110000 >> _BLOCK_BITS, bool)
         self._classes[:0x10000] = _classes(0, 0x10000, *self._source)
-        self._fours = _four_at_once(_RULES[name], self._classes[:128].tobytes())
+        self._fours = _four_at_once(rule, self._classes[:128].tobytes())
 
     def find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
         """Fill `cuts` with the edges of all segments, and `firsts` with each text's first segment."""

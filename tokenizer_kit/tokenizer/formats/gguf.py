@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from ...errors import InputError, KitError
 from ..base import Tokenizer
-from ..cutting.patterns import PATTERNS
+from ..cutting.patterns import DIGIT, PATTERNS
 from ..limits import MAX_PIECES
 from ..loading.folder import opened
 from ..loading.given import Given
@@ -19,7 +19,7 @@ from ..settings import Settings
 from ..vocabulary import Json, Normalizer, Spelling, Splitter, Vocabulary
 from .byte_pairs import merge_ids
 from .json_steps import around, with_template
-from .json_writer import DIGIT, byte_level_json, byte_level_steps
+from .json_writer import byte_level_json, byte_level_steps
 from .sentencepiece import SentencePieceTokenizer, model_file
 from .tokenizer_json import HuggingFaceTokenizer
 

@@ -5,16 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-from ..cutting.patterns import pattern_name
 from ..saving import json_object
 from ..vocabulary import SPACE_MARK, Json, Vocabulary
-from .json_steps import ids_of, replacing, splitting, step, steps_of
+from .json_steps import ids_of, replacing, splitting, step
 from .tokenizer_json import HuggingFaceTokenizer
 
 # tokenizers' Unigram matches every piece in text, control and byte pieces too, unless it scores this badly.
 _NEVER = -10_000.0
 _NO_FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
-DIGIT = r"\p{N}"
 
 
 def tokenizer_json(vocabulary: Vocabulary) -> Json:
@@ -28,26 +26,6 @@ def byte_level_steps(*patterns: str) -> Json:
     """The pre-tokenizer that cuts text by each pattern in turn, and spells its bytes."""
     spell = step("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=False)
     return step("Sequence", pretokenizers=[*(splitting(one, "Isolated") for one in patterns), spell])
-
-
-def cuts_of(vocabulary: Vocabulary) -> tuple[str, ...] | None:
-    """The patterns that cut a byte-level model's text in turn, by name if they have one.
-
-    None if its pre-tokenizer does anything else, such as to put a space before the text.
-    """
-    cuts, parts = [], [part for part in steps_of(vocabulary.splitter.steps) if part["type"] != "Sequence"]
-    if not parts or parts[-1]["type"] != "ByteLevel" or parts[-1].get("add_prefix_space"):
-        return None
-    for part in parts[:-1]:
-        pattern, how = part.get("pattern", {}).get("Regex"), (part.get("behavior"), part.get("invert"))
-        if part["type"] == "Digits" and part["individual_digits"]:
-            cuts.append(DIGIT)
-        # A named pattern matches every character, so to remove the rest removes nothing.
-        elif pattern and (how[0] == "Isolated" or (how == ("Removed", True) and pattern_name(pattern))):
-            cuts.append(pattern_name(pattern) or pattern)
-        else:
-            return None
-    return (*cuts, "gpt2") if parts[-1].get("use_regex", True) else tuple(cuts)
 
 
 def byte_level_json(vocabulary: Vocabulary) -> Json:

@@ -7,8 +7,7 @@ from typing import Any
 
 from ...errors import OptionError
 from ..base import Tokenizer
-from ..cutting.patterns import PATTERNS, pattern_name
-from ..formats.json_writer import cuts_of
+from ..cutting.patterns import PATTERNS, cuts_of, pattern_name
 from ..limits import MAX_PIECES
 
 
