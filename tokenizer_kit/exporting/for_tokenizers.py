@@ -11,6 +11,7 @@ from pathlib import Path
 import tokenizers
 
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.comparison import first_difference
 from ..tokenizer.formats.json_writer import gaps, tokenizer_json
 from ..tokenizer.settings import TOKENIZER_JSON
 from .writer import FAILURES, Comparison, Writer
@@ -213,6 +214,5 @@ def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str
 
 
 def _parting(one: Sequence[str], other: Sequence[str], size: int) -> tuple[str, str]:
-    pairs = enumerate(zip(one, other, strict=False))
-    at = next((at for at, (left, right) in pairs if left != right), min(len(one), len(other)))
+    at = first_difference(one, other)
     return ascii(one[at : at + size]), ascii(other[at : at + size])

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..tokenizer.base import Tokenizer
-from .matching import roles
+from ..tokenizer.comparison import ids_by_role
 
 _SINGLE_IDS = re.compile(
     r".*token_(ids?|index)|(begin_)?suppress_tokens|(lang|task)_to_id|(bos|eos|pad|unk|mask)_index"
@@ -20,7 +20,7 @@ def renumber(model: Any, old: Tokenizer, new: Tokenizer, shared: Mapping[int, in
     """Change them in place, and return a note on each setting that lost a token."""
     moved = {theirs: id for id, theirs in sorted(shared.items(), reverse=True)}
     moved |= {theirs: id for id, theirs in shared.items() if old.pieces[theirs] == new.pieces[id]}
-    before, after, notes = roles(old), roles(new), []
+    before, after, notes = ids_by_role(old), ids_by_role(new), []
 
     def changed(key: str, value: Any, lost: list[int]) -> Any:
         if isinstance(value, dict):

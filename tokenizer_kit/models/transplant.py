@@ -15,10 +15,11 @@ from ..options import Count, checked
 from ..storage.output import Output, transaction
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.comparison import ids_by_role, match_pieces
 from ..tokenizer.loading.load import TokenizerLike, load
 from .head import own_texts
 from .loading import computing, objective, open_whole, own_tokenizer, require_extra
-from .matching import old_splits, roles, shared_pieces
+from .matching import old_splits
 from .tables import find_tables, padded_size, refill
 from .token_ids import renumber
 from .tuning import tune
@@ -107,13 +108,13 @@ def transplant(
         net, spare = open_whole(model)
         tables, before, kind = find_tables(net), _megabytes(net, spare), objective(net)
         rows = len(tables[0].rows)
-        shared = shared_pieces(old, tok, rows)
+        shared = match_pieces(old, tok, rows)
         new = [id for id in range(tok.vocab_size) if id not in shared]
         if init != "mean" and kind != "causal":
             raise OptionError(
                 f"init={init!r} needs a causal model, not a {type(net).__name__}. Leave it out."
             )
-        if steps and not (kind == "causal" or (kind == "masked" and "mask" in roles(tok))):
+        if steps and not (kind == "causal" or (kind == "masked" and "mask" in ids_by_role(tok))):
             raise OptionError(
                 f"steps={steps} needs a causal language model, or a masked one and a mask token, and this is "
                 f"a {type(net).__name__}. Leave steps out, and train the result on its own task."

@@ -11,9 +11,9 @@ from tqdm import tqdm
 from ..errors import InputError
 from ..storage.progress import progress
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.comparison import ids_by_role
 from .head import WINDOW, Head
 from .loading import objective
-from .matching import roles
 from .tables import Table
 from .windows import IGNORED, Window, batches, context_of, next_token_loss, start_token, tensors, windows
 
@@ -89,5 +89,5 @@ def _masked_loss(model: Any, tok: Tokenizer, batch: list[Window]) -> Any:
     ids, mask, labels = tensors([Window(each.ids + end, each.first) for each in batch], model.device)
     draws = torch.rand(ids.shape, device=model.device).masked_fill(labels == IGNORED, 2)
     hidden = draws <= draws.min().clamp(min=_MASKED)
-    logits = model(input_ids=ids.masked_fill(hidden, roles(tok)["mask"]), attention_mask=mask).logits
+    logits = model(input_ids=ids.masked_fill(hidden, ids_by_role(tok)["mask"]), attention_mask=mask).logits
     return torch.nn.functional.cross_entropy(logits[hidden].float(), ids[hidden])
