@@ -1,19 +1,14 @@
 """What extending and pruning share: which models can be adapted, and the record of where one came from."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
 from ..corpus.indexing.index import Index
 from ..errors import OptionError
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.building import from_vocabulary
 from ..tokenizer.bulk.bpe_tables import why_not
-from ..tokenizer.formats.json_steps import steps_of
-from ..tokenizer.formats.json_writer import tokenizer_json
-from ..tokenizer.formats.ranks import RULES, RankTokenizer, rank_file
-from ..tokenizer.formats.sentencepiece import SentencePieceTokenizer, model_file
-from ..tokenizer.formats.tokenizer_json import HuggingFaceTokenizer
-from ..tokenizer.loading.folder import opened
+from ..tokenizer.formats.sentencepiece import SentencePieceTokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import Vocabulary
 from ..training.mixture import source_bytes
@@ -67,20 +62,7 @@ def adapted(
         "base_corpora": _corpora(base),
         "notes": notes,
         "id_map": id_map,
-        **kept.as_info(),
     }
-    if isinstance(base, SentencePieceTokenizer):
-        return opened(SentencePieceTokenizer, model_file(vocabulary), info)
     if vocabulary.splitter != base.definition.splitter:  # a class of transformers would put its own back
-        info |= replace(kept, family=None).as_info()
-    if not isinstance(base, RankTokenizer):
-        return HuggingFaceTokenizer(json.dumps(tokenizer_json(vocabulary), ensure_ascii=False).encode(), info)
-    kinds = list(enumerate(vocabulary.kinds))
-    ranks = {vocabulary.pieces[id]: id for id, kind in kinds if kind in ("normal", "byte")}
-    info[RULES] = {
-        "pattern": next(
-            one["pattern"]["Regex"] for one in steps_of(vocabulary.splitter.steps) if "pattern" in one
-        ),
-        "special_tokens": {vocabulary.names[id]: id for id, kind in kinds if kind == "control"},
-    }
-    return RankTokenizer(rank_file(ranks), info)
+        kept = replace(kept, family=None)
+    return from_vocabulary(vocabulary, kept, info)

@@ -198,6 +198,11 @@ class Tokenizer(ABC):
         """
         return save_folder(Path(folder).expanduser(), *self.saved_files())
 
+    @staticmethod
+    def write_native(vocabulary: Vocabulary) -> tuple[bytes, dict[str, Any]]:
+        """The kind's own file for a vocabulary, and the entries of `info` that the file has no room for."""
+        raise OptionError(f"A {vocabulary.model_type} tokenizer is a plain list, and cannot be changed.")
+
     def saved_files(self) -> tuple[dict[str, bytes], dict[str, Any]]:
         """The files of a saved folder, and what its manifest says."""
         files = {self.file_name: self.native, TABLE: vocabulary_tsv(self.pieces, self.piece_kinds)}
@@ -210,8 +215,13 @@ class Tokenizer(ABC):
 
     def config_files(self, settings: Settings) -> dict[str, bytes]:
         """What transformers needs beside the native file."""
+        return {CONFIG: replace(settings, roles=self.role_tokens).config()}
+
+    @property
+    def role_tokens(self) -> dict[str, str]:
+        """The text of each role's token, CLS and MASK too: that of the settings, else the file's own."""
         own = {role: self.pieces[id] for role, id in self.role_ids.items() if id in self.special_ids}
-        return {CONFIG: replace(settings, roles=own | settings.roles).config()}
+        return {role: token for role, token in (own | self.settings.roles).items() if token}
 
     def show_piece(self, id: int) -> str:
         """A piece for people to read. A byte-level file's names, such as "ĠÃ©", are only for storing."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..errors import OptionError, suggest
 from .base import Tokenizer
+from .building import from_file
 from .formats.sentencepiece import SentencePieceTokenizer, model_file
-from .loading.folder import opened
 from .settings import ROLES
 
 ROLE_OPTIONS = tuple(f"{role}_token" for role in ROLES if role != "unk")  # the model itself uses that one
@@ -42,7 +42,7 @@ def with_roles(tok: Tokenizer, named: Mapping[str, str]) -> Tokenizer:
         options |= {"clean_up_tokenization_spaces": False, "split_special_tokens": not settings.chat_template}
     own = {} if settings.roles else {role: tok.pieces[id] for role, id in tok.role_ids.items()}
     settings = replace(settings, roles=own | settings.roles | roles, options=options)
-    return opened(kind, native, tok.info | settings.as_info())
+    return from_file(tok.kind, native, tok.info | settings.as_info())
 
 
 def _check(tok: Tokenizer, name: str, token: str) -> None:

@@ -12,6 +12,7 @@ TOKENIZER_JSON = "tokenizer.json"
 # In the order in which transformers gives ids to those that the vocabulary lacks.
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 _KEY = "folder_settings"
+_ROLES_KEY = "token_roles"  # saved folders may hold roles alone, under this key
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,14 @@ class Settings:
 
     @classmethod
     def of(cls, info: Mapping[str, Any]) -> "Settings":
-        # Saved folders may hold roles alone, under this other key.
-        return cls(**info.get(_KEY, {"roles": info.get("token_roles", {})}))
+        return cls(**info.get(_KEY, {"roles": info.get(_ROLES_KEY, {})}))
 
     def as_info(self) -> Json:
         return {_KEY: asdict(self)} if self != Settings() else {}
+
+    def put_in(self, info: Mapping[str, Any]) -> Json:
+        """`info` with these settings in place of its own."""
+        return {key: value for key, value in info.items() if key not in (_KEY, _ROLES_KEY)} | self.as_info()
 
     def marks(self) -> dict[str, str | None]:
         """The roles as the kit uses them: BERT, which has only CLS and SEP, starts and ends with those."""

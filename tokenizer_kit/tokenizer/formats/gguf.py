@@ -11,16 +11,15 @@ from typing import Any, BinaryIO
 
 from ...errors import InputError, KitError
 from ..base import Tokenizer
+from ..building import from_vocabulary
 from ..cutting.patterns import DIGIT, PATTERNS
 from ..limits import MAX_PIECES
-from ..loading.folder import opened
 from ..loading.given import Given
 from ..settings import Settings
 from ..vocabulary import Json, Normalizer, Spelling, Splitter, Vocabulary
 from .byte_pairs import merge_ids
 from .json_steps import around, with_template
 from .json_writer import byte_level_json, byte_level_steps
-from .sentencepiece import SentencePieceTokenizer, model_file
 from .tokenizer_json import HuggingFaceTokenizer
 
 MAGIC = b"GGUF"
@@ -41,6 +40,7 @@ PRE_NAMES = (
     (("cl100k",), True, "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 midm-2.0"),
     (("cl100k",), False, "dbrx smaug-bpe chatglm-bpe"),
     (("qwen2",), False, "qwen2 deepseek-r1-qwen stablelm2 hunyuan megrez"),
+    (("qwen35",), False, "qwen35"),
     (("o200k",), False, "gpt-4o llama4"),
     (("tekken",), True, "tekken"),
     ((DIGIT, "gpt2"), False, "smollm starcoder refact command-r codeshell exaone minerva-7b"),
@@ -142,8 +142,7 @@ def _sentencepiece(fields: Json, names: list[str], kinds: list[str], roles: dict
     # llama.cpp puts a prefix after each user symbol too, as tokenizers does after an added token.
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
     added = [{"content": name, **flags} for name in vocabulary.named("user") if prefix]
-    info = _settings(fields, names, roles, True, added).as_info()
-    return opened(SentencePieceTokenizer, model_file(vocabulary), info)
+    return from_vocabulary(vocabulary, _settings(fields, names, roles, True, added))
 
 
 def _byte_level(

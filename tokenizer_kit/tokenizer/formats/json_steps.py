@@ -48,13 +48,12 @@ def around(before: list[str], after: list[str]) -> tuple[list[str], list[str]]:
     return single, single + [f"{token}:1" for token in (*before, "$B", *after)]
 
 
-def steps_of(part: Any) -> Iterator[Spec]:
-    """The steps of a normalizer, pre-tokenizer or decoder, with sequences flattened."""
-    if part:
-        yield part
-        for name in ("normalizers", "pretokenizers", "decoders"):
-            for inner in part.get(name, ()):
-                yield from steps_of(inner)
+def steps_of(part: Any) -> list[Json]:
+    """The steps of a normalizer, pre-tokenizer or decoder, each sequence replaced by its members."""
+    for name in ("normalizers", "pretokenizers", "decoders"):
+        if part and name in part:
+            return [one for inner in part[name] for one in steps_of(inner)]
+    return [part] if part else []
 
 
 def spelling_of(spec: Spec, model_type: str) -> Spelling:

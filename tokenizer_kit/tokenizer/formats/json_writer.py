@@ -1,6 +1,7 @@
 """Writes a `Vocabulary` as the `tokenizer.json` that tokenizers and transformers read."""
 
 import base64
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
@@ -8,16 +9,19 @@ from typing import Any
 from ..saving import json_object
 from ..vocabulary import SPACE_MARK, Json, Vocabulary
 from .json_steps import ids_of, replacing, splitting, step
-from .tokenizer_json import HuggingFaceTokenizer
 
 # tokenizers' Unigram matches every piece in text, control and byte pieces too, unless it scores this badly.
 _NEVER = -10_000.0
 _NO_FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
 
 
+def json_bytes(spec: Json) -> bytes:
+    return json.dumps(spec, ensure_ascii=False).encode()
+
+
 def tokenizer_json(vocabulary: Vocabulary) -> Json:
     """The file that it was read from, brought up to date, or else one that does what sentencepiece does."""
-    if vocabulary.source and vocabulary.source.format == HuggingFaceTokenizer.kind:
+    if vocabulary.source and vocabulary.source.format == "huggingface":
         return _updated(json_object(vocabulary.source.content), vocabulary)
     return byte_level_json(vocabulary) if vocabulary.spelling.byte_level else _converted(vocabulary)
 

@@ -22,7 +22,7 @@ from ..limits import MAX_PIECES, check_pieces
 from ..loading.given import placed
 from ..settings import TOKENIZER_JSON, Settings
 from ..vocabulary import Json, Spelling, Splitter, Vocabulary
-from .json_steps import library_errors
+from .json_steps import library_errors, steps_of
 from .json_writer import byte_level_json, byte_level_steps
 from .tokenizer_json import _USUAL_NAMES
 
@@ -128,6 +128,14 @@ class RankTokenizer(Tokenizer):
         for role in ("bos", "eos", "pad", "sep"):
             names = [self.settings.roles.get(role), *_USUAL_NAMES[role]]
             setattr(self, f"{role}_id", next((special[name] for name in names if name in special), None))
+
+    @staticmethod
+    def write_native(vocabulary: Vocabulary) -> tuple[bytes, dict[str, Any]]:
+        kinds = list(enumerate(vocabulary.kinds))
+        ranks = {vocabulary.pieces[id]: id for id, kind in kinds if kind in ("normal", "byte")}
+        special = {vocabulary.names[id]: id for id, kind in kinds if kind == "control"}
+        split = next(one for one in steps_of(vocabulary.splitter.steps) if "pattern" in one)
+        return rank_file(ranks), {RULES: {"pattern": split["pattern"]["Regex"], "special_tokens": special}}
 
     @cached_property
     def checksum(self) -> str:

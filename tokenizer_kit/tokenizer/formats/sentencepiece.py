@@ -69,6 +69,10 @@ class SentencePieceTokenizer(Tokenizer):
         separators = map(processor.PieceToId, _SEPARATORS)
         self.sep_id = next((id for id in separators if self.piece_kinds[id] in ("control", "user")), None)
 
+    @staticmethod
+    def write_native(vocabulary: Vocabulary) -> tuple[bytes, dict[str, Any]]:
+        return model_file(vocabulary), {}
+
     @cached_property
     def definition(self) -> Vocabulary:
         model, spec = self.proto, self.proto.trainer_spec

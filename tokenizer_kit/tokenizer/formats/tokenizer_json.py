@@ -19,6 +19,7 @@ from ..limits import check_pieces
 from ..saving import file_text, json_object
 from ..vocabulary import BYTE_OF, BYTE_PIECE, Normalizer, Spelling, Splitter, Vocabulary
 from .json_steps import Spec, library_errors, merges_of, spelling_of, template_of, without_spellings
+from .json_writer import json_bytes, tokenizer_json
 
 if TYPE_CHECKING:
     from ..bulk.byte_level import ByteEncoder
@@ -60,6 +61,10 @@ class HuggingFaceTokenizer(Tokenizer):
             self._hide_special_tokens(spec["model"])
         _for_whole_texts(library).encode_special_tokens = True
         self._model_encoder = cache(partial(_model_encoder, self.native))  # shared with its parsers
+
+    @staticmethod
+    def write_native(vocabulary: Vocabulary) -> tuple[bytes, dict[str, Any]]:
+        return json_bytes(tokenizer_json(vocabulary)), {}
 
     @cached_property
     def definition(self) -> Vocabulary:

@@ -2,23 +2,16 @@
 
 import base64
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
-import pyarrow as pa
-
 from ...errors import InputError, warn
-from ..base import SpecialParser, Template, Tokenizer
 from ..formats.byte_pairs import read_merges
-from ..formats.json_steps import around, frame, metaspace, numbered, step, steps_of, with_added, with_template
-from ..formats.json_writer import tokenizer_json
+from ..formats.json_steps import around, frame, numbered, step, steps_of, with_added, with_template
 from ..formats.sentencepiece import SentencePieceTokenizer, model_file
-from ..formats.tokenizer_json import HuggingFaceTokenizer
 from ..saving import file_text
-from ..settings import CONFIG, ROLES, TOKENIZER_JSON, Json, Settings
+from ..settings import CONFIG, ROLES, Json, Settings
 from .families import FAMILIES, MASK_TAKES_SPACE, class_of, class_steps, sentinels, with_steps
 
 MODEL_CONFIG = "config.json"
@@ -273,114 +266,3 @@ class Folder:
 
 def _keyed(roles: Mapping[str, str | None]) -> Json:
     return {f"{role}_token": str(token) for role, token in roles.items()}
-
-
-def opened(kind: type[Tokenizer], native: bytes, info: Mapping[str, Any]) -> Tokenizer:
-    """The tokenizer of a native file, as the settings in `info` have it."""
-    if kind is not SentencePieceTokenizer or not Settings.of(info).roles:
-        return kind(native, info)
-    tok = ConfiguredModel(native, info)
-    return ModelByLibrary(native, info) if tok.departs else tok
-
-
-class ConfiguredModel(SentencePieceTokenizer):
-    """Has the folder's roles and template, and sentencepiece's ids."""
-
-    def __init__(self, model: bytes, info: Mapping[str, Any] | None = None) -> None:
-        super().__init__(model, info)
-        for role, token in self.settings.marks().items():
-            if role in ("bos", "eos", "pad", "sep"):
-                setattr(self, f"{role}_id", None if token is None else self.piece_ids[token])
-
-    @property
-    def departs(self) -> bool:
-        """Whether the settings give some text other ids than sentencepiece does."""
-        matched = any(not token["special"] for token in self.settings.added)
-        return bool(self.settings.family) or matched or self._prefix_once
-
-    @property
-    def _prefix_once(self) -> bool:
-        return self.settings.options.get("legacy") is False and self.definition.normalizer.dummy_prefix
-
-    def frame(self, pair: bool) -> Template:
-        before, after = (
-            (id,) if id is not None and self.settings.options.get(f"add_{role}_token") else ()
-            for role, id in (("bos", self.bos_id), ("eos", self.eos_id))
-        )
-        return before, after + before if pair else (), after
-
-    @cached_property
-    def spec(self) -> Json:
-        """The same tokenizer as a `tokenizer.json`."""
-        settings, spec = self.settings, tokenizer_json(replace(self.definition, kinds=self.piece_kinds))
-        if settings.family:
-            # These classes merge pieces of any kind, by id whatever the scores, shorter left halves first.
-            spec["model"]["merges"] = [
-                [piece[:cut], piece[cut:]]
-                for piece in self.pieces
-                for cut in range(1, len(piece))
-                if piece[:cut] in self.piece_ids and piece[cut:] in self.piece_ids
-            ]
-            spec = with_steps(spec, class_steps(settings.family, settings.options, spec))
-        elif self._prefix_once:
-            steps = spec["normalizer"]["normalizers"]
-            steps[:] = [one for one in steps if one["type"] != "Prepend"]
-            splitters = [metaspace("first", split=False), *filter(None, [spec["pre_tokenizer"]])]
-            spec["pre_tokenizer"] = step("Sequence", pretokenizers=splitters)
-        spec["added_tokens"] = numbered(
-            spec["added_tokens"] + settings.added, self.piece_ids, self.vocab_size
-        )
-        before, _, after = ([self.pieces[id] for id in ids] for ids in self.frame(False))
-        return with_template(spec, *around(before, after))
-
-    @cached_property
-    def twin(self) -> HuggingFaceTokenizer:
-        return HuggingFaceTokenizer(json.dumps(self.spec).encode(), self.info)
-
-    def _parsing(self, tokens: frozenset[str] | None) -> Tokenizer | SpecialParser:
-        flagged = any(
-            token[flag] for token in self.settings.added for flag in ("lstrip", "rstrip", "single_word")
-        )
-        return self.twin._parsing(tokens) if self.departs or flagged else super()._parsing(tokens)
-
-    def config_files(self, settings: Settings) -> dict[str, bytes]:
-        # The class's rules are in the file, and a class would rank its merges anew.
-        twin = json.dumps(self.spec, ensure_ascii=False).encode()
-        return super().config_files(replace(settings, family=None)) | {TOKENIZER_JSON: twin}
-
-
-class ModelByLibrary(ConfiguredModel):
-    """Encodes with the tokenizers library, where sentencepiece cannot follow the settings."""
-
-    def __init__(self, model: bytes, info: Mapping[str, Any] | None = None) -> None:
-        super().__init__(model, info)
-        special = {token["content"] for token in self.settings.added if token["special"]}
-        kinds = zip(self.pieces, self.piece_kinds, strict=True)
-        self.piece_kinds = tuple(
-            "control" if kind == "user" and piece in special else kind for piece, kind in kinds
-        )
-
-    @cached_property
-    def checksum(self) -> str:
-        return sha256(self.native + self.twin.native).hexdigest()
-
-    @cached_property
-    def batch_encoder(self) -> str:
-        return "tokenizers"
-
-    def _encode(self, text: str) -> list[int]:
-        return self.twin.encode(text)
-
-    def encode_in_library(self, texts: list[str]) -> list[list[int]]:
-        return self.twin.encode_in_library(texts)
-
-    def _encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
-        return self.twin._encode_with_offsets(text)
-
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        return self.twin._encode_batch(texts, threads)
-
-    def _decode(self, ids: Sequence[int]) -> str:
-        return self.twin._decode(ids)
-
-    decode_batch = Tokenizer.decode_batch

@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 from ...errors import InputError, OptionError, StorageError, is_url, without_secrets
 from ...storage.manifests import MANIFEST, Manifest, damaged_files, read_manifest
 from ..base import Tokenizer
+from ..building import from_file
 from ..formats.byte_pairs import from_pairs, is_byte_level, pair_of, read_merges
 from ..formats.character import CharacterTokenizer
 from ..formats.gguf import MAGIC, from_gguf, has_vocabulary
@@ -23,7 +24,7 @@ from ..formats.whitespace import WhitespaceTokenizer
 from ..saving import KIND, MODEL_KIND, TABLE, file_text, json_object
 from ..settings import CONFIG, ROLES, TOKENIZER_JSON, Json, Settings
 from .families import FAMILIES
-from .folder import COMPANIONS, KEEPING, MODEL_CONFIG, REBUILDING, TEMPLATE, Folder, opened
+from .folder import COMPANIONS, KEEPING, MODEL_CONFIG, REBUILDING, TEMPLATE, Folder
 from .given import Given
 from .hub import download
 
@@ -254,7 +255,7 @@ def _load_saved(folder: Path, manifest: Manifest) -> Tokenizer:
         info |= replace(settings, chat_template=_json(folder / CONFIG).get("chat_template")).as_info()
     native = _read(path)
     with _named(path):
-        return opened(kind, native, info)
+        return from_file(kind.kind, native, info)
 
 
 def _load_file(path: Path, given: Given, *, own_rules: bool = False, hub_name: str = "") -> Tokenizer:
@@ -277,7 +278,7 @@ def _load_file(path: Path, given: Given, *, own_rules: bool = False, hub_name: s
     if not alone and (beside := _companions(path.parent)):
         kind, native, info = _configured(path, kind, native, beside, own_rules, hub_name)
     with _named(path):
-        return opened(kind, native, info)
+        return from_file(kind.kind, native, info)
 
 
 def _load_ranks(path: Path, native: bytes, given: Given) -> Tokenizer:
