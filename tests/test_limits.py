@@ -12,7 +12,7 @@ from tests.texts import prose
 from tokenizer_kit.corpus.ingesting import readers
 from tokenizer_kit.read import columnar, delimited, records
 from tokenizer_kit.read import files as limits
-from tokenizer_kit.tokenizer import limits as tokenizer_limits
+from tokenizer_kit.tokenizer import batches
 from tokenizer_kit.tokenizer.bulk import driver as bulk
 
 MOST = 50_000
@@ -117,7 +117,7 @@ def test_one_text_has_a_limit_and_a_batch_has_none(tmp_path, monkeypatch):
     with pytest.raises(tk.OptionError, match="2000000"):
         tk.train(index, vocab_size=2_000_001)
     tok = tk.train(index, vocab_size=400)
-    monkeypatch.setattr(tokenizer_limits, "MAX_TEXT_BYTES", 100)
+    monkeypatch.setattr(batches, "MAX_TEXT_BYTES", 100)
     monkeypatch.setattr(bulk, "MAX_PART_BYTES", 1000)
     assert tok.encode_batch(["a" * 100] * 3).to_pylist() == [tok.encode("a" * 100)] * 3
     with pytest.raises(tk.InputError, match=r"texts\[1\] is over"):

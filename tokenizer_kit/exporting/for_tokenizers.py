@@ -173,7 +173,7 @@ class ConvertedJson(Writer):
                 continue
             # Each library has its own way to print the unknown token.
             known = [id for id in ids if id != tok.unk_id]
-            if (ours := tok._decode(known)) != (decoded := theirs.decode(known)):
+            if (ours := tok.decode(known)) != (decoded := theirs.decode(known)):
                 result.add("decoded", text, *_parting(ours, decoded, 30))
 
     def columns(self, counts: Counter[str]) -> dict[str, int]:
@@ -206,7 +206,7 @@ class ConvertedJson(Writer):
 def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str:
     if spells and sum(id in tok.special_ids for id in other) > sum(id in tok.special_ids for id in ids):
         return "control"
-    if tok.model_type == "unigram" and tok._decode(ids) == tok._decode(other):
+    if tok.model_type == "unigram" and tok.decode(ids) == tok.decode(other):
         scores = [math.fsum(map(tok.definition.scores.__getitem__, row)) for row in (ids, other)]
         if math.isclose(*scores, rel_tol=_TIE):
             return "tie"

@@ -182,11 +182,11 @@ def _marks(tok: Tokenizer, bos: bool, eos: bool | str | None) -> tuple[list[int]
         if not eos or eos not in tok.piece_ids:
             hint = f"{suggest(eos, tok.markers):.300}" if tok.markers else "Give one of its pieces."
             raise OptionError(f"eos={eos!r:.80} is not a token of this tokenizer. {hint}")
-        return tok._marks(bos, False)[0], [tok.piece_ids[eos]]
+        return tok.mark_ids(bos, False)[0], [tok.piece_ids[eos]]
     if eos is None and tok.eos_id is None:
         problem = "This tokenizer has no EOS token, so none marks the end of a document."
         warn(f"{problem} eos=False accepts that.")
-    return tok._marks(bos, tok.eos_id is not None if eos is None else eos)
+    return tok.mark_ids(bos, tok.eos_id is not None if eos is None else eos)
 
 
 def _build(

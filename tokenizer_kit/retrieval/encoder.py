@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.batches import as_texts, check_sizes, with_marks
+from ..tokenizer.batches import as_texts, with_marks
 from ..tokenizer.losses import space_marks
 from .loops import fill_rows, positions
 from .records import record_type
@@ -55,8 +55,7 @@ class RecordEncoder:
         texts, reached, cut = _row_by_row(fields), np.full(count, width), np.zeros(count, np.int64)
         if role != "queries":
             texts, reached, cut = _cut(texts, width, self.max_doc_character)
-        # The lines were checked as UTF-8 when they were read.
-        batch = self.tokenizer.parser("all" if literal else ())._encode_batch(check_sizes(texts), 1)
+        batch = self.tokenizer.encode_batch(texts, allowed_special="all" if literal else (), threads=1)
         if width > 1 and isinstance(self.separator, int):
             batch = with_marks(batch, [], [self.separator])
         ids, offsets = to_numpy(batch.values), to_numpy(batch.offsets)

@@ -190,7 +190,7 @@ def _encoded(tok: Tokenizer, docs: list[Document], partition: str | None) -> lis
     texts = []
     for doc, own in zip(docs, bounds, strict=True):
         try:
-            text = tok._text(doc.text)
+            text = tok.check_text(doc.text)
         except InputError as error:
             raise InputError(f"{name_of(doc)}: {error}") from None
         texts += [text[start:end] for start, end in own]
@@ -306,7 +306,7 @@ def _padding(tok: Tokenizer | None, pad_id: int | None) -> tuple[int, str]:
         raise OptionError("padding=True needs a tokenizer.")
     if (id := tok.pad_id if pad_id is None else pad_id) is None:
         raise OptionError("This tokenizer has no padding token. Name one, as in pad_id=tok.eos_id.")
-    return id, tok.pieces[tok._check_id(id)]
+    return id, tok.pieces[tok.check_id(id)]
 
 
 def _pad(windows: Sequence[Window], length: int | None, id: int, token: str) -> None:

@@ -76,8 +76,12 @@ class Tokenizer(ABC):
 
         A piece that starts a word has a space before it, also where the vocabulary only implies one.
         """
-        id = self._check_id(id)
+        id = self.check_id(id)
         return self.spelling.read(self.pieces[id], self.piece_kinds[id])
+
+    @cached_property
+    def all_piece_bytes(self) -> tuple[bytes, ...]:
+        return tuple(map(self.spelling.read, self.pieces, self.piece_kinds))
 
     @property
     @abstractmethod
@@ -110,13 +114,13 @@ class Tokenizer(ABC):
             allowed_special: The special tokens, or "all", whose spelling in the text stands for that token.
                 Any other is plain text. Allow none in text from strangers.
         """
-        parser, text = self if allowed_special == () else self.parser(allowed_special), self._text(text)
+        parser, text = self if allowed_special == () else self.parser(allowed_special), self.check_text(text)
         if len(text) >= _LONG_TEXT and self.batch_encoder == "kernel":
             ids = to_numpy(parser._encode_batch(as_texts([text]), 1).flatten()).tolist()
         else:
             ids = parser._encode(text)
         if bos or eos:
-            before, after = self._marks(bos, eos)
+            before, after = self.mark_ids(bos, eos)
             return [*before, *ids, *after]
         return ids
 
@@ -130,7 +134,7 @@ class Tokenizer(ABC):
         Args:
             allowed_special: As in `encode`.
         """
-        return self.parser(allowed_special)._encode_with_offsets(self._text(text))
+        return self.parser(allowed_special)._encode_with_offsets(self.check_text(text))
 
     def encode_batch(
         self,
@@ -151,7 +155,7 @@ class Tokenizer(ABC):
         """
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise OptionError(f"threads={threads!r}: give a whole number from 1, or None for all cores.")
-        parser, (before, after) = self.parser(allowed_special), self._marks(bos, eos)
+        parser, (before, after) = self.parser(allowed_special), self.mark_ids(bos, eos)
         batch = check_sizes(self._texts(texts))
         return with_marks(parser._encode_batch(batch, thread_count(threads)), before, after)
 
@@ -176,7 +180,7 @@ class Tokenizer(ABC):
 
     def id_to_piece(self, id: int) -> str:
         """The piece as the vocabulary spells it. `piece_bytes` gives the text that it stands for."""
-        return self.pieces[self._check_id(id)]
+        return self.pieces[self.check_id(id)]
 
     def inspect(self, text: str) -> pd.DataFrame:
         """A row for each token of `text`: id, piece, start, end."""
@@ -187,8 +191,7 @@ class Tokenizer(ABC):
 
     def vocabulary(self) -> pd.DataFrame:
         """A row for each piece: id, piece, kind, and the number of bytes of text that it stands for."""
-        ids = range(self.vocab_size)
-        sizes = [len(self.piece_bytes(id)) for id in ids]
+        ids, sizes = range(self.vocab_size), list(map(len, self.all_piece_bytes))
         return pd.DataFrame({"id": ids, "piece": self.pieces, "kind": self.piece_kinds, "bytes": sizes})
 
     def save(self, folder: str | Path) -> Path:
@@ -288,7 +291,8 @@ class Tokenizer(ABC):
         """The ids of the tokenizer's own library, which no kernel of the kit has touched."""
         return list(map(self._encode, texts))
 
-    def _text(self, text: str) -> str:
+    def check_text(self, text: str) -> str:
+        """`text` as the string that `encode` reads, or an error that says why it cannot."""
         return check_text(text)
 
     def _texts(self, texts: Texts) -> pa.LargeStringArray:
@@ -305,10 +309,10 @@ class Tokenizer(ABC):
     def _check_ids(self, ids: Any) -> list[int]:
         ids = ids if isinstance(ids, list) else ids.tolist()
         for id in (min(ids), max(ids)) if ids else ():
-            self._check_id(id)
+            self.check_id(id)
         return ids
 
-    def _check_id(self, id: int) -> int:
+    def check_id(self, id: int) -> int:
         try:
             if 0 <= operator.index(id) < self.vocab_size:
                 return int(id)
@@ -319,7 +323,7 @@ class Tokenizer(ABC):
             "Use the tokenizer that made the ids, and leave out padding such as -100."
         )
 
-    def _marks(self, bos: bool, eos: bool) -> tuple[list[int], list[int]]:
+    def mark_ids(self, bos: bool, eos: bool) -> tuple[list[int], list[int]]:
         """The ids that go before and after a text."""
 
         def mark(name: str, wanted: bool, id: int | None) -> list[int]:

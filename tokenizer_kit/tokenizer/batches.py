@@ -1,6 +1,7 @@
 """Checks what callers hand to a tokenizer, and shapes batches of texts and ids."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
@@ -11,10 +12,12 @@ import pyarrow as pa
 from ..errors import InputError
 from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 from ..storage.shards import map_shards
-from .limits import check_size
 
 Texts: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
 
+MAX_TEXT_BYTES = 200_000_000
+MAX_PIECES = 5_000_000
+MAX_JSON_VALUES = 20_000_000
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _PART_BYTES = 1_000_000
@@ -22,15 +25,26 @@ _PART_ROWS = 16_384
 
 
 def check_text(text: str) -> str:
-    check_size(len(text if isinstance(text, str) and text.isascii() else _utf8(text)))
+    _check_size(len(text if isinstance(text, str) and text.isascii() else _utf8(text)))
     return text
 
 
 def check_sizes(texts: pa.LargeStringArray) -> pa.LargeStringArray:
     if len(texts):
         sizes = np.diff(text_buffers(texts)[1])
-        check_size(sizes.max(), int(sizes.argmax()))
+        _check_size(sizes.max(), int(sizes.argmax()))
     return texts
+
+
+def _check_size(size: int, row: int | None = None) -> None:
+    if size > MAX_TEXT_BYTES:
+        name = "The text" if row is None else f"texts[{row}]"
+        raise InputError(f"{name} is over 200 MB, the most for one text. Split it, at line ends for example.")
+
+
+def check_pieces(count: int) -> None:
+    if count > MAX_PIECES:
+        raise InputError(f"too large for a tokenizer (over {MAX_PIECES:,} pieces)")
 
 
 def _utf8(text: str, row: int | None = None) -> bytes:
@@ -141,17 +155,18 @@ def in_parts(
     encode: Callable[[pa.LargeStringArray], tuple[Array, Array]], texts: pa.LargeStringArray, threads: int
 ) -> pa.LargeListArray:
     """The batch of `texts`, from a function that gives the ids and row lengths of about 1 MB of them."""
-    parts = list(_parts(texts))
+    parts = [texts[part] for part in cut_by_bytes(text_buffers(texts)[1], _PART_BYTES, _PART_ROWS)]
     results = list(map(encode, parts) if len(parts) < 2 else map_shards(encode, parts, threads=threads))
     ids = np.concatenate([np.empty(0, np.int32), *(ids for ids, _ in results)])
     return id_lists(ids, offsets_of(np.concatenate([np.empty(0, np.int64), *(n for _, n in results)])))
 
 
-def _parts(texts: pa.LargeStringArray) -> Iterator[pa.LargeStringArray]:
-    offsets, start = text_buffers(texts)[1], 0
-    while start < len(texts):
-        stop = min(int(np.searchsorted(offsets, offsets[start] + _PART_BYTES)), start + _PART_ROWS)
-        yield texts[start:stop]
+def cut_by_bytes(offsets: Array, size: int, rows: int = sys.maxsize) -> Iterator[slice]:
+    """Cut the items between `offsets` into runs. A run ends when it has `size` bytes, or `rows` items."""
+    start, count = 0, len(offsets) - 1
+    while start < count:
+        stop = min(int(np.searchsorted(offsets, offsets[start] + size)), start + rows, count)
+        yield slice(start, stop)
         start = stop
 
 

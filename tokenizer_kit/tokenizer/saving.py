@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..storage.output import transaction
-from .limits import MAX_JSON_VALUES
+from .batches import MAX_JSON_VALUES
 
 KIND = "tokenizer"
 MODEL_KIND = "model"  # of a transplant, whose folder is read as any other model's

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ...errors import InputError
-from ..limits import check_pieces
+from ..batches import check_pieces
 from ..loading.given import placed
 from ..saving import file_text
 from ..vocabulary import BYTE_OF, Json, Spelling, Splitter, Vocabulary

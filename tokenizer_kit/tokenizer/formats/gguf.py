@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 
 from ...errors import InputError, KitError
 from ..base import Tokenizer
+from ..batches import MAX_PIECES
 from ..building import from_vocabulary
 from ..cutting.patterns import DIGIT, PATTERNS
-from ..limits import MAX_PIECES
 from ..loading.given import Given
 from ..settings import Settings
 from ..vocabulary import Json, Normalizer, Spelling, Splitter, Vocabulary

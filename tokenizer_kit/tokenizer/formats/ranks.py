@@ -16,9 +16,8 @@ import pyarrow as pa
 from ...errors import InputError, OptionError
 from ...storage.arrays import Array
 from ..base import Template, Tokenizer
-from ..batches import flat_rows, in_parts
+from ..batches import MAX_PIECES, check_pieces, flat_rows, in_parts
 from ..cutting.patterns import pattern_name
-from ..limits import MAX_PIECES, check_pieces
 from ..loading.given import placed
 from ..settings import TOKENIZER_JSON, Settings
 from ..vocabulary import Json, Spelling, Splitter, Vocabulary

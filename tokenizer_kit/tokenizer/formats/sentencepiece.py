@@ -16,8 +16,7 @@ from ...errors import InputError
 from ...storage.arrays import Array, offsets_of, text_buffers, to_numpy
 from ...storage.shards import thread_count
 from ..base import Tokenizer
-from ..batches import as_texts, flat_ids, id_lists
-from ..limits import check_pieces
+from ..batches import as_texts, check_pieces, flat_ids, id_lists
 from ..vocabulary import SPACE_MARK as SPACE_MARK
 from ..vocabulary import Normalizer, Source, Splitter, Vocabulary
 
@@ -185,8 +184,8 @@ class SentencePieceTokenizer(Tokenizer):
             return super().decode_batch(batch)
         ids, offsets = flat
         if len(ids):
-            self._check_id(ids.min())
-            self._check_id(ids.max())
+            self.check_id(ids.min())
+            self.check_id(ids.max())
         texts: list[str] = []
         while (start := len(texts)) < len(offsets) - 1:
             stop = int(np.searchsorted(offsets, offsets[start] + _IDS_A_CALL))
@@ -202,7 +201,7 @@ class SentencePieceTokenizer(Tokenizer):
             return self._processor.Decode(ids)
         except (IndexError, TypeError, ValueError, RuntimeError, OverflowError):
             for id in ids:
-                self._check_id(id)
+                self.check_id(id)
             raise
 
 

@@ -14,8 +14,7 @@ import pyarrow as pa
 from ...errors import InputError
 from ...storage.arrays import Array
 from ..base import Template, Tokenizer
-from ..batches import flat_rows, in_parts
-from ..limits import check_pieces
+from ..batches import check_pieces, flat_rows, in_parts
 from ..saving import file_text, json_object
 from ..vocabulary import BYTE_OF, BYTE_PIECE, Normalizer, Spelling, Splitter, Vocabulary
 from .json_steps import Spec, library_errors, merges_of, spelling_of, template_of, without_spellings

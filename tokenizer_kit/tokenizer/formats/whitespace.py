@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from ...storage.arrays import Array, offsets_of, to_arrow, to_numpy
-from ..batches import Texts, as_texts, check_text, decoded, in_parts
-from ..limits import check_pieces
+from ..batches import Texts, as_texts, check_pieces, check_text, decoded, in_parts
 from ..saving import file_text
 from .lists import UNKNOWN, ListedTokenizer
 
@@ -79,9 +78,9 @@ class WhitespaceTokenizer(ListedTokenizer):
 
     def tokenize(self, text: str | bytes) -> list[str]:
         """The words of `text`, known or not."""
-        return _prepared(self._text(text)).split()
+        return _prepared(self.check_text(text)).split()
 
-    def _text(self, text: str | bytes) -> str:
+    def check_text(self, text: str | bytes) -> str:
         return check_text(decoded(text))
 
     def _texts(self, texts: Texts) -> pa.LargeStringArray:

@@ -7,8 +7,8 @@ from typing import Any
 
 from ...errors import OptionError
 from ..base import Tokenizer
+from ..batches import MAX_PIECES
 from ..cutting.patterns import PATTERNS, cuts_of, pattern_name
-from ..limits import MAX_PIECES
 
 
 @dataclass(frozen=True)
