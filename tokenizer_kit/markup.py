@@ -61,9 +61,13 @@ def table_html(frame: pd.DataFrame, percent: Sequence[str] = ()) -> str:
 
 
 def table_markdown(frame: pd.DataFrame, percent: Sequence[str] = ()) -> str:
+    return rows_markdown(table_cells(frame, percent), _sides(frame))
+
+
+def rows_markdown(rows: Iterable[Sequence[str]], sides: Sequence[str]) -> str:
     """Aligned columns in a code block, which reads as well in a terminal as on a page."""
     columns = []
-    for side, texts in zip(_sides(frame), zip(*table_cells(frame, percent), strict=True), strict=True):
+    for side, texts in zip(sides, zip(*rows, strict=True), strict=True):
         width = max(map(len, texts))
         columns.append([text.rjust(width) if side == "right" else text.ljust(width) for text in texts])
     return markdown_block("  ".join(row).rstrip() for row in zip(*columns, strict=True))
