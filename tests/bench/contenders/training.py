@@ -222,6 +222,6 @@ def stock_check(inputs, model, threads):
         for (text, ours), ids, decoded in zip(batch, encoded, processor.decode(encoded), strict=True):
             counts["documents"] += 1
             counts["other_ids"] += ours.tolist() != ids
-            counts["changed"] += decoded != text.replace("\u2581", " ")
+            counts["changed"] += decoded != text
             counts["with_u2581"] += "\u2581" in text
     return counts

@@ -1,4 +1,22 @@
-"""Superwords against sentencepiece's BPE, extending against appending, and what balancing gains and costs."""
+"""Superwords against sentencepiece's BPE, extending against appending, and what balancing gains and costs.
+
+Stock sentencepiece counts all tokens. The last two parts read NTREX-128. A line is a document; the first half
+of each language trains and the second measures.
+
+- superwords: `superword=0.2` against the training suite's sentencepiece model, on held-out text. That model
+  is kept in `build/bench/models/`, and trained here only if it is not there. `encode_batch` is timed as in
+  the encoding suite; sentencepiece runs once, on an even sample of up to 20 MB, where the ids are compared.
+- extending: the base is the kit's model of the corpus's `english` source, or of all sources if there is none.
+  For each of 15 languages, 4,000 pieces from `tk.extend` stand against the first 4,000 that the base lacks of
+  a model trained on that language alone, by sentencepiece and by the kit, ranked last. A piece is unreachable
+  if its own text does not encode to it. On a script that the base lacks, the methods learn nearly the same
+  pieces. The Burmese text writes tone marks with code points of digits, which the kit keeps apart and
+  sentencepiece does not.
+- balancing: all 16 languages, with the English lines 50 times over. The first 300 lines of the second half
+  steer `parallel`, and all models are measured on the other 699. A premium is a language's tokens over those
+  of English for the same lines. The cost is given with each language counted once, and with English counted
+  50 times.
+"""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,15 @@
-"""Alignment: how time grows with a document, and a data set against tokenizers' batch encoding."""
+"""Alignment: how time grows with a document, and a data set against tokenizers' batch encoding.
+
+Text comes from every source of the corpus, with a span on each twentieth word. The clock covers the alignment
+alone.
+
+- Growth. `tk.align` with the default model on a document of 50,000 characters and on ten copies of it in one
+  document, with a relation for each two spans, `max_length=128` and `stride=32`. Both runs align the same
+  amount of text.
+- A data set. `tk.align_batch` with GPT-2 on 4 million characters, cut once into documents of 150 characters
+  and once of 1,000. The baseline is tokenizers' `encode_batch` with each row's ids and offsets read into
+  Python. GPT-2 comes from the Hugging Face hub.
+"""
 
 from ..contenders import alignment as tasks
 from ..harness import Bench, Contender

@@ -1,4 +1,16 @@
-"""Byte-level encoding: speed and exactness of `encode_batch` with three makers' vocabularies."""
+"""Byte-level encoding: speed and exactness of `encode_batch` with three makers' vocabularies.
+
+Each contender encodes the whole corpus in one call, on all cores, in a fresh process whose cache holds one
+sentence. Loading the model and converting the texts to each contender's fastest input type are not timed. The
+models are GPT-2 and SmolLM2 from the hub, and Llama 3's rank file from `llama-models`. Each document's ids
+are compared with those of the model's own library: tokenizers, or tiktoken for Llama 3. Those two run once;
+tiktoken returns arrays from a pool of threads.
+
+gigatoken and tiktoken need all 256 bytes, so their copies of SmolLM2 get those that it lacks, and tiktoken
+gets its two splitters as one pattern. gigatoken cannot read Llama 3's rank file, and gets the same model as a
+`tokenizer.json`. gigatoken has no `Digits` step, so it runs SmolLM2 without it; the table counts the
+documents that this changes.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,12 @@
-"""Byte-level training under GPT-2's pattern: speed, memory and held-out tokens against three trainers."""
+"""Byte-level training under GPT-2's pattern: speed, memory and held-out tokens against three trainers.
+
+All four trainers learn the same number of pieces under GPT-2's pattern from the same training documents. The
+kit's time runs from the corpus's files to a saved model, with imports, ingest and the index. The peers get
+the text prepared, untimed: gigabpe a plain file, which it reads by lines, and rustbpe and `tokenizers`
+batches of documents. Those two are slow, and run once. Held-out tokens are counted by `tokenizers`, and by
+tiktoken for rustbpe. The kit's size includes its three control tokens, and its pieces have 32 characters at
+most.
+"""
 
 from ..contenders import training as tasks
 from ..harness import Bench, Contender

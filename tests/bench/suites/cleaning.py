@@ -1,4 +1,22 @@
-"""Near dedup: its speed against datatrove's MinHash stages, and what it makes of planted copies."""
+"""Near dedup: its speed against datatrove's MinHash stages, and what it makes of planted copies.
+
+Speed. Both contenders go from files to a deduplicated corpus on disk, and the whole process is timed.
+
+- kit: `tk.ingest` into an empty work directory, then `tk.clean(dedup="near")`, with its kernels compiled.
+- datatrove: its four MinHash stages with their defaults (5-grams of words from spaCy's English tokenizer, 14
+  buckets of 8 hashes), a worker for each core, on the same documents dealt out to one Parquet file for each
+  worker; one run.
+
+They remove different documents: datatrove drops case, digits and punctuation first, matches from a similarity
+of about 0.72, and does not confirm its candidates.
+
+Planted copies. Up to 1,000 excerpts of 400 to 2,000 characters are drawn for each kind of text: English from
+the source `english`, code from `go`, `rust` or `code`, and Chinese from any source. Each gets a copy with
+0.1% to 30% of its words dropped, replaced or added, and the kit cleans them with its default `similarity`.
+The judge is exact Jaccard similarity over 5-grams of words, or of characters for Chinese, which are not the
+kit's own shingles. Every removed document is compared with the copy that stayed, planted or not. A kind that
+the corpus lacks is left out.
+"""
 
 from ..contenders import cleaning as tasks
 from ..harness import Bench, Contender

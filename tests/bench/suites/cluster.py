@@ -1,4 +1,14 @@
-"""Cluster: index and pack on two Dask workers, against two threads."""
+"""Cluster: index and pack on two Dask workers, against two threads.
+
+`build_index` and `pack` (Megatron files, the default model) run on 2 threads, and on a `LocalCluster` of 2
+worker processes with one thread each. The scheduler shares the client's process, and all share the machine's
+cores.
+
+Starting the cluster and ingesting are not timed. Neither is the warm-up, which is the same on both sides:
+every process that takes part ingests, indexes and packs one sentence, with a copy of the tokenizer that it
+then drops. The time on Dask includes sending the tokenizer to the workers, loading it there, and fetching the
+ids. Peak memory adds up all processes. Afterwards the two sides' files are compared by checksum.
+"""
 
 import hashlib
 from pathlib import Path

@@ -1,4 +1,12 @@
-"""Consumers: the texts on which each library, reading an export, gives other ids than the kit."""
+"""Consumers: the texts on which each library, reading an export, gives other ids than the kit.
+
+Ten tokenizers are exported: the default SentencePiece model and a byte-level one for each named pattern
+(4,000 pieces, trained on 300 lines of each NTREX language), GPT-2, SmolLM2, and Llama 3 and tekken from their
+makers' wheels. Each consumer reads the export, and the table counts the texts whose ids differ from
+`encode_batch`: held-out text, 20 other lines of each language, hard cases and the export's probes. Exports
+use `allow_differences=True`, so that a file which differs is counted. llama.cpp needs `llama-tokenize` on
+`PATH`; it only approximates `o200k` and `tekken`.
+"""
 
 import shutil
 

@@ -1,4 +1,34 @@
-"""Encoding: speed and exactness of `encode_batch` against three peers, and the latency of `encode`."""
+"""Encoding: speed and exactness of `encode_batch` against three peers, and the latency of `encode`.
+
+Every document of the corpus is encoded in one batch call, with each of two models:
+
+- The default model, trained by the kit on the corpus.
+- A Llama-style model, trained by stock sentencepiece on every nth document, about 30 MB in all: BPE, identity
+  normalization, a dummy prefix, whitespace kept, whitespace-only pieces allowed, single digits, byte fallback
+  and character coverage 0.99995. It is kept in `build/bench/models/`, under a hash of its sample and
+  settings.
+
+Each contender has its input in memory, and calls `encode_batch` unless this says otherwise.
+
+- The kit loads the `.model` and gets an Arrow array.
+- gigatoken loads the `.model` and gets an Awkward array of bytes.
+- tokenizers loads the `tokenizer.json` from `tk.export`, compiled, with `encode_special_tokens` on and no
+  added tokens. It gets a list of strings.
+- sentencepiece loads the `.model` and gets a list of bytes. It calls `encode`, returning NumPy arrays.
+
+Only that call is timed. Before it, each contender loads the model and encodes a batch of one sentence twice
+over, which starts its threads and loads its code and tables. Each run is a new process, so a cache of words
+holds no more than that sentence. sentencepiece and tokenizers take most of the suite's time, and run once for
+each model.
+
+Documents that differ are counted from the timed runs: a hash of each document's ids is compared with that of
+sentencepiece's, and a difference in any round counts.
+
+Latency is the time of `encode` on one sentence of 62 characters. The kit and sentencepiece take turns in one
+process, for 20 rounds of 1,000 calls, and the best round of each counts.
+
+One text is the corpus's first 5 MB, or its first 10 million letters from a to z with all else taken out.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,11 @@
-"""Evaluation: all figures, intervals and the round trip, against encoding the same text once."""
+"""Evaluation: all figures, intervals and the round trip, against encoding the same text once.
+
+The default model gets 100 MB of the corpus, the documents with the lowest hashes, as Arrow arrays in memory.
+One contender calls `encode_batch` once. The other computes what `evaluate.ipynb` measures on text: the table
+of `tk.evaluate` with its round trip and 1,000 bootstrap draws, the coverage curve and coverage by script.
+Vocabulary health, which reads a sample of fixed size, and drawing are not included. Each runs in a new
+process, after an untimed evaluation of two sentences that loads the code. Their token counts must be equal.
+"""
 
 from ..contenders import evaluation as tasks
 from ..harness import Bench, Contender

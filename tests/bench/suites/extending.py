@@ -1,4 +1,10 @@
-"""Extending SmolLM2: tokens in a new language, the ids of English, and speed against training anew."""
+"""Extending SmolLM2: tokens in a new language, the ids of English, and speed against training anew.
+
+SmolLM2 gets 2,000 pieces from the first half of a language of NTREX-128. `tokenizers` then counts the tokens
+of the second half, and compares the ids of every English line. For speed, SmolLM2 gets 4,000 pieces from the
+ingested reference corpus, with and without counting its segments, timed after imports and loading.
+`tokenizers` trains 4,000 merges under GPT-2's pattern on the same documents, prepared untimed, and runs once.
+"""
 
 from ..contenders import extending as tasks
 from ..contenders.training import tokenizers_train

@@ -1,4 +1,12 @@
-"""What a language model gains and loses with an adapted tokenizer."""
+"""What a language model gains and loses with an adapted tokenizer.
+
+`make bench ARGS=models` needs NTREX-128 and the hub. SmolLM2-135M-Instruct gets 2,000 pieces from the first
+half of the Korean lines, and is transplanted three times: with the mean, with `init="frequency"`, and with
+steps on that half at the default rate and batch. Bits per byte are measured on every 25th line of the second
+half (40 lines a language), each line a text of its own after `<|im_start|>`, in float32. XLM-R is pruned to
+30,000 pieces by the first halves of English and German. Its last hidden states are compared on 20 lines of
+the second halves that lose no piece. Size is that of the weights.
+"""
 
 from importlib.util import find_spec
 

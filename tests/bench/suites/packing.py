@@ -1,4 +1,22 @@
-"""Packing: a corpus to Megatron files, against datatrove and against encoding alone; and shuffled reads."""
+"""Packing: a corpus to Megatron files, against datatrove and against encoding alone; and shuffled reads.
+
+All contenders use the default model and end their timing without `fsync`. Start-up, loading the tokenizer and
+a warm-up on one sentence are not timed.
+
+- pack is timed for finding the ingested corpus in the work directory; reading its shards, encoding, the split, EOS,
+  writing the Megatron files, their SHA-256 and the manifest.
+- ingest and pack: the same from the input files, with an empty work directory.
+- encode_batch: one call on all documents, which are already in memory as an Arrow array.
+- datatrove: `ParquetReader` on the same documents and `MegatronDocumentTokenizer` with the exported
+  `tokenizer.json`, as one task whose batches tokenizers spreads over all cores; one run.
+
+Afterwards every packed document is decoded and compared with its text, and the documents to which datatrove
+gives other ids are counted.
+
+Shuffled reads. The corpus is packed as Megatron files and as Parquet. A new process opens one and reads every
+window of 2,048 tokens in a random order. The first epoch includes decoding the Parquet and copying it; the
+third is timed after two others. Both formats must give the same windows.
+"""
 
 from ..contenders import packing as tasks
 from ..contenders.encoding import export

@@ -1,4 +1,19 @@
-"""WordPiece and Unigram: speed and exactness of `encode_batch`, against their own libraries."""
+"""WordPiece and Unigram: speed and exactness of `encode_batch`, against their own libraries.
+
+`encode_batch` is timed as in the encoding suite, with a cold cache, on three BERT models (WordPiece) and
+three Unigram models: XLM-R, T5, and one of 8,000 pieces that the kit trains on 3 MB of the corpus, each as a
+`tokenizer.json` and as a `.model`.
+
+The kit encodes the whole corpus. The peers encode every nth document, up to about 20 MB, and run once:
+
+- tokenizers, in the release that the kit depends on, with `encode_batch_fast`. The target is set against it.
+- tokenizers 1.0 with `encode_batch`, compiled, but not on the kit's own model.
+- sentencepiece with `encode`, returning NumPy arrays.
+
+The sampled documents' ids are compared with those of the file's own library. The kit takes the spelling of a
+special token as plain text, so tokenizers gets a copy of each file in which no text matches one. gigatoken
+0.10 loads neither WordPiece nor Unigram.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,16 @@
-"""Whether a probe is fair, tells real differences from chance, and reports in time."""
+"""Whether a probe is fair, tells real differences from chance, and reports in time.
+
+It runs once, on the built-in sample, whatever the arguments. `probe.ipynb` runs under papermill with its
+defaults from an empty work directory, is timed whole, and is kept as `build/bench/probe.ipynb`. The other
+checks use the sample's English with 3% held out, and tokenizers of 8,000 pieces.
+
+- entered twice: one tokenizer under two names, with two seeds and 100 kB. The two share their cached models,
+  so it is trained again in another work directory, one model at a time, and the figures must be equal.
+- own text: a tokenizer of that English against one of the sample's code, with three seeds and 1 MB. The
+  spread is the larger range of their seeds.
+- untrained: both of those with `train_bytes=0`, against the logarithm of the vocabulary's size for each
+  token.
+"""
 
 import shutil
 from importlib.util import find_spec

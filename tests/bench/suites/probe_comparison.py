@@ -1,4 +1,11 @@
-"""The default tokenizer against its alternatives, by the models that they give. There is no target."""
+"""The default tokenizer against its alternatives, by the models that they give. There is no target.
+
+The default tokenizer, `trainer="sentencepiece"`, `model_type="byte_bpe"` and `superword=0.2` are trained on
+the corpus with 8,000 pieces, whatever `--vocab-size` is. sentencepiece's trainer and the superwords get the
+kit's default sample of 20 MB. One probe with the default model and three seeds compares them on equal bytes;
+`BUDGET` in the suite's file sets how many. Each is then ranked against the default alone. The tables are kept
+in `build/bench/probe-comparison/`.
+"""
 
 from importlib.util import find_spec
 

@@ -1,4 +1,16 @@
-"""Retrieval: a million passages to records, against a plain loop on the same cores."""
+"""Retrieval: a million passages to records, against a plain loop on the same cores.
+
+The corpus is cut into passages of 56 words and at most 1,000 characters, which are used again until there are
+a million. Both contenders turn that TSV file into records of 128 tokens, and write the meta file and
+`pid2offset.pickle`: with the default model, and with the `tokenizer.json` of BERT (uncased) and of RoBERTa
+from the hub. The whole process is timed, with the kit's kernels already compiled.
+
+- kit: `tk.pack_retrieval`, with its check of the ids, its checkpoints, checksums and Parquet id map.
+- plain loop: one process a core, each on its own byte range: split a line, encode it with sentencepiece or
+  tokenizers' `encode_batch_fast`, pad, write; the parts are then joined. It runs once.
+
+The two record files, and the two meta files, must be equal byte for byte.
+"""
 
 import filecmp
 import shutil

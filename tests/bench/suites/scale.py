@@ -1,4 +1,11 @@
-"""Scale: Parquet to a model and packed files on ten times the corpus, with and without a memory limit."""
+"""Scale: Parquet to a model and packed files on ten times the corpus, with and without a memory limit.
+
+The grown corpus is the corpus and nine respelled copies. In each copy one letter in 32 is changed, chosen by
+a hash of it and the three bytes before it, so a word changes alike all through a copy and the vocabulary
+keeps growing. One process runs `ingest`, `build_index`, `train` and `pack` from Parquet files and an empty
+work directory, and is timed whole. The loss is measured by stock sentencepiece on the held-out text of the
+grown corpus, against a model trained with room for every segment. The suite needs about 10 GB of disk.
+"""
 
 from ..contenders import scale as tasks
 from ..harness import Bench, Contender

@@ -1,4 +1,9 @@
-"""Sweep: eight BPE sizes with their evaluation, against one training run at the largest."""
+"""Sweep: eight BPE sizes with their evaluation, against one training run at the largest.
+
+`tk.sweep` over eight evenly spaced sizes, with its default evaluation, against `tk.train` at the largest.
+Each runs in a new process, in a work directory that holds the index and no model, with the kernels compiled.
+The clock covers that one call, with the imports that it causes.
+"""
 
 from ..contenders import sweep as tasks
 from ..harness import Bench, Contender

@@ -1,4 +1,32 @@
-"""Training: speed, memory and bytes per token against four BPE trainers, and a check of the model."""
+"""Training: speed, memory and bytes per token against four BPE trainers, and a check of the model.
+
+All contenders train on the same documents: the training split of `tk.ingest`, which holds out 1%.
+
+- files to model: `ingest`, `build_index`, `train` and `save` with default options, from an empty work
+  directory.
+- index and train: the same calls, with the ingested corpus already there.
+- new weights: the same calls with a weight of 0.5 on the first source, with the index already there.
+- new weights, live: that call of `train` alone, in a process that has trained once.
+
+The peers get their input ready-made and uncompressed, and are not charged for that conversion.
+
+- sentencepiece gets an iterator of whole documents. It trains BPE with a thread per core, no sampling, no
+  length limit below 1 GiB, identity normalization, whitespace kept, whitespace-only pieces allowed, single
+  digits, no dummy prefix, byte fallback and character coverage 0.9999.
+- gigabpe gets one text file, and splits at the byte level with a thread per core.
+- gigatoken maps one text file with a separator between documents, and breaks ties by raw token id.
+- rustbpe gets an iterator of whole documents. Its GPT-4 style split is changed to single digits, for which
+  gigabpe and gigatoken have no option.
+
+Bytes per token is the UTF-8 size of the held-out documents over their token count, with each document encoded
+whole and no control tokens added. Stock sentencepiece encodes with the kit's model and with its own, and
+tiktoken with rustbpe's. gigabpe and gigatoken are left out, since pieces of several digits make their counts
+incomparable. Fewer tokens make training and serving cheaper; they do not prove a better language model.
+
+The model check covers every document, held out or not. A process that imports nothing of the kit loads the
+`.model` with stock sentencepiece, compares its ids with those of `encode_batch`, and decodes them. The text
+must come back unchanged.
+"""
 
 import hashlib
 import inspect
@@ -141,11 +169,11 @@ def check_with_stock(bench: Bench, inputs: Path, model: Path) -> list[Target]:
     counts = bench.run("untimed, stock sentencepiece's ids", check).output
     bench.say(
         f"Stock sentencepiece loaded the kit's model, and encoded and decoded {counts['documents']:,} "
-        f"documents. Of these, {counts['with_u2581']:,} hold a literal U+2581, which comes back as a space."
+        f"documents. Of these, {counts['with_u2581']:,} hold a literal U+2581."
     )
     return [
         Target("documents with other ids in stock sentencepiece", counts["other_ids"], "at most", 0, ","),
-        Target("documents changed by its round trip, U+2581 aside", counts["changed"], "at most", 0, ","),
+        Target("documents changed by its round trip", counts["changed"], "at most", 0, ","),
     ]
 
 
