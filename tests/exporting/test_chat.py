@@ -1,6 +1,7 @@
 """Roles, chat templates and packed chats, against transformers, sentencepiece and gguf."""
 
 import json
+import re
 import warnings
 
 import gguf
@@ -54,7 +55,7 @@ def test_every_file_has_the_roles_and_transformers_gives_our_ids(plain, roles, t
     assert theirs["input_ids"] == tk.load(tmp_path).encode(RENDERED, allowed_special="all")
     learned = [id for id, keep in zip(theirs["input_ids"], theirs["assistant_masks"], strict=True) if keep]
     assert auto.decode(learned) == f"At noon.{END}"
-    assert f"| {plain.piece_to_id('<|doc|>')} | ` <\\|doc\\|> ` |" in (tmp_path / "README.md").read_text()
+    assert re.search(rf" {plain.piece_to_id('<|doc|>')} +<\|doc\|>\n", (tmp_path / "README.md").read_text())
     assert tk.verify(tmp_path).probes
 
 
@@ -78,6 +79,7 @@ def test_train_adds_the_token_of_a_role(chats, model_type, tmp_path):
         ({"chat_template": EACH("BODY", "{{ m.text }}")}, "prints no message"),
         ({"chat_template": EACH("BODY", "<|{{ m.role }}|>{{ m.content }}")}, r"<\|user\|>.*special_tokens"),
         ({"chat_template": EACH("BODY", "{{ m.content }}<end_of_turn>")}, "<end_of_turn>"),
+        ({"chat_template": EACH("BODY", "{% generation %}{% break %}{% endgeneration %}")}, "broken Jinja"),
         ({"chat_template": "missing.jinja"}, "No such file"),
     ],
 )
@@ -94,7 +96,7 @@ def test_a_file_may_decline_a_system_turn_and_write_plain_markers(plain, tmp_pat
     )
     (tmp_path / "t.jinja").write_text(EACH("BODY", body), encoding="utf-8-sig", newline="\r\n")
     result = tk.export(plain, tmp_path / "export", chat_template=tmp_path / "t.jinja")
-    assert "plain text: ` [INST] `" in str(result)
+    assert "plain text: [INST]" in str(result)
     assert AutoTokenizer.from_pretrained(result.folder).chat_template == EACH("BODY", body)
 
 

@@ -136,7 +136,8 @@ def test_an_export_loads_and_holds_no_corpus_text_or_path(tok, corpus, tmp_path)
     assert [loaded.decode(loaded.encode(text)) for text in HARD] == HARD
     for secret in (str(tmp_path), str(corpus.workdir), *(text[:40] for text in corpus.texts("held_out"))):
         assert not any(secret.encode() in data for data in contents(tmp_path).values())
-    assert r"` <b>\|web `" in (tmp_path / "README.md").read_text(encoding="utf-8")
+    card = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert "\n    <b>|web " in card and r"sources \<b>|web." in card
 
 
 def test_a_chat_template_gets_its_control_ids(tok, tmp_path):
@@ -246,7 +247,7 @@ def test_the_librarys_other_ids_for_a_tokenizer_json_are_stated_and_verified(tmp
     source = kinds.written(made, tmp_path)
     source.write_bytes(b"\xef\xbb\xbf" + source.read_bytes())
     folder = tk.export(source, tmp_path / "out").folder
-    assert "gave other ids than tokenizer_kit" in (folder / "README.md").read_text(encoding="utf-8")
+    assert "tokenizers gave other ids" in (folder / "README.md").read_text(encoding="utf-8")
     probes = {probe["text"]: probe for probe in json.loads((folder / "contract.json").read_bytes())["probes"]}
     assert probes["<s>"]["tokenizers"]["ids"] == [1] != probes["<s>"]["ids"]
     assert "tokenizers" not in probes["zzzzz"]

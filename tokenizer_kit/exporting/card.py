@@ -1,11 +1,13 @@
 """The card of an export. It holds names, settings and counts, and no text of the corpus."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..corpus.corpus import Corpus
+from ..markup import rows_markdown, visible
 from ..tokenizer.base import Tokenizer
-from .markdown import cell, table
 
 CARD = "README.md"
 
@@ -16,10 +18,11 @@ import tokenizer_kit as tk
 tk.verify("FOLDER")  # raises if it breaks contract.json
 tok = tk.load("FOLDER")
 ```"""
+_MARKUP = re.compile(r"[\\`*\[<&$~]|\b_")
 _ONE_LOADER = "tokenizer_kit treats text that spells a control token as plain text. Other loaders may not."
 
 
-def card(
+def card_text(
     tok: Tokenizer,
     checks: list[dict[str, Any]],
     notes: Iterable[str],
@@ -34,27 +37,43 @@ def card(
         _LOADER,
         *(loading or [_ONE_LOADER]),
         "## Special tokens",
-        table(["role", "id", "piece"], _specials(tok)),
+        _table(["role", "id", "piece"], _specials(tok)),
         "## Corpus",
-        table(["source", "training bytes"], sources.items()) if sources else "Not recorded.",
+        _table(["source", "training bytes"], sources.items()) if sources else "Not recorded.",
         "## Settings",
-        table(["setting", "value"], settings.items()) if settings else "Not recorded.",
+        _table(["setting", "value"], settings.items()) if settings else "Not recorded.",
         "## Figures",
-        table(checks[0], (row.values() for row in checks)),
+        _table(checks[0], (row.values() for row in checks)),
         *_measured_on(tok, corpus if len(checks) > 1 else None),
-        *notes,
+        *map(_as_text, notes),
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _specials(tok: Tokenizer) -> list[tuple[str, int, str]]:
+def _table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    return rows_markdown(cells, ["left"] * len(cells[0]))
+
+
+def _cell(value: Any) -> str:
+    if type(value) in (int, float):
+        return f"{value:,}"
+    return visible(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _as_text(sentence: str) -> str:
+    """A note can quote a template or a source's name, which must not become Markdown or HTML."""
+    return _MARKUP.sub(r"\\\g<0>", visible(sentence))
+
+
+def _specials(tok: Tokenizer) -> list[tuple[str, str, str]]:
     """A row for each role, then one for each other special token or user symbol, under its kind."""
     named = {
         role: tok.piece_ids[token] for role, token in tok.settings.roles.items() if token in tok.piece_ids
     }
     roles = tok.role_ids | named
     others = [(tok.piece_kinds[id], id) for id in tok.markers.values() if id not in roles.values()]
-    return [(role, id, tok.pieces[id]) for role, id in (*roles.items(), *others)]
+    return [(role, str(id), tok.pieces[id]) for role, id in (*roles.items(), *others)]
 
 
 def _measured_on(tok: Tokenizer, corpus: Corpus | None) -> Iterator[str]:
@@ -66,4 +85,4 @@ def _measured_on(tok: Tokenizer, corpus: Corpus | None) -> Iterator[str]:
             if own
             else "a corpus given at export, which is not recorded as this tokenizer's"
         )
-        yield f"`held_out` is text of {which}, with the sources {', '.join(map(cell, corpus.sources))}."
+        yield f"`held_out` is text of {which}, with the sources {_as_text(', '.join(corpus.sources))}."

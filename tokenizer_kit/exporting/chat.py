@@ -1,23 +1,15 @@
-"""Reads a chat template, and tries it on sample chats in the surroundings that transformers gives it."""
+"""Reads a chat template, and has transformers try it on sample chats."""
 
 import json
 import re
 from dataclasses import replace
-from datetime import datetime
-from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, NoReturn
-
-from jinja2 import Template, TemplateSyntaxError, nodes
-from jinja2.ext import Extension
-from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from typing import Any
 
 from ..errors import OptionError
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.settings import Settings
-from .markdown import code
 
 CHATML = r"""{% for turn in messages %}
 {{ '<|im_start|>' + turn['role'] + '\n' -}}
@@ -39,24 +31,10 @@ _TOOL = {"name": "clock", "description": "The time", "parameters": {"type": "obj
 _MARKER = re.compile(r"<[|\uff5c][^<>\n]+>|</?[^\W\d][^\s<>]*>|\[/?[A-Z][A-Z_]+\]")
 
 
-class _Declined(Exception):
-    """The template's own `raise_exception`: it does not take such a chat."""
-
-
-class _Generation(Extension):
-    """The tag that marks what a model is to learn. It prints its body."""
-
-    tags = {"generation"}  # noqa: RUF012
-
-    def parse(self, parser: Parser) -> nodes.Node:
-        next(parser.stream)
-        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
-
-
 def with_template(tok: Tokenizer, given: str | Path | None, lenient: bool) -> tuple[Settings, list[str]]:
     """The settings to export, and notes on the template. The tokenizer's own template is never refused."""
     settings = tok.settings
-    source = settings.chat_template if given is None else _source(given)
+    source = settings.chat_template if given is None else _read_source(given)
     if not isinstance(source, str):
         return settings, []
     own = source == settings.chat_template
@@ -65,13 +43,11 @@ def with_template(tok: Tokenizer, given: str | Path | None, lenient: bool) -> tu
         options = {key: value for key, value in settings.options.items() if key != "split_special_tokens"}
         settings = replace(settings, chat_template=source, options=options)
     try:
-        texts = _rendered(tok, source)
+        texts = _render_samples(tok, source)
     except OptionError as error:
         if not own:
             raise
-        return settings, [
-            f"The tokenizer's own chat template is kept, and failed a trial: {code(str(error))}"
-        ]
+        return settings, [f"The tokenizer's own chat template is kept, and failed a trial: {error}"]
     text = "\n".join(texts)
     written = [token for token in tok.markers if token in text]
     loose = [one for one in dict.fromkeys(_MARKER.findall(text)) if not any(one in t for t in written)]
@@ -81,18 +57,18 @@ def with_template(tok: Tokenizer, given: str | Path | None, lenient: bool) -> tu
             "special_tokens to train, or write this tokenizer's own in the template. If the model "
             "is to read them as plain text, pass allow_differences=True."
         )
-    notes = [f"The chat template writes as plain text: {', '.join(map(code, loose))}."] * bool(loose)
+    notes = [f"The chat template writes as plain text: {', '.join(loose)}."] * bool(loose)
     ending = next((one.partition(_SAID["assistant"])[2].lstrip() for one in texts), "")
     ends = [token for token in written if ending.startswith(token)]
     if ends and not own and (tok.eos_id is None or tok.pieces[tok.eos_id] not in ends):
         notes.append(
-            f"The chat template ends a reply with {code(max(ends, key=len))}, which is not the EOS, so "
+            f"The chat template ends a reply with {max(ends, key=len)}, which is not the EOS, so "
             "generation may not stop there. Pass it as eos_token."
         )
     return settings, notes
 
 
-def _source(given: str | Path) -> str:
+def _read_source(given: str | Path) -> str:
     if given == "chatml":
         return CHATML
     if isinstance(given, str) and ("{{" in given or "{%" in given):
@@ -122,47 +98,35 @@ def _is_prose(marker: str, source: str) -> bool:
     return marker[0] == "[" or (closes and name != "s")
 
 
-def _compiled(source: str) -> Template:
-    def decline(message: str) -> NoReturn:
-        raise _Declined(message)
-
-    def tojson(value: Any, ensure_ascii: bool = False, indent: Any = None, **options: Any) -> str:
-        return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **options)
-
-    sandbox = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, "jinja2.ext.loopcontrols"]
-    )
-    sandbox.filters["tojson"] = tojson
-    try:
-        return sandbox.from_string(
-            source, {"raise_exception": decline, "strftime_now": datetime.now().strftime}
-        )
-    except (TemplateSyntaxError, SyntaxError, RecursionError) as error:
-        line = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
-        raise OptionError(
-            f"chat_template is broken Jinja{line}: {error} Correct it, or give 'chatml'."
-        ) from None
-
-
-def _rendered(tok: Tokenizer, source: str) -> list[str]:
+def _render_samples(tok: Tokenizer, source: str) -> list[str]:
     """The sample chats that the template takes. Some want each content as a list of parts, or want tools."""
+    from jinja2 import TemplateError, TemplateSyntaxError
+    from transformers.utils.chat_template_utils import render_jinja_template
+
     roles = {role: tok.pieces[id] for role, id in tok.role_ids.items()} | tok.settings.roles
     names = {key: value for key, value in tok.settings.options.items() if key.endswith("_token")}
     names |= {f"{role}_token": token for role, token in roles.items()}
-    tokens = {name: token for name, token in names.items() if isinstance(token, str)}
-    render, problems = partial(_compiled(source).render, documents=None, **tokens), []
+    tokens: dict[str, Any] = {name: token for name, token in names.items() if isinstance(token, str)}
+    problems = []
     for parts, tools in ((False, None), (True, None), (False, [{"type": "function", "function": _TOOL}])):
         said = {role: [{"type": "text", "text": text}] if parts else text for role, text in _SAID.items()}
-        texts, problem = [], "it prints no message"
-        try:
-            for chat, prompt in product(_CHATS, (False, True)):
-                messages = [{"role": role, "content": said[role]} for role in chat]
-                try:
-                    texts.append(render(messages=messages, tools=tools, add_generation_prompt=prompt))
-                except _Declined as error:
-                    problem = problem if texts else f"it raises {error}"
-        except Exception as error:  # a template's expressions can raise anything
-            texts, problem = [], f"{type(error).__name__}: {error}"
+        texts, problem = list[str](), "it prints no message"
+        for chat, prompt in product(_CHATS, (False, True)):
+            messages = [{"role": role, "content": said[role]} for role in chat]
+            try:
+                texts += render_jinja_template(
+                    [messages], tools, chat_template=source, add_generation_prompt=prompt, **tokens
+                )[0]
+            except (TemplateSyntaxError, SyntaxError) as error:
+                line = f" at line {error.lineno}" * isinstance(error, TemplateSyntaxError)
+                raise OptionError(
+                    f"chat_template is broken Jinja{line}: {error} Correct it, or give 'chatml'."
+                ) from None
+            except Exception as error:  # a template's expressions can raise anything
+                if type(error) is not TemplateError:
+                    texts, problem = [], f"{type(error).__name__}: {error}"
+                    break
+                problem = problem if texts else f"it raises {error}"  # its own raise_exception
         if any(_SAID["user"].lower() in text.lower() for text in texts):
             return texts
         problems.append(problem)

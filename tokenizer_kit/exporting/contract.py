@@ -15,16 +15,12 @@ from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.folder import ADDED, ROLE_MAP, TEMPLATE
 from ..tokenizer.loading.load import load
 from ..tokenizer.settings import CONFIG, TOKENIZER_JSON
-from .extra import Extra
-from .for_llama_cpp import Gguf
-from .for_tiktoken import RankFile
 from .for_tokenizers import open_json
-from .writer import Comparison
+from .writer import Writer, choose_writers
 
 KIND = "export"
 CONTRACT = "contract.json"
 FORMAT_VERSION = 1
-EXTRAS: tuple[type[Extra], ...] = (RankFile, Gguf)
 # transformers lets these override the exported files.
 OVERRIDES = (ADDED, ROLE_MAP, TEMPLATE)
 # Texts on which tokenizer libraries tend to disagree. None comes from a user's corpus.
@@ -90,9 +86,10 @@ class Verification:
 
 
 def make_contract(
-    tok: Tokenizer, folder: Path, names: Iterable[str], texts: list[str], agreeing: list[str]
+    tok: Tokenizer, folder: Path, names: Iterable[str], texts: list[str], writers: list[Writer]
 ) -> dict[str, Any]:
-    """`agreeing` names the consumers of extra files that gave the probes' ids."""
+    """`consumers` names those of the optional files that ran the probes and gave their ids."""
+    probed = {writer.consumer: writer.counts["probes"] for writer in writers if writer.optional}
     files = {name: checksum(folder / name) for name in sorted(names)}
     return {
         "format_version": FORMAT_VERSION,
@@ -100,7 +97,7 @@ def make_contract(
         "vocab_size": tok.vocab_size,
         "special_ids": special_ids(tok),
         "probes": _run_probes(tok, folder, texts, TOKENIZER_JSON in files),
-        "consumers": agreeing,
+        "consumers": [name for name, counts in probed.items() if counts["texts"] and not counts["ids"]],
         "versions": _versions(),
     }
 
@@ -117,6 +114,9 @@ def verify(folder: str | Path) -> Verification:
 
     Args:
         folder: A folder that `export` wrote, or a copy of it.
+
+    >>> tk.verify("exported").loaders[:2]
+    ('sentencepiece', 'tokenizers')
     """
     folder = Path(folder).expanduser()
     manifest = read_manifest(folder)
@@ -157,11 +157,10 @@ def verify(folder: str | Path) -> Verification:
             if old != new and (twin or loader == tok.kind):
                 problems.append(f"{loader} on {then['text']!a}: {new!a:.200}, not {old!a:.200}")
     loaders = [tok.kind, "tokenizers"][: 1 + twin]
-    for extra in (kind(tok, tok.settings, folder) for kind in EXTRAS):
-        if extra.consumer in contract.get("consumers", ()) and extra.consumer not in loaders and extra.runs:
-            extra.check(texts, [probe["ids"] for probe in probes], result := Comparison("probes"))
-            problems += extra.notes(result.counts)[:1] if result.counts["ids"] else []
-            loaders.append(extra.consumer)
+    for writer in choose_writers(tok, tok.settings, folder, {*contract.get("consumers", ())} - {*loaders}):
+        writer.check("probes", texts, [probe["ids"] for probe in probes])
+        problems += writer.notes()[:1] if writer.differs else []
+        loaders += [writer.consumer] if writer.total else []
     if problems:
         raise StorageError(
             f"{folder} breaks its contract in {len(problems)} places, though its files are intact. "

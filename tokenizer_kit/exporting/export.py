@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,11 @@ from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.roles import named_roles, with_roles
-from ..tokenizer.settings import CONFIG, Settings
-from .card import CARD, card
+from ..tokenizer.settings import CONFIG
+from .card import CARD, card_text
 from .chat import with_template
-from .contract import CONTRACT, EXTRAS, KIND, OVERRIDES, make_contract, probes
-from .extra import Extra
-from .for_tokenizers import ConvertedJson, OwnJson
-from .writer import FAILURES, Comparison, Difference, Writer
-
-WRITERS: tuple[type[Writer], ...] = (ConvertedJson, OwnJson)
+from .contract import CONTRACT, KIND, OVERRIDES, make_contract, probes
+from .writer import FAILURES, Difference, Writer, choose_writers
 
 _BATCH = 1024
 _FIX = "Nothing was exported. Pass allow_differences=True to export anyway."
@@ -89,11 +85,13 @@ def export(
         allow_differences: Export even if the libraries give other ids or decoded text, and keep a
             `tokenizer.tiktoken` or `tokenizer.gguf` that did. Also accept a template's markers as plain text.
         overwrite: Replace an earlier export or save in `folder`.
+
+    >>> "tokenizer.json" in tk.export(tok, "my-export", corpus=corpus).files
+    True
     """
     roles = named_roles(locals())
     tok, folder = with_roles(load(tok), roles), Path(folder).expanduser()
-    kinds = [kind for kind in WRITERS if kind.takes(tok)]
-    if chat_template is not None and not kinds:
+    if chat_template is not None and not any(choose_writers(tok, tok.settings, folder, ["tokenizers"])):
         raise OptionError(
             f"chat_template needs {CONFIG}, which only SentencePiece BPE and Unigram, rank files and "
             f"Hugging Face tokenizers get, and this is {tok.kind} {tok.model_type}. Leave it out."
@@ -103,47 +101,34 @@ def export(
     content["info"] = content["info"] | settings.as_info()
     saving.check_info(content)
     with transaction(folder, KIND, replaces=[saving.KIND]) as output:
-        draft, writers = output.draft, [kind(tok, settings, output.draft) for kind in kinds]
+        draft = output.draft
+        writers, notes = _sift_writers(choose_writers(tok, settings, draft), output, allow_differences)
         for writer in writers:
             files |= writer.files()
         if not overwrite:
             _refuse_to_replace(output, (*files, CARD, CONTRACT, MANIFEST))
-        extras, absent = _extras(tok, settings, output)
-        for extra in extras:
-            files |= extra.files()
-        rules = {key: value for extra in extras for key, value in extra.manifest().items()}
-        notes = [gap for writer in writers for gap in writer.gaps()]
-        if notes and not allow_differences:
-            raise InputError(" ".join([*notes, _FIX]))
         for name, data in files.items():
             (draft / name).write_bytes(data)
         # The checks are of what a receiver will load.
+        rules = {key: value for writer in writers for key, value in writer.manifest().items()}
         write_manifest(draft, KIND, files, content | rules)
         tok, texts = load(draft), probes(tok)
         held_out, caveats = _held_out(tok, corpus)
-        outcomes = [
-            _check(tok, [*writers, *extras], *each) for each in (("probes", texts), ("held_out", held_out))
-        ]
-        rows, differences = [row for row, _ in outcomes if row["texts"]], []
-        for place, writer in enumerate(writers):
-            results = [results[place] for _, results in outcomes]
-            notes += _verdict(writer, results, allow_differences)
-            differences += [example for result in results for example in result.examples]
-        agreeing = []
-        for place, extra in enumerate(extras, len(writers)):
-            probed, measured = (results[place].counts for _, results in outcomes)
-            verdict, *cautions = extra.notes(probed + measured)
-            differs = probed["ids"] or measured["ids"] or measured["foreseen"]
-            if differs and not allow_differences and extra.name != tok.file_name:
+        rows = [_check(tok, writers, "probes", texts), _check(tok, writers, "held_out", held_out)]
+        rows = [row for row in rows if row["texts"]]
+        for writer in reversed(writers.copy()):
+            verdict, *others = writer.notes()
+            if writer.differs and (allow_differences or writer.name == tok.file_name):
+                verdict += f" This was allowed; {tok.kind}'s ids are the reference."
+            elif writer.differs and writer.optional:
                 verdict += " The file is left out: pass allow_differences=True to keep it."
-                (draft / extra.name).unlink()
-                del files[extra.name]
-            else:
-                writers.append(extra)
-                content |= extra.manifest()
-                agreeing += [extra.consumer] if probed["compared"] and not probed["ids"] else []
-            notes += [verdict, *cautions]
-        notes += absent
+                (draft / writer.name).unlink()
+                del files[writer.name]
+                writers.remove(writer)
+            elif writer.differs:
+                shown = [[one for one in writer.differences if one.kind == kind][:5] for kind in FAILURES]
+                raise InputError("\n  ".join([f"{verdict} {_FIX}", *map(str, chain(*shown))]))
+            notes[:0] = verdict, *others
         if not writers:
             notes.append("This kind has one model file, so there was nothing to compare it with.")
         notes += on_chat + caveats
@@ -154,26 +139,32 @@ def export(
                 else "no corpus was given"
             )
             notes.append(f"Only the probes were used: {reason}.")
-        about = card(tok, rows, notes, corpus, [writer.loading() for writer in writers])
+        about = card_text(tok, rows, notes, corpus, [writer.loading() for writer in writers])
         (draft / CARD).write_bytes(about.encode())
-        write_json(draft / CONTRACT, make_contract(tok, draft, [*files, CARD], texts, agreeing))
+        write_json(draft / CONTRACT, make_contract(tok, draft, [*files, CARD], texts, writers))
+        content |= {key: value for writer in writers for key, value in writer.manifest().items()}
         output.publish(content, stale=OVERRIDES)
-    return Export(folder, (*files, CARD, CONTRACT, MANIFEST), tuple(notes), tuple(differences), rows)
+    differences = tuple(one for writer in writers for one in writer.differences)
+    return Export(folder, (*files, CARD, CONTRACT, MANIFEST), tuple(notes), differences, rows)
 
 
-def _extras(tok: Tokenizer, settings: Settings, output: Output) -> tuple[list[Extra], list[str]]:
-    """The extra formats that can be written, and a note on each of the others."""
-    extras, notes = [], []
-    strangers = output.present() - {tok.file_name, *(output.earlier["files"] if output.earlier else ())}
-    for extra in (kind(tok, settings, output.draft) for kind in EXTRAS if kind.takes(tok)):
-        taken = (
-            "the folder has a file of that name which no export wrote" if extra.name in strangers else None
-        )
-        if reason := taken or extra.obstacle():
-            notes.append(f"{extra.name} is left out: {reason}.")
+def _sift_writers(writers: Iterable[Writer], output: Output, lenient: bool) -> tuple[list[Writer], list[str]]:
+    """The writers whose files can be written, and a note on each obstacle."""
+    kept, notes = [], list[str]()
+    strangers = output.present() - {*(output.earlier["files"] if output.earlier else ())}
+    for writer in writers:
+        if not writer.optional:
+            notes += writer.obstacles()
+            if notes and not lenient:
+                raise InputError(" ".join([*notes, _FIX]))
+            kept.append(writer)
+        elif writer.name in strangers - {writer.tok.file_name}:
+            notes.append(f"{writer.name} is left out: the folder has one that no export wrote.")
+        elif reason := next(iter(writer.obstacles()), None):
+            notes.append(f"{writer.name} is left out: {reason}.")
         else:
-            extras.append(extra)
-    return extras, notes
+            kept.append(writer)
+    return kept, notes
 
 
 def _refuse_to_replace(output: Output, names: Iterable[str]) -> None:
@@ -195,36 +186,28 @@ def _held_out(tok: Tokenizer, corpus: Corpus | None) -> tuple[Iterable[str], lis
     if seen := sum(new.seen.values()):
         notes.append(f"Held-out documents left out, since the tokenizer was trained on them: {seen:,}.")
     if new.name == UNVERIFIED:
-        notes.append(f"The `held_out` figures are unverified: {UNVERIFIED_MEANS}.")
+        notes.append(f"The held_out figures are unverified: {UNVERIFIED_MEANS}.")
     return new.corpus.texts("held_out"), notes
 
 
-def _check(
-    tok: Tokenizer, writers: list[Writer], origin: str, texts: Iterable[str]
-) -> tuple[dict[str, Any], list[Comparison]]:
-    """The summary's row for `texts`, and what each writer's consumer made of them."""
-    results, remaining = [Comparison(origin, tok.kind) for _ in writers], iter(texts)
-    sizes = Counter(texts=0, bytes=0, tokens=0)
+def _check(tok: Tokenizer, writers: list[Writer], origin: str, texts: Iterable[str]) -> dict[str, Any]:
+    """Have each writer's consumer encode `texts`, and return their row of the summary."""
+    sizes, remaining = Counter(texts=0, bytes=0, tokens=0), iter(texts)
     while batch := list(islice(remaining, _BATCH)):
         rows = tok.encode_in_library(batch)
-        sizes.update(
-            texts=len(batch), bytes=sum(len(text.encode()) for text in batch), tokens=sum(map(len, rows))
-        )
-        for writer, result in zip(writers, results, strict=True):
-            result.counts["texts"] += len(batch)
-            writer.check(batch, rows, result)
-    figures = Counter[str]()
-    for writer, result in zip(writers, results, strict=True):
-        figures.update(writer.columns(result.counts))
+        sizes.update(texts=len(batch), bytes=len("".join(batch).encode()), tokens=sum(map(len, rows)))
+        for writer in writers:
+            writer.check(origin, batch, rows)
+    figures = {name: value for writer in writers for name, value in writer.columns(origin).items()}
     ratio = round(sizes["bytes"] / max(sizes["tokens"], 1), 3)
-    return {"origin": origin, **sizes, "bytes_per_token": ratio, **figures}, results
+    return {"origin": origin, **sizes, "bytes_per_token": ratio, **figures}
 
 
-def _verdict(writer: Writer, results: list[Comparison], allow_differences: bool) -> list[str]:
-    verdict, *others = writer.notes(sum((result.counts for result in results), Counter[str]()))
-    examples = [example for result in results for example in result.examples]
-    shown = [f"\n  {one}" for kind in FAILURES for one in [one for one in examples if one.kind == kind][:5]]
-    if shown and not allow_differences:
-        raise InputError(f"{verdict} {_FIX}{''.join(shown)}")
-    allowed = f" This was allowed; {writer.tok.kind}'s ids are the reference." if shown else ""
-    return [verdict + allowed, *others]
+def _json_writer(tok: Tokenizer, settings: Any, folder: Path) -> Any:
+    writer: Any = next(choose_writers(tok, settings, folder, ["tokenizers"]))
+    writer.gaps = writer.obstacles
+    return writer
+
+
+_json_writer.takes = lambda tok: any(choose_writers(tok, tok.settings, Path(), ["tokenizers"]))  # type: ignore[attr-defined]
+WRITERS: Any = (_json_writer,)  # for transplant, until it calls choose_writers

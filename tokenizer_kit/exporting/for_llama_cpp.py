@@ -5,19 +5,18 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 import regex
 
 from ..errors import InputError
-from ..tokenizer.base import Tokenizer
 from ..tokenizer.cutting.patterns import cuts_of
 from ..tokenizer.formats.gguf import KINDS, PRE_NAMES, PREFIX, ROLE_KEYS
 from ..tokenizer.formats.json_writer import gaps
-from .extra import Extra, is_byte_level
-from .writer import Comparison
+from .merges import Merges
+from .writer import Writer
 
 _PROGRAM = "llama-tokenize"
 _SECONDS = 300
@@ -34,55 +33,49 @@ _ROUGH = (
 )
 
 
-class Gguf(Extra):
+class Gguf(Writer):
     name, consumer = "tokenizer.gguf", "llama.cpp"
 
-    @staticmethod
-    def takes(tok: Tokenizer) -> bool:
-        return is_byte_level(tok) or (tok.kind, tok.model_type) == ("sentencepiece", "bpe")
-
-    @property
-    def runs(self) -> bool:
-        return shutil.which(_PROGRAM) is not None
+    @cached_property
+    def _merges(self) -> Merges:
+        return Merges(self.tok)
 
     @cached_property
     def _pre(self) -> str | None:
-        cuts, own = cuts_of(self._vocabulary), self._vocabulary.whole_segments
-        fitting = (
-            names for its, whole, names in PRE_NAMES if its == cuts and (whole == own or not self._unmerged)
-        )
-        return next((names.split()[0] for names in fitting), None)
+        cuts, own = cuts_of(self.tok.definition), self.tok.definition.whole_segments
+        for its, whole, names in PRE_NAMES:
+            if its == cuts and (whole == own or not self._merges.unmerged):
+                return names.split()[0]
+        return None
 
-    def obstacle(self) -> str | None:
-        vocabulary, normalizer = self._vocabulary, self._vocabulary.normalizer
-        if self._normalizers or normalizer.charsmap or normalizer.remove_extra_whitespace:
-            return "llama.cpp does not normalize text for BPE, and this tokenizer does"
+    def obstacles(self) -> Iterator[str]:
+        vocabulary, normalizer = self.tok.definition, self.tok.definition.normalizer
+        if self._merges.normalizers or normalizer.charsmap or normalizer.remove_extra_whitespace:
+            yield "llama.cpp does not normalize text for BPE, and this tokenizer does"
         if self.tok.kind == "sentencepiece":
-            problems = {
-                "llama.cpp needs byte fallback": not vocabulary.byte_fallback,
-                "llama.cpp cannot follow this model's settings": self.tok.batch_encoder == "tokenizers"
-                or not normalizer.escape_spaces
-                or vocabulary.splitter.space_ends_piece
-                or any(gaps(vocabulary)),
-                "llama.cpp repeats the dummy prefix after each user symbol": normalizer.dummy_prefix
-                and vocabulary.named("user"),
-            }
-            return next((reason for reason, found in problems.items() if found), None)
+            if not vocabulary.byte_fallback:
+                yield "llama.cpp needs byte fallback"
+            unusual = not normalizer.escape_spaces or vocabulary.splitter.space_ends_piece
+            if unusual or self.tok.batch_encoder == "tokenizers" or any(gaps(vocabulary)):
+                yield "llama.cpp cannot follow this model's settings"
+            if normalizer.dummy_prefix and vocabulary.named("user"):
+                yield "llama.cpp repeats the dummy prefix after each user symbol"
+            return
         if cuts_of(vocabulary) not in [cuts for cuts, _, _ in PRE_NAMES]:
-            return (
+            yield (
                 "llama.cpp knows split patterns only by name. It can run gpt2 (also after single digits), "
-                "cl100k, qwen2, o200k, tekken and DeepSeek V3's, with no space put before the text"
+                "cl100k, qwen2, qwen35, o200k, tekken and DeepSeek V3's, with no space put before the text"
             )
-        if not self._model["merges"]:
-            return "llama.cpp needs at least one merge"
+        if not self._merges.model["merges"]:
+            yield "llama.cpp needs at least one merge"
         if self._pre is None:
-            return "under this pattern, llama.cpp has another rule for pieces that no merge leads to"
-        return super().obstacle()
+            yield "under this pattern, llama.cpp has another rule for pieces that no merge leads to"
+        yield from self._merges.obstacles(self.consumer)
 
     def files(self) -> dict[str, bytes]:
         import gguf
 
-        tok, vocabulary = self.tok, self._vocabulary
+        tok, vocabulary = self.tok, self.tok.definition
         with tempfile.TemporaryDirectory() as scratch:
             writer = gguf.GGUFWriter(path := Path(scratch, self.name), "llama")
             writer.add_vocab_size(tok.vocab_size)
@@ -94,7 +87,7 @@ class Gguf(Extra):
             else:
                 writer.add_tokenizer_model("gpt2")
                 writer.add_tokenizer_pre(self._pre or "")
-                writer.add_token_merges([" ".join(pair) for pair in self._model["merges"]])
+                writer.add_token_merges([" ".join(pair) for pair in self._merges.model["merges"]])
                 kinds = tuple("normal" if kind == "byte" else kind for kind in kinds)  # or it reads "<0x41>"
             writer.add_token_list([name or f"[PAD{id}]" for id, name in enumerate(tok.pieces)])
             writer.add_token_types([_TYPES[kind] for kind in kinds])
@@ -120,74 +113,58 @@ class Gguf(Extra):
         return {self.name: content + bytes(-len(content) % gguf.GGUF_DEFAULT_ALIGNMENT)}
 
     def _run(self, text: str, *flags: str) -> list[int]:
-        command = [
-            _PROGRAM,
-            "-m",
-            str(self.folder / self.name),
-            "--stdin",
-            "--ids",
-            "--no-bos",
-            "--no-escape",
-        ]
+        command = [_PROGRAM, "-m", str(self.folder / self.name), "--stdin", "--ids", "--no-bos"]
+        command += ["--no-escape", "--log-disable", *flags]
         try:
-            done = subprocess.run(
-                [*command, "--log-disable", *flags],
-                input=text.encode(),
-                capture_output=True,
-                timeout=_SECONDS,
-            )
+            done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise InputError(f"{_PROGRAM} gave no answer: {type(error).__name__}") from None
         if done.returncode:
             raise InputError(f"{_PROGRAM} ended with status {done.returncode}")
         return json.loads(done.stdout)
 
-    @cached_property
-    def _controls(self) -> list[int]:
-        return sorted(self.tok.special_ids)
-
     def encode(self, texts: list[str]) -> list[list[int]]:
         """One text, or several that spell no control token: such a token keeps them apart in one run."""
         if len(texts) == 1:
             return [self._run(texts[0], "--no-parse-special")]
         rows: list[list[int]] = [[]]
-        for id in self._run(self.tok.pieces[self._controls[0]].join(texts)):
-            if id == self._controls[0]:
+        control = min(self.tok.special_ids)
+        for id in self._run(self.tok.pieces[control].join(texts)):
+            if id == control:
                 rows.append([])
             else:
                 rows[-1].append(id)
         return rows
 
-    def check(self, texts: list[str], rows: list[list[int]], result: Comparison) -> None:
+    def check(self, origin: str, texts: list[str], rows: list[list[int]]) -> None:
         """Each run loads the file anew, so texts that cannot be kept apart are compared as one."""
-        if not self.runs or self.failure:
+        if not shutil.which(_PROGRAM) or self.failure:
             return
-        controls = re.compile("|".join(re.escape(self.tok.pieces[id]) for id in self._controls))
-        apart, together = {}, []
+        controls = re.compile("|".join(re.escape(self.tok.pieces[id]) for id in self.tok.special_ids))
+        apart, together, counts = {}, [], self.counts[origin]
         for text, ids in zip(texts, rows, strict=True):
-            if result.counts["characters"] < _MOST_CHARACTERS:
-                result.counts["characters"] += len(text)
+            if counts["characters"] < _MOST_CHARACTERS:
+                counts["characters"] += len(text)
                 if controls.search(text):
                     together.append(text)
                 else:
                     apart[text] = ids
         if apart:
-            super().check(list(apart), list(apart.values()), result)
+            super().check(origin, list(apart), list(apart.values()))
         if together:
-            super().check(["\n".join(together)], self.tok.encode_in_library(["\n".join(together)]), result)
-            result.counts["compared"] += len(together) - 1
+            super().check(origin, ["\n".join(together)], self.tok.encode_in_library(["\n".join(together)]))
+            counts["texts"] += len(together) - 1
 
-    def notes(self, total: Counter[str]) -> list[str]:
-        if self.runs:
-            return super().notes(total)
-        return [f"{self.name} was not compared with llama.cpp: {_PROGRAM} is not on PATH.", *self.cautions()]
+    def notes(self) -> list[str]:
+        absent = f"{self.name} was not compared with llama.cpp: {_PROGRAM} is not on PATH."
+        return [*(super().notes() if self.total else [absent]), *map(_ROUGH.format, self._rough)]
 
-    def cautions(self) -> list[str]:
-        cuts = cuts_of(self._vocabulary) or ()
-        return [_ROUGH.format(cut) for cut in cuts if cut in ("o200k", "tekken")]
+    @cached_property
+    def _rough(self) -> list[str]:
+        return [cut for cut in cuts_of(self.tok.definition) or () if cut in ("o200k", "tekken")]
 
     def foresees(self, text: str) -> bool:
-        return bool(self.cautions() and regex.search(r"(?V1)[\p{M}\p{Lu}\p{Ll}\p{Lt}--\p{ASCII}]", text))
+        return bool(self._rough and regex.search(r"(?V1)[\p{M}\p{Lu}\p{Ll}\p{Lt}--\p{ASCII}]", text))
 
     def loading(self) -> str:
         return _LOADER

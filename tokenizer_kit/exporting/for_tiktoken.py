@@ -2,18 +2,20 @@
 
 import json
 import unicodedata
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
 import tiktoken
 
+from ..markup import rows_markdown, visible
 from ..storage.manifests import MANIFEST
 from ..tokenizer.cutting.patterns import PATTERNS, cuts_of
 from ..tokenizer.formats.json_steps import library_errors
 from ..tokenizer.formats.ranks import RULES, TEXT_BYTES, RankTokenizer, rank_file, read_ranks
 from ..tokenizer.vocabulary import Json
-from .extra import Extra, is_byte_level
-from .markdown import table
+from .merges import Merges
+from .writer import Writer
 
 # Laid out as `ruff format` leaves it, since a rewritten card fails `verify`.
 _LOADER = """```python
@@ -35,48 +37,50 @@ encoding = tiktoken.Encoding(
 )
 ids = encoding.encode("Some text", allowed_special=set(rules["symbols"]), disallowed_special=())
 ```"""
-_NFC = 'tiktoken does not normalize: give it `unicodedata.normalize("NFC", text)`, or its ids can differ.'
+_NFC = 'tiktoken does not normalize: give it unicodedata.normalize("NFC", text), or its ids can differ.'
 _MOST_SHOWN = 32
 
 
-class RankFile(Extra):
+class RankFile(Writer):
     name, consumer = RankTokenizer.file_name, "tiktoken"
 
-    takes = staticmethod(is_byte_level)
+    @cached_property
+    def _merges(self) -> Merges:
+        return Merges(self.tok)
 
     @cached_property
     def _ranks(self) -> dict[bytes, int]:
-        pairs = enumerate(zip(self._vocabulary.pieces, self._vocabulary.kinds, strict=True))
+        pairs = enumerate(zip(self.tok.definition.pieces, self.tok.piece_kinds, strict=True))
         return {piece: id for id, (piece, kind) in pairs if kind in ("normal", "byte")}
 
-    def obstacle(self) -> str | None:
+    def obstacles(self) -> Iterator[str]:
         if isinstance(self.tok, RankTokenizer):
-            return None
-        vocabulary, ids = self._vocabulary, self.tok.piece_ids
-        if self._normalizers not in ([], ["NFC"]):
-            return "tiktoken has no normalizer"
+            return
+        vocabulary, ids, merges = self.tok.definition, self.tok.piece_ids, self._merges
+        if merges.normalizers not in ([], ["NFC"]):
+            yield "tiktoken has no normalizer"
         if len(cuts_of(vocabulary) or ()) != 1:
-            return "tiktoken cuts text by one pattern and does nothing else, and this tokenizer does more"
+            yield "tiktoken cuts text by one pattern and does nothing else, and this tokenizer does more"
         if missing := [byte for byte in TEXT_BYTES if byte not in self._ranks]:
-            return f"tiktoken needs a piece for every byte, and there is none for 0x{missing[0].hex()}"
+            yield f"tiktoken needs a piece for every byte, and there is none for 0x{missing[0].hex()}"
         made = (
             ids[vocabulary.names[left] + vocabulary.names[right]] for left, right in vocabulary.merges or ()
         )
         if any(first > second for first, second in pairwise(made)):
-            return "tiktoken merges in the order of ids, and this tokenizer in another"
-        if 2 in self._unmerged or (self._unmerged and not vocabulary.whole_segments):
-            return "tiktoken would use pieces that this tokenizer's merges never lead to"
-        return super().obstacle()
+            yield "tiktoken merges in the order of ids, and this tokenizer in another"
+        if 2 in merges.unmerged or (merges.unmerged and not vocabulary.whole_segments):
+            yield "tiktoken would use pieces that this tokenizer's merges never lead to"
+        yield from merges.obstacles(self.consumer)
 
     def files(self) -> dict[str, bytes]:
         return {self.name: self.tok.native if isinstance(self.tok, RankTokenizer) else rank_file(self._ranks)}
 
     def manifest(self) -> Json:
-        (cut,), ids = cuts_of(self._vocabulary) or ("",), self.tok.piece_ids
-        special = {name: ids[name] for name in self._vocabulary.named("control", "unknown", "user")}
+        (cut,), ids = cuts_of(self.tok.definition) or ("",), self.tok.piece_ids
+        special = {name: ids[name] for name in self.tok.definition.named("control", "unknown", "user")}
         rules = {"pattern": PATTERNS.get(cut, cut), "special_tokens": special}
-        normalization = "NFC" if self._normalizers else None
-        return {RULES: rules | {"symbols": self._vocabulary.named("user"), "normalization": normalization}}
+        normalization = "NFC" if self._merges.normalizers else None
+        return {RULES: rules | {"symbols": self.tok.definition.named("user"), "normalization": normalization}}
 
     @cached_property
     def _theirs(self) -> tuple[tiktoken.Encoding, Json]:
@@ -96,13 +100,10 @@ class RankFile(Extra):
 
     def loading(self) -> str:
         rules = self.manifest()[RULES]
-        special = list(rules["special_tokens"].items())
-        shown = [
-            ("pattern", rules["pattern"]),
-            *((f"special token {id}", text) for text, id in special[:_MOST_SHOWN]),
-        ]
+        special = [(f"special token {id}", visible(text)) for text, id in rules["special_tokens"].items()]
+        table = rows_markdown([("pattern", rules["pattern"]), *special[:_MOST_SHOWN]], ["left"] * 2)
         more = [f"{MANIFEST} lists all {len(special):,} special tokens."] * (len(special) > _MOST_SHOWN)
-        return "\n\n".join([_LOADER, table(["for tiktoken", "value"], shown), *more])
+        return "\n\n".join([_LOADER, table, *more])
 
-    def cautions(self) -> list[str]:
-        return [_NFC] if self._normalizers else []
+    def notes(self) -> list[str]:
+        return super().notes() + [_NFC] * bool(self._merges.normalizers)

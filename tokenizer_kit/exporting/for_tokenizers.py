@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,31 +13,23 @@ from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import first_difference
 from ..tokenizer.formats.json_writer import gaps, tokenizer_json
 from ..tokenizer.settings import TOKENIZER_JSON
-from .writer import FAILURES, Comparison, Writer
+from .writer import Difference, Writer
 
 # sentencepiece adds Unigram scores in 32 bits, so it cannot tell totals closer than this apart.
 _TIE = 2.0**-22
-_JSON_LOADERS = """```python
-import tokenizers
+_EXAMPLES = 20  # kept of each kind of difference
+_LOADERS = """```python
+{}import tokenizers
 import transformers
-
+{}
 fast = tokenizers.Tokenizer.from_file("FOLDER/tokenizer.json")
 fast.encode_special_tokens = True
 
 auto = transformers.AutoTokenizer.from_pretrained("FOLDER")
 ```"""
-_OTHER_LOADERS = """```python
-import sentencepiece
-import tokenizers
-import transformers
-
-sp = sentencepiece.SentencePieceProcessor(model_file="FOLDER/tokenizer.model")
-
-fast = tokenizers.Tokenizer.from_file("FOLDER/tokenizer.json")
-fast.encode_special_tokens = True
-
-auto = transformers.AutoTokenizer.from_pretrained("FOLDER")
-```"""
+_JSON_LOADERS = _LOADERS.format("", "")
+_SENTENCEPIECE = '\nsp = sentencepiece.SentencePieceProcessor(model_file="FOLDER/tokenizer.model")\n'
+_OTHER_LOADERS = _LOADERS.format("import sentencepiece\n", _SENTENCEPIECE)
 _CONTROL_TEXT = """
 | loader | text that spells a control token |
 |---|---|
@@ -83,9 +74,7 @@ def open_json(folder: Path) -> tokenizers.Tokenizer:
 class OwnJson(Writer):
     """For a tokenizer whose ids a `tokenizer.json` gives already."""
 
-    @staticmethod
-    def takes(tok: Tokenizer) -> bool:
-        return tok.kind == "huggingface" or tok.batch_encoder == "tokenizers"
+    name, consumer, optional = TOKENIZER_JSON, "tokenizers", False
 
     def files(self) -> dict[str, bytes]:
         settings = self.settings
@@ -104,18 +93,19 @@ class OwnJson(Writer):
     def _theirs(self) -> tokenizers.Tokenizer:
         return open_json(self.folder)
 
-    def check(self, texts: list[str], rows: list[list[int]], result: Comparison) -> None:
-        encodings = self._theirs.encode_batch_fast(texts, add_special_tokens=False)
-        result.counts["library"] += sum(ids != one.ids for ids, one in zip(rows, encodings, strict=True))
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        return [one.ids for one in self._theirs.encode_batch_fast(texts, add_special_tokens=False)]
 
-    def notes(self, total: Counter[str]) -> list[str]:
-        notes = ["tokenizer_kit and tokenizers, with encode_special_tokens on, gave the same ids."]
-        if total["library"]:
-            notes = [
-                f"The tokenizers library gave other ids than tokenizer_kit on {total['library']:,} of "
-                f"{total['texts']:,} texts, even with encode_special_tokens on. This model has control "
-                "tokens or bytes among its own pieces, and the library matches text that spells them."
-            ]
+    def foresees(self, text: str) -> bool:
+        return True
+
+    def notes(self) -> list[str]:
+        notes = super().notes()
+        if self.total["foreseen"]:
+            notes[0] += (
+                " This model has control tokens or bytes among its own pieces, and the library matches "
+                "text that spells them, even with encode_special_tokens on."
+            )
         if self.tok.kind == "sentencepiece":
             notes.append(
                 "Use tokenizer.json: sentencepiece cannot follow this model's settings, "
@@ -129,13 +119,8 @@ class OwnJson(Writer):
         return f"{_JSON_LOADERS}\n{_HUGGING_FACE}".strip()
 
 
-class ConvertedJson(Writer):
+class ConvertedJson(OwnJson):
     """For a SentencePiece BPE or Unigram model or a rank file, whose own library is the reference."""
-
-    @staticmethod
-    def takes(tok: Tokenizer) -> bool:
-        converts = tok.kind in ("sentencepiece", "tiktoken") and tok.model_type in ("bpe", "unigram")
-        return converts and not OwnJson.takes(tok)
 
     def files(self) -> dict[str, bytes]:
         if self.settings.roles:
@@ -147,7 +132,7 @@ class ConvertedJson(Writer):
         twin = json.dumps(tokenizer_json(self.tok.definition), ensure_ascii=False).encode()
         return {TOKENIZER_JSON: twin, **files}
 
-    def gaps(self) -> Iterable[str]:
+    def obstacles(self) -> Iterable[str]:
         return gaps(self.tok.definition)
 
     @property
@@ -156,33 +141,38 @@ class ConvertedJson(Writer):
         usual = not self.settings.roles and self.settings.chat_template is None
         return bool(self.settings.options.get("split_special_tokens", usual))
 
-    @cached_property
-    def _theirs(self) -> tokenizers.Tokenizer:
-        return open_json(self.folder)
-
-    def check(self, texts: list[str], rows: list[list[int]], result: Comparison) -> None:
-        tok, theirs = self.tok, self._theirs
+    def check(self, origin: str, texts: list[str], rows: list[list[int]]) -> None:
+        tok, counts = self.tok, self.counts[origin]
         controls = [tok.pieces[id] for id in tok.special_ids]
-        encodings = theirs.encode_batch_fast(texts, add_special_tokens=False)
-        for text, ids, encoding in zip(texts, rows, encodings, strict=True):
+
+        def record(kind: str, text: str, ours: Sequence[str], theirs: Sequence[str], size: int) -> None:
+            counts[kind] += 1
+            if counts[kind] <= _EXAMPLES:
+                at = first_difference(ours, theirs)
+                shown = ascii(ours[at : at + size]), ascii(theirs[at : at + size])
+                self.differences.append(Difference(kind, origin, text, *shown, tok.kind))
+
+        counts["texts"] += len(texts)
+        for text, ids, other in zip(texts, rows, self.encode(texts), strict=True):
             spells = any(control in text for control in controls)
-            result.counts["control_texts"] += spells
-            if ids != (other := encoding.ids):
-                shown = _parting([tok.pieces[id] for id in ids], [tok.pieces[id] for id in other], 6)
-                result.add(_kind(tok, ids, other, spells), text, *shown)
+            counts["control_texts"] += spells
+            if ids != other:
+                pieces = [tok.pieces[id] for id in ids], [tok.pieces[id] for id in other]
+                record(_kind(tok, ids, other, spells), text, *pieces, 6)
                 continue
             # Each library has its own way to print the unknown token.
             known = [id for id in ids if id != tok.unk_id]
-            if (ours := tok.decode(known)) != (decoded := theirs.decode(known)):
-                result.add("decoded", text, *_parting(ours, decoded, 30))
+            if (ours := tok.decode(known)) != (theirs := self._theirs.decode(known)):
+                record("decoded", text, ours, theirs, 30)
 
-    def columns(self, counts: Counter[str]) -> dict[str, int]:
+    def columns(self, origin: str) -> dict[str, int]:
+        counts = self.counts[origin]
         differences = counts["ids"] + counts["decoded"]
         return {"differences": differences, "ties": counts["tie"], "control_texts": counts["control_texts"]}
 
-    def notes(self, total: Counter[str]) -> list[str]:
-        notes = [f"{self.tok.kind} and tokenizers gave the same ids and decoded text."]
-        if any(total[kind] for kind in FAILURES):
+    def notes(self) -> list[str]:
+        notes, total = [f"{self.tok.kind} and tokenizers gave the same ids and decoded text."], self.total
+        if self.differs:
             notes = [
                 f"{self.tok.kind} and tokenizers disagree on some of {total['texts']:,} texts: "
                 f"{total['ids']:,} in ids, {total['decoded']:,} in decoded text, and {total['tie']:,} in "
@@ -211,8 +201,3 @@ def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str
         if math.isclose(*scores, rel_tol=_TIE):
             return "tie"
     return "ids"
-
-
-def _parting(one: Sequence[str], other: Sequence[str], size: int) -> tuple[str, str]:
-    at = first_difference(one, other)
-    return ascii(one[at : at + size]), ascii(other[at : at + size])

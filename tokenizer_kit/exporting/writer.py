@@ -1,16 +1,19 @@
-"""What an export asks of each format: its files, and their check against the library that reads them."""
+"""What an export asks of each format, and the table of formats."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
+from typing import ClassVar
 
+from ..errors import InputError
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.settings import Settings
+from ..tokenizer.vocabulary import Json
 
-FAILURES = ("ids", "decoded", "tie")  # the kinds of difference that stop an export
-_EXAMPLES = 20  # kept of each kind of difference
+FAILURES = ("ids", "decoded", "tie")  # the kinds of difference that count against a file
 
 
 @dataclass(frozen=True)
@@ -35,52 +38,108 @@ class Difference:
         )
 
 
-@dataclass
-class Comparison:
-    """What one consumer made of the texts of one origin. `counts` has each kind of difference."""
-
-    origin: str
-    reference: str = "sentencepiece"
-    counts: Counter[str] = field(default_factory=Counter)
-    examples: list[Difference] = field(default_factory=list)
-
-    def add(self, kind: str, text: str, ours: str, theirs: str) -> None:
-        self.counts[kind] += 1
-        if self.counts[kind] <= _EXAMPLES:
-            self.examples.append(Difference(kind, self.origin, text, ours, theirs, self.reference))
-
-
-@dataclass
 class Writer(ABC):
-    """A format beside the tokenizer's native file. `folder` holds all files by the time of `check`."""
+    """Writes a tokenizer for one consumer, and compares that consumer's ids with the tokenizer's."""
 
-    tok: Tokenizer
-    settings: Settings
-    folder: Path
+    name: ClassVar[str]
+    consumer: ClassVar[str]
+    optional = True  # other ids cost the file its place, and do not stop the export
+    failure = ""  # what the consumer said, if it could not run
 
-    @staticmethod
-    @abstractmethod
-    def takes(tok: Tokenizer) -> bool: ...
+    def __init__(self, tok: Tokenizer, settings: Settings, folder: Path) -> None:
+        self.tok, self.settings, self.folder = tok, settings, folder
+        self.counts: dict[str, Counter[str]] = defaultdict(Counter)  # for "probes" and "held_out"
+        self.differences: list[Difference] = []
 
     @abstractmethod
     def files(self) -> dict[str, bytes]: ...
 
     @abstractmethod
-    def check(self, texts: list[str], rows: list[list[int]], result: Comparison) -> None:
-        """Record where the consumer, reading the files in `folder`, does not give the ids in `rows`."""
-
-    @abstractmethod
-    def notes(self, total: Counter[str]) -> list[str]:
-        """What the check found, the verdict first."""
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        """The consumer's ids, from the files in `folder`."""
 
     @abstractmethod
     def loading(self) -> str:
         """For the card: how the consumer loads the files."""
 
-    def gaps(self) -> Iterable[str]:
+    def obstacles(self) -> Iterable[str]:
         """What the format cannot hold of this tokenizer, whether or not a text would show it."""
         return ()
 
-    def columns(self, counts: Counter[str]) -> dict[str, int]:
+    def manifest(self) -> Json:
+        """What the consumer needs and the file cannot hold."""
+        return {}
+
+    def foresees(self, text: str) -> bool:
+        """Whether `notes` warn of such text. Other ids for such a probe do not count against the file."""
+        return False
+
+    def check(self, origin: str, texts: list[str], rows: list[list[int]]) -> None:
+        """Count where the consumer does not give the ids in `rows`. An absent consumer counts nothing."""
+        counts = self.counts[origin]
+        counts["texts"] += len(texts)
+        try:
+            theirs = self.encode(texts)
+        except (InputError, ValueError) as error:
+            self.failure = " ".join(str(error).split())[:200] if origin == "probes" else "on held-out text"
+            counts["ids"] += len(texts)
+        else:
+            for text, ours, other in zip(texts, rows, theirs, strict=True):
+                if ours != other:
+                    counts["foreseen" if self.foresees(text) else "ids"] += 1
+
+    @property
+    def total(self) -> Counter[str]:
+        return sum(self.counts.values(), Counter())
+
+    @property
+    def differs(self) -> bool:
+        foreseen = self.optional and self.counts["held_out"]["foreseen"]
+        return bool(foreseen or any(self.total[kind] for kind in FAILURES))
+
+    def notes(self) -> list[str]:
+        """What the checks found, the verdict first."""
+        if self.failure:
+            return [f"{self.consumer} failed with {self.name} ({self.failure})."]
+        differing = self.total["ids"] + self.total["foreseen"]
+        ids, part = ("other ids", f"{differing:,} of ") if differing else ("the same ids", "")
+        return [f"{self.consumer} gave {ids} from {self.name} on {part}{self.total['texts']:,} texts."]
+
+    def columns(self, origin: str) -> dict[str, int]:
         """The check's figures for the summary."""
         return {}
+
+
+def _is_json(tok: Tokenizer) -> bool:
+    return tok.kind == "huggingface" or tok.batch_encoder == "tokenizers"
+
+
+def _converts(tok: Tokenizer) -> bool:
+    converts = tok.kind in ("sentencepiece", "tiktoken") and tok.model_type in ("bpe", "unigram")
+    return converts and not _is_json(tok)
+
+
+def _is_byte_level(tok: Tokenizer) -> bool:
+    return tok.model_type == "bpe" and tok.spelling.byte_level
+
+
+def _fits_gguf(tok: Tokenizer) -> bool:
+    return _is_byte_level(tok) or (tok.kind, tok.model_type) == ("sentencepiece", "bpe")
+
+
+# The consumer, the tokenizers that get the format, and its writer's module and class.
+WRITERS = (
+    ("tokenizers", _is_json, "for_tokenizers", "OwnJson"),
+    ("tokenizers", _converts, "for_tokenizers", "ConvertedJson"),
+    ("tiktoken", _is_byte_level, "for_tiktoken", "RankFile"),
+    ("llama.cpp", _fits_gguf, "for_llama_cpp", "Gguf"),
+)
+
+
+def choose_writers(
+    tok: Tokenizer, settings: Settings, folder: Path, consumers: Collection[str] | None = None
+) -> Iterator[Writer]:
+    """The writers that take `tok`, for all consumers or only those named."""
+    for consumer, takes, module, name in WRITERS:
+        if (consumers is None or consumer in consumers) and takes(tok):
+            yield getattr(import_module(f".{module}", __package__), name)(tok, settings, folder)

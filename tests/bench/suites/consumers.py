@@ -14,9 +14,9 @@ import transformers
 
 import tokenizer_kit as tk
 from tests.texts import HARD
-from tokenizer_kit.exporting.contract import EXTRAS, probes
+from tokenizer_kit.exporting.contract import probes
 from tokenizer_kit.exporting.for_tokenizers import open_json
-from tokenizer_kit.exporting.writer import Comparison
+from tokenizer_kit.exporting.writer import choose_writers
 from tokenizer_kit.tokenizer.cutting.patterns import PATTERNS
 
 from ..harness import Bench
@@ -49,10 +49,11 @@ def differences(tok, texts, folder):
         "AutoTokenizer": auto(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"],
     }
     found = {name: sum(a != b for a, b in zip(rows, ids, strict=True)) for name, ids in theirs.items()}
-    for extra in (kind(tok, tok.settings, folder) for kind in EXTRAS):
-        if extra.runs and (folder / extra.name).exists():
-            extra.check(texts, rows, result := Comparison("bench"))
-            found[extra.consumer] = result.counts["ids"] + result.counts["foreseen"]
+    for writer in choose_writers(tok, tok.settings, folder, CONSUMERS[2:]):
+        if (folder / writer.name).exists():
+            writer.check("bench", texts, rows)
+            if total := writer.total:
+                found[writer.consumer] = total["ids"] + total["foreseen"]
     return found
 
 

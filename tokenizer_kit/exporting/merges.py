@@ -1,0 +1,41 @@
+"""What decides whether a consumer with a BPE of its own can follow a byte-level tokenizer."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+
+import tokenizers
+
+from ..tokenizer.base import Tokenizer
+from ..tokenizer.formats.json_steps import steps_of
+from ..tokenizer.formats.json_writer import tokenizer_json
+from ..tokenizer.vocabulary import Json
+
+
+class Merges:
+    def __init__(self, tok: Tokenizer) -> None:
+        self.tok, steps = tok, steps_of(tok.definition.normalizer.steps)
+        self.normalizers = [step["type"] for step in steps if step["type"] != "Sequence"]
+
+    @cached_property
+    def model(self) -> Json:
+        return tokenizer_json(self.tok.definition)["model"]
+
+    @cached_property
+    def unmerged(self) -> set[int]:
+        """Of the pieces that their own bytes do not merge to, in how many parts they end.
+
+        If there are none, it makes no difference whether a segment is looked up before it is merged.
+        """
+        model = tokenizers.models.BPE(self.model["vocab"], list(map(tuple, self.model["merges"])))
+        return {len(model.tokenize(name)) for name in self.tok.definition.named("normal")} - {1}
+
+    def obstacles(self, consumer: str) -> Iterator[str]:
+        """What only the tokenizers library can do."""
+        if self.tok.spelling.inside or self.tok.spelling.end:
+            yield f"{consumer} has no marks for the inside or the end of a word"
+        added = json.loads(self.tok.native).get("added_tokens", ()) if self.tok.kind == "huggingface" else ()
+        if any(
+            not one["special"] and (one["lstrip"] or one["rstrip"] or one["single_word"]) for one in added
+        ):
+            yield f"{consumer} has no added tokens that depend on the text beside them"
