@@ -18,7 +18,7 @@ from tokenizer_kit.corpus.measuring.selection import Part
 from tokenizer_kit.evaluation import tally
 from tokenizer_kit.packing import pack
 from tokenizer_kit.storage import cluster as cluster_module
-from tokenizer_kit.storage.output import Job
+from tokenizer_kit.storage.jobs import Job
 from tokenizer_kit.storage.shards import map_shards
 
 SOURCES = {"a": prose(1, 200) + HARD, "b": prose(2, 150, "абвгдеж"), "c": prose(3, 1)}

@@ -13,7 +13,7 @@ import pytest
 
 import tokenizer_kit as tk
 from tests.packing.packed_files import contents
-from tokenizer_kit.storage.output import Job, run_output
+from tokenizer_kit.storage.jobs import Job, run_output
 
 OPTIONS = [
     {"format": "megatron"},
@@ -121,7 +121,7 @@ def test_renames_that_leave_the_folder_are_refused(tmp_path):
 def test_a_killed_process_resumes_from_its_checkpoint(tmp_path):
     script = """if True:
         import sys, time
-        from tokenizer_kit.storage.output import run_output
+        from tokenizer_kit.storage.jobs import run_output
         def build(job):
             job.file("a").write(b"kept")
             job.checkpoint({"step": 1})

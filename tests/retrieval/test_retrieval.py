@@ -24,7 +24,7 @@ from tests.texts import corpus_of, prose
 from tests.tokenizer import kinds
 from tokenizer_kit.retrieval import pack as records_writer
 from tokenizer_kit.retrieval.loops import positions
-from tokenizer_kit.storage import output
+from tokenizer_kit.storage import jobs
 
 ODD = ["", "İSTANBUL ΟΔΟΣ Oslo  ", '"open', "a\x85b\u2028c\rd\x00", "x <s> </s>[SEP] <eos><sep>", "é" * 70]
 TEXTS = [" ".join(text.split())[: 5 + 4 * row] for row, text in enumerate(prose(3, documents=30))] + ODD
@@ -340,14 +340,14 @@ def test_an_interrupted_run_is_not_finished_and_resumes_to_the_same_bytes(
 ):
     text = tsv(enumerate(TEXTS))
     given = {"passages": text, "queries": text, "qrels": "3 0 1 1\n20 0 2 1\n33 0 4 1\n", "with_ids": True}
-    write, seen, stop = output.GrowingFile.write, [], None
+    write, seen, stop = jobs.GrowingFile.write, [], None
 
     def counted(file, data):
         seen.append(write(file, data))
         if len(seen) == stop:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(output.GrowingFile, "write", counted)
+    monkeypatch.setattr(jobs.GrowingFile, "write", counted)
     expected, whole = contents(pack("whole", **given).folder), len(seen)
     stop = whole + writes
     with pytest.raises(KeyboardInterrupt):

@@ -4,17 +4,16 @@
 """
 
 import struct
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, OptionError
 from ..storage.arrays import Array, offsets_of
-from ..storage.output import GrowingFile, Job
+from ..storage.jobs import GrowingFile, Job
+from ..storage.opened import map_file
 
 SPLITS = ("train", "val")
 
@@ -50,16 +49,9 @@ def places_name(split: str) -> str:
     return f"{split}.documents"
 
 
-def mapped(path: Path, dtype: np.dtype, offset: int = 0) -> Array:
-    """A file as a read-only array. An empty one cannot be mapped."""
-    if path.stat().st_size == offset:
-        return np.empty(0, dtype)
-    return np.asarray(np.memmap(path, dtype, "r", offset))
-
-
 def written_places(file: GrowingFile) -> Array:
     file.flush()
-    return mapped(file.path, PLACE)
+    return map_file(file.path, PLACE)
 
 
 def token_type(format: str, vocab_size: int) -> np.dtype:
@@ -115,14 +107,6 @@ def write_index(file: GrowingFile, places: Array, dtype: np.dtype) -> None:
         file.write(np.arange(start, min(start + INDEX_ROWS, count + 1), dtype="<i8"))
 
 
-def ends_short(shards: Sequence[Mapping[str, Any]]) -> bool:
-    """llm.c's loader stops at a shard that is less than one batch for all processes.
-
-    A tenth of a shard, 10 million tokens, is more than such a batch.
-    """
-    return len(shards) > 1 and shards[-1]["tokens"][0] < LLMC_SHARD_TOKENS // 10
-
-
 class LlmcWriter:
     """`SPLIT_000000.bin` and so on. A document may run on into the next shard."""
 
@@ -145,9 +129,10 @@ class LlmcWriter:
             self._count += len(part)
 
     def finish(self) -> list[dict[str, Any]]:
-        if ends_short(shards := self._shards()):
+        # llm.c's loader stops at a shard that is less than one batch. A tenth of a shard is more than that.
+        if len(shards := self._shards()) > 1 and shards[-1]["tokens"][0] < LLMC_SHARD_TOKENS // 10:
             before, last = (self._job.file(shard["name"]) for shard in shards[-2:])
-            before.write(mapped(last.path, self._dtype, LLMC_HEADER_BYTES))
+            before.write(map_file(last.path, self._dtype, LLMC_HEADER_BYTES))
             last.scratch = True
             shards = self._shards()
         if self._count % LLMC_SHARD_TOKENS:

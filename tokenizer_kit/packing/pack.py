@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Generator, Iterable, Sequence, Set
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -18,14 +18,15 @@ from pydantic import BeforeValidator, Field
 from ..corpus.corpus import Chunk, Corpus, chunks
 from ..errors import OptionError, suggest, warn
 from ..options import Count, Positive, checked
-from ..storage.arrays import text_buffers, to_arrow, to_numpy
-from ..storage.output import Job, run_output
+from ..storage.arrays import offsets_of, text_buffers, to_arrow, to_numpy
+from ..storage.jobs import Job, run_output
 from ..storage.progress import progress
 from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancelled, threads_within
 from ..tokenizer.base import AllowedSpecial, Tokenizer
+from ..tokenizer.batches import cut_by_bytes
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import losses, space_marks, warn_of_losses
-from .flat import SPLITS, Documents, FlatWriter, LlmcWriter, MegatronWriter, ends_short, token_type
+from .flat import SPLITS, Documents, FlatWriter, LlmcWriter, MegatronWriter, token_type
 from .order import blocks
 from .packed import KIND, Packed
 from .parquet import ParquetWriter
@@ -91,6 +92,10 @@ def pack(
 
     An interrupted run resumes, and a finished one returns at once. Nothing is truncated.
 
+    >>> packed = tk.pack(tok, corpus, "packed", format="megatron")
+    >>> tok.decode(packed[0]) == next(corpus.texts("train"))
+    True
+
     Args:
         tok: Anything that `load` takes.
         corpus: The text, from `ingest` or `clean`.
@@ -144,13 +149,9 @@ def pack(
     build = partial(
         _build, corpus, Encoding(tok, before, after, dtype, corpus.sources, allowed), settings, mapper
     )
-    manifest = run_output(folder, KIND, settings, build, overwrite=overwrite, outdated=_unloadable)
+    manifest = run_output(folder, KIND, settings, build, overwrite=overwrite)
     warn_of_losses(manifest)
     return Packed(folder, manifest)
-
-
-def _unloadable(manifest: dict[str, Any]) -> bool:
-    return manifest["settings"]["format"] == "llmc" and any(map(ends_short, manifest["shards"].values()))
 
 
 def _warn_of_markers(tok: Tokenizer, corpus: Corpus, allowed: Iterable[str]) -> None:
@@ -244,7 +245,9 @@ def _encode(
 ) -> None:
     """Other threads read and encode, while this one writes and checksums what they have finished."""
     every = chunks(corpus)
-    results = mapper(partial(_encode_task, encoding), _tasks(every[state["chunks"] :]))
+    waiting = every[state["chunks"] :]
+    tasks = cut_by_bytes(offsets_of(np.array([chunk.bytes for chunk in waiting])), TASK_BYTES)
+    results = mapper(partial(_encode_task, encoding), (waiting[task] for task in tasks))
     with (
         progress(corpus.workdir, "Packing", sum(chunk.bytes for chunk in every)) as advance,
         closing(results),
@@ -262,18 +265,6 @@ def _encode(
                 state["space_marks"] += encoded.space_marks
                 advance(encoded.bytes)
             job.checkpoint(state)
-
-
-def _tasks(waiting: Iterable[Chunk]) -> Iterator[list[Chunk]]:
-    task, size = [], 0
-    for chunk in waiting:
-        task.append(chunk)
-        size += chunk.bytes
-        if size >= TASK_BYTES:
-            yield task
-            task, size = [], 0
-    if task:
-        yield task
 
 
 def _encode_task(encoding: Encoding, task: Sequence[Chunk]) -> list[Encoded]:

@@ -1,9 +1,8 @@
 """Reads a folder that `pack` wrote, as documents or as windows on its stream of tokens."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,39 +15,44 @@ from ..markup import counted, summary_html
 from ..options import Positive, checked
 from ..storage.arrays import Array, offsets_of
 from ..storage.manifests import Manifest
-from ..storage.output import open_output
+from ..storage.opened import Opened
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.losses import packed_with
-from .flat import LLMC_HEADER_BYTES, PLACE, SPLITS, mapped, places_name
+from .flat import LLMC_HEADER_BYTES, PLACE, SPLITS, places_name
 from .parquet import best_fit
 from .row_groups import RowGroups
 
 KIND = "pack"
-OPEN_FILES = 32
 MAX_DOCUMENTS = 200_000  # on which `context_costs` tries each length
 
 
-class Packed:
+class Packed(Opened):
     """A packed corpus, with the splits "train" and "val". Get one from `pack` or `open_packed`.
 
     As a sequence it is the training documents: `len(packed)` counts them, and `packed[i]` gives the ids of
     one as int64. A pickle holds no tokens, so each worker of a `DataLoader` maps the files anew.
+
+    >>> packed = tk.pack(tok, corpus, "packed", format="nanogpt")
+    >>> packed.windows(16)[0].shape
+    (16,)
     """
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.folder, self.manifest = folder, manifest
-        self._places = {split: mapped(folder / places_name(split), PLACE) for split in SPLITS}
-        self._part = _reader(folder, manifest)
+        super().__init__(folder, manifest)
+        shards = [shard for split in SPLITS for shard in manifest["shards"][split]]
+        self._names, self._dtype = [shard["name"] for shard in shards], np.dtype(manifest["dtype"])
+        self._header = LLMC_HEADER_BYTES if manifest["settings"]["format"] == "llmc" else 0
+        parquet = manifest["settings"]["format"] == "parquet"
+        self._groups = RowGroups(Opened(folder, manifest), shards) if parquet else None
         self._first, self._starts, count = {}, {}, 0
         for split in SPLITS:
             sizes = [size for shard in manifest["shards"][split] for size in shard["tokens"]]
             self._first[split], self._starts[split] = count, offsets_of(np.array(sizes))
             count += len(sizes)
-        places = self._places
-        self._offsets = cache(lambda split: offsets_of(places[split]["length"]))
+        self._offsets: dict[str, Array] = {}
 
     def __len__(self) -> int:
-        return len(self._places["train"])
+        return len(self._places_of("train"))
 
     def __getitem__(self, number: int | slice) -> Any:
         if isinstance(number, slice):
@@ -95,8 +99,9 @@ class Packed:
     def examples(self, tok: TokenizerLike) -> pd.DataFrame:
         """Return the first, middle and last document of each split, decoded by `tok`, which packed it."""
         tok, rows = packed_with(tok, self.manifest), []
-        for split, places in self._places.items():
-            for number in sorted({0, len(places) // 2, len(places) - 1}) if len(places) else []:
+        for split in SPLITS:
+            count = len(self._places_of(split))
+            for number in sorted({0, count // 2, count - 1}) if count else []:
                 ids = self.document(split, number)
                 last = tok.pieces[ids[-1]] if len(ids) else ""
                 rows.append((split, number, len(ids), tok.decode(ids[:200])[:70], last))
@@ -123,7 +128,7 @@ class Packed:
     def _places_of(self, split: str) -> Array:
         if split not in SPLITS:
             raise OptionError(f"There is no split {split!r}. {suggest(str(split), SPLITS)}")
-        return self._places[split]
+        return self.array(places_name(split), PLACE)
 
     def _document_runs(
         self, split: str, place: tuple[int, ...], low: int = 0, high: int = 2**32
@@ -140,11 +145,12 @@ class Packed:
     def _stream(self, split: str, start: int, length: int) -> list[Array]:
         if self.manifest["settings"]["packing"] != "best_fit":
             return self._runs(split, start, length)
-        offsets, runs = self._offsets(split), []
+        places = self._places_of(split)
+        if split not in self._offsets:
+            self._offsets[split] = offsets_of(places["length"])
+        offsets, runs = self._offsets[split], []
         first, stop = offsets.searchsorted(start, "right") - 1, offsets.searchsorted(start + length)
-        for place, at in zip(
-            self._places[split][first:stop].tolist(), offsets[first:stop].tolist(), strict=True
-        ):
+        for place, at in zip(places[first:stop].tolist(), offsets[first:stop].tolist(), strict=True):
             runs += self._document_runs(split, place, max(0, start - at), start + length - at)
         return runs
 
@@ -159,9 +165,16 @@ class Packed:
             start, length = start + len(run), length - len(run)
         return runs
 
+    def _part(self, number: int) -> Array:
+        """The ids of a file, or of a row group of Parquet. They are numbered through all splits."""
+        return (
+            self._groups(number)
+            if self._groups
+            else self.array(self._names[number], self._dtype, self._header)
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
-        shared = {"_part": self._part} if isinstance(self._part, RowGroups) else None
-        return type(self), (self.folder, self.manifest), shared
+        return *super().__reduce__(), {"_groups": self._groups}
 
     def _repr_html_(self) -> str:
         frame = self.summary()
@@ -169,7 +182,8 @@ class Packed:
         return summary_html("Packed corpus", [self.manifest["settings"]["format"], *sizes], frame)
 
     def __repr__(self) -> str:
-        sizes = " and ".join(f"{len(places):,} {split}" for split, places in self._places.items())
+        counts = self.manifest["counts"]
+        sizes = " and ".join(f"{sum(n for n, _ in counts[split].values()):,} {split}" for split in SPLITS)
         return f"<Packed: {self.manifest['settings']['format']}, {sizes} documents>"
 
 
@@ -216,20 +230,11 @@ def _costs(lengths: Array, size: int) -> dict[str, float]:
     }
 
 
-def _reader(folder: Path, manifest: Manifest) -> Callable[[int], Array]:
-    """Gives the ids of a file, or of a row group of Parquet. They are numbered through all splits."""
-    shards = [shard for split in SPLITS for shard in manifest["shards"][split]]
-    format, dtype = manifest["settings"]["format"], np.dtype(manifest["dtype"]).newbyteorder("<")
-    if format == "parquet":
-        groups = [(shard["name"], group) for shard in shards for group in range(len(shard["tokens"]))]
-        return RowGroups(
-            folder, groups, [size for shard in shards for size in shard["tokens"]], manifest["vocab_size"]
-        )
-    header = LLMC_HEADER_BYTES if format == "llmc" else 0
-    return lru_cache(OPEN_FILES)(lambda number: mapped(folder / shards[number]["name"], dtype, header))
-
-
 @checked
 def open_packed(folder: str | Path) -> Packed:
-    """Return the `Packed` that `pack` wrote to `folder`. Its files are mapped into memory, not loaded."""
-    return Packed(*open_output(folder, KIND, "pack"))
+    """Return the `Packed` that `pack` wrote to `folder`. Its files are mapped into memory, not loaded.
+
+    >>> tk.open_packed(tk.pack(tok, corpus, "packed").folder)
+    <Packed: megatron, ... train and ... val documents>
+    """
+    return Packed.at(folder, KIND, "pack")

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..storage.arrays import Array, offsets_of, to_arrow
-from ..storage.output import Job
+from ..storage.jobs import Job
 from .flat import Documents, places_name
 
 GROUP_TOKENS = 1 << 20

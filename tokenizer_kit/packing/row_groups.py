@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from multiprocessing import context, reduction
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ import pyarrow.parquet as pq
 
 from ..errors import warn
 from ..storage.arrays import Array, offsets_of, to_numpy
+from ..storage.opened import Opened
 
 KEPT = 32  # decoded row groups, of about 4 MB each
 
@@ -30,30 +30,25 @@ def _scratch_folder() -> str:
         return os.environ.get("TMPDIR", "/tmp")
 
 
-def _decode(folder: Path, name: str, group: int) -> Array:
-    with pq.ParquetFile(folder / name, memory_map=True) as file:
+def _decode(files: Opened, name: str, group: int) -> Array:
+    with files.reading(name) as path, pq.ParquetFile(path, memory_map=True) as file:
         return to_numpy(file.read_row_group(group, ["input_ids"])["input_ids"].combine_chunks().flatten())
 
 
 class RowGroups:
-    """Gives the ids of each of `groups`, a file of `folder` and a number in it, which hold `sizes` ids.
+    """Gives the ids of each row group of `shards`, which are numbered through all of them.
 
     The last few are kept in memory. Once one has to be decoded a second time, the reader is not making a
     single pass, and each is copied to a mapped file as it is decoded. That file has no name, so nothing can
     leave it behind. Child processes share it: a group's flag is set after its ids, and all write the same.
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        groups: Sequence[tuple[str, int]],
-        sizes: Sequence[int],
-        vocab_size: int,
-        inherited: Any = None,
-    ) -> None:
-        self._arguments = folder, groups, sizes, vocab_size
+    def __init__(self, files: Opened, shards: Sequence[dict[str, Any]], inherited: Any = None) -> None:
+        self._arguments, vocab_size = (files, shards), files.manifest["vocab_size"]
+        groups = [(shard["name"], group) for shard in shards for group in range(len(shard["tokens"]))]
+        sizes = [size for shard in shards for size in shard["tokens"]]
         self._groups, self._starts = groups, offsets_of(np.array(sizes, np.int64)).tolist()
-        self._decoded = lru_cache(KEPT)(lambda number: _decode(folder, *groups[number]))
+        self._decoded = lru_cache(KEPT)(lambda number: _decode(files, *groups[number]))
         self._seen: set[int] = set()
         self._copying, self._file = False, -1
         self._flags: Array = np.zeros(len(groups), np.uint8)
@@ -86,7 +81,7 @@ class RowGroups:
         if self._decoded.cache_info().misses > misses and len(self._groups) > KEPT:
             self._copying |= number in self._seen
             self._seen.add(number)
-        if self._copying and len(ids) == self._starts[number + 1] - self._starts[number]:
+        if self._copying:
             self._copy(number, ids)
         return ids
 

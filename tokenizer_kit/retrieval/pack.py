@@ -18,7 +18,7 @@ from ..errors import OptionError, suggest, warn
 from ..options import Count, Positive, checked
 from ..storage.arrays import Array, to_arrow
 from ..storage.files import checksum
-from ..storage.output import Job, run_output
+from ..storage.jobs import Job, run_output
 from ..storage.progress import progress
 from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
@@ -82,6 +82,9 @@ def pack_retrieval(
 
     Inputs are MS MARCO's TSV or BEIR's JSON Lines, plain or compressed. An interrupted run resumes, and a
     finished one is not repeated.
+
+    >>> tk.pack_retrieval(tok, "records", passages="collection.tsv", queries={"dev": "queries.dev.tsv"})
+    <Records: ... passages, ... dev queries>
 
     Args:
         tok: Anything that `load` takes.

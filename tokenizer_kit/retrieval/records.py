@@ -17,7 +17,7 @@ from ..markup import summary_html
 from ..options import checked
 from ..storage.arrays import Array, to_numpy
 from ..storage.manifests import Manifest
-from ..storage.output import open_output
+from ..storage.opened import Opened
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.losses import packed_with
 
@@ -29,6 +29,7 @@ ID_MAP = "{}_ids.parquet"
 LENGTHS = "{}_lengths"
 CUTS = "{}_cuts"
 _SHOWN_TOKENS = 512
+_COUNT = np.dtype("<u4")
 
 
 def record_type(limit: int, with_ids: bool) -> np.dtype[Any]:
@@ -38,18 +39,18 @@ def record_type(limit: int, with_ids: bool) -> np.dtype[Any]:
 class RecordFile:
     """The passages, or one split's queries. `file[row]` gives a row's token ids without padding.
 
-    Token ids are read-only views of the file. A pickle holds only the path, so workers map it anew.
+    A pickle holds no tokens, so workers map the file anew.
     """
 
-    def __init__(self, path: Path, rows: int, max_length: int, with_ids: bool) -> None:
-        self.path, self.max_length = path, max_length
-        self._with_ids = with_ids
-        self._records = np.asarray(np.memmap(path, record_type(max_length, with_ids), "r", shape=rows))
+    def __init__(self, files: Opened, name: str) -> None:
+        self._files, self._name, self.facts = files, name, files.manifest["records"][name]
+        self.path, self.max_length = files.folder / name, self.facts["limit"]
+        self._type = record_type(self.max_length, files.manifest["settings"]["with_ids"])
 
     @property
     def tokens(self) -> Array:
-        """All rows with their padding, as int32 of shape (rows, `max_length`)."""
-        return self._records["tokens"]
+        """All rows with their padding, as a read-only view of int32 and of shape (rows, `max_length`)."""
+        return self._files.array(self._name, self._type)["tokens"]
 
     @cached_property
     def lengths(self) -> Array:
@@ -59,20 +60,21 @@ class RecordFile:
     @property
     def full_lengths(self) -> Array:
         """The number of tokens that each row had before truncation."""
-        return np.asarray(np.memmap(self.path.with_name(LENGTHS.format(self.path.name)), "<u4", "r"))
+        return self._files.array(LENGTHS.format(self._name), _COUNT)
 
     @property
     def cuts(self) -> Array:
         """A pair for each row that `max_doc_character` cut: the row, and the characters that it lost."""
-        path = self.path.with_name(CUTS.format(self.path.name))
-        return (np.fromfile(path, "<u4") if path.exists() else np.empty(0, "<u4")).reshape(-1, 2)
+        listed = (name := CUTS.format(self._name)) in self._files.manifest["files"]
+        return (self._files.array(name, _COUNT).copy() if listed else np.empty(0, _COUNT)).reshape(-1, 2)
 
     def __len__(self) -> int:
-        return len(self._records)
+        return self.facts["rows"]
 
     def __getitem__(self, row: int) -> Array:
-        row = self._checked(row)
-        return self.tokens[row, : self._records["length"][row]]
+        """A copy, since a view that the caller keeps would hold the file open."""
+        records, row = self._files.array(self._name, self._type), self._checked(row)
+        return records["tokens"][row, : records["length"][row]].copy()
 
     def by_id(self, id: int | str) -> Array:
         """The token ids of the row that has this id in the input."""
@@ -107,7 +109,7 @@ class RecordFile:
 
     @cached_property
     def _names(self) -> pa.LargeStringArray:
-        with pq.ParquetFile(self.path.with_name(ID_MAP.format(self.path.name))) as file:
+        with self._files.reading(ID_MAP.format(self._name)) as path, pq.ParquetFile(path) as file:
             return file.read(["id"])["id"].combine_chunks()
 
     @cached_property
@@ -115,26 +117,26 @@ class RecordFile:
         return to_numpy(pc.sort_indices(self._names))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.path, len(self), self.max_length, self._with_ids)
+        return type(self), (self._files, self._name)
 
     def __repr__(self) -> str:
         return f"<RecordFile: {self.path.name}, {len(self):,} rows of {self.max_length:,} tokens>"
 
 
-class Records:
+class Records(Opened):
     """A packed retrieval collection: `passages`, `queries` by split, and all of these in `files` by name.
 
     Get one from `pack_retrieval` or `open_records`.
+
+    >>> records = tk.pack_retrieval(tok, "records", passages="collection.tsv", max_seq_length=32)
+    >>> records.passages.tokens.shape[1]
+    32
     """
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.folder, self.manifest = folder, manifest
-
-        settings = manifest["settings"]
-        self.files = {
-            name: RecordFile(folder / name, facts["rows"], facts["limit"], settings["with_ids"])
-            for name, facts in manifest["records"].items()
-        }
+        super().__init__(folder, manifest)
+        files, settings = Opened(folder, manifest), manifest["settings"]
+        self.files = {name: RecordFile(files, name) for name in manifest["records"]}
         self.passages = self.files[PASSAGES]
         self.queries = {split: self.files[QUERIES.format(split)] for split in settings["queries"]}
 
@@ -145,7 +147,8 @@ class Records:
             fix = suggest(str(split), judged) if judged else "Pass qrels to pack_retrieval."
             raise OptionError(f"{self.folder} has no qrels for {split!r}. {fix}")
         columns = ["query_row", "passage_row", "relevance"]
-        return pd.read_csv(self.folder / QRELS.format(split), sep="\t", names=columns)
+        with self.reading(QRELS.format(split)) as path:
+            return pd.read_csv(path, sep="\t", names=columns)
 
     def summary(self) -> pd.DataFrame:
         """A row for each file: rows, limit, tokens, truncated, cut (by characters), dropped (unjudged).
@@ -157,9 +160,7 @@ class Records:
         rows = [[name, *map(facts.get, columns)] for name, facts in self.manifest["records"].items()]
         return pd.DataFrame(rows, columns=["file", *columns]).assign(
             shortened=[self._shortened(file, file.max_length) for file in self.files.values()],
-            skipped_judgements=[
-                self._facts(file).get("skipped_judgements", 0) for file in self.files.values()
-            ],
+            skipped_judgements=[file.facts.get("skipped_judgements", 0) for file in self.files.values()],
         )
 
     @checked
@@ -204,21 +205,18 @@ class Records:
             lengths, (cut, characters) = file.full_lengths, file.cuts.T
             encoded = lengths[cut].astype(float) - len(settings["start_ids"]) - len(settings["end_ids"])
             beyond = float((encoded * characters).sum()) / settings["max_doc_character"]
-            total = int(lengths.sum()) + (beyond if len(cut) == self._facts(file)["cut"] else np.nan)
+            total = int(lengths.sum()) + (beyond if len(cut) == file.facts["cut"] else np.nan)
             for limit in (-(-file.max_length // 2), file.max_length, 2 * file.max_length):
                 kept = int(np.minimum(lengths, limit).sum())
                 lost, padding = (total - kept) / max(total, 1), 1 - kept / (limit * len(file))
                 rows.append([name, limit, self._shortened(file, limit) / len(file), lost, padding])
         return pd.DataFrame(rows, columns=["file", "limit", "rows truncated", "tokens lost", "padding"])
 
-    def _facts(self, file: RecordFile) -> dict[str, Any]:
-        return self.manifest["records"][file.path.name]
-
     def _shortened(self, file: RecordFile, limit: int) -> int:
         """The rows that lose text at `limit` tokens. A lower bound if the folder does not list its cuts."""
         short = file.full_lengths > limit
         short[file.cuts[:, 0]] = True
-        return max(int(short.sum()), self._facts(file)["cut"])
+        return max(int(short.sum()), file.facts["cut"])
 
     def _repr_html_(self) -> str:
         return summary_html("Records", [f"pad id {self.manifest['settings']['pad_id']}"], self.summary())
@@ -230,5 +228,9 @@ class Records:
 
 @checked
 def open_records(folder: str | Path) -> Records:
-    """Return the `Records` that `pack_retrieval` wrote to `folder`. Its files are mapped, not loaded."""
-    return Records(*open_output(folder, KIND, "pack_retrieval"))
+    """Return the `Records` that `pack_retrieval` wrote to `folder`. Its files are mapped, not loaded.
+
+    >>> tk.open_records(tk.pack_retrieval(tok, "records", passages="collection.tsv").folder)
+    <Records: ... passages>
+    """
+    return Records.at(folder, KIND, "pack_retrieval")

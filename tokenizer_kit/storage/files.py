@@ -14,12 +14,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..errors import StorageError
+from ..errors import OptionError, StorageError
 from ..lazy import pd
 
 PARTIAL = ".partial"
 _FORMULA = re.compile(r"\s*[-=+@]")
 JOURNAL = ".journal"  # the files that an unfinished stage has completed
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]+:", re.IGNORECASE)  # as a `Path` keeps it: s3:/bucket
 _DEPTH = 3  # of a file below its stage's folder
 LOCK = ".unfinished.lock"
 _ID = "[0-9a-f]" * 12
@@ -29,6 +30,8 @@ _ID = "[0-9a-f]" * 12
 def writing(folder: Path) -> Iterator[None]:
     """Create `folder`, and turn a failure to write there into a `StorageError`."""
     try:
+        if any(map(_SCHEME.fullmatch, folder.parts)) and _SCHEME.match(url := os.path.relpath(folder)):
+            raise OptionError(f"{url} is a URL, and the kit writes only local files. Give a path.")
         folder.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:

@@ -27,7 +27,16 @@ def file_record(path: Path) -> dict[str, Any]:
     return {"bytes": path.stat().st_size, "sha256": checksum(path)}
 
 
-def write_manifest(folder: Path, kind: str, names: Iterable[str], content: Mapping[str, Any]) -> Manifest:
+def matches(path: Path, *records: Mapping[str, Any] | None) -> bool:
+    """Whether `path` is a file with the content that one of `records` describes."""
+    size = path.stat().st_size if path.is_file() else None
+    sums = [record["sha256"] for record in records if record and record["bytes"] == size]
+    return bool(sums) and checksum(path) in sums
+
+
+def write_manifest(
+    folder: Path, kind: str, names: Iterable[str], content: Mapping[str, Any], file_name: str = MANIFEST
+) -> Manifest:
     """Mark `folder` as finished. It holds no time, so equal runs write equal bytes.
 
     `names` may map each name to its `file_record`, and then no file is read.
@@ -39,13 +48,13 @@ def write_manifest(folder: Path, kind: str, names: Iterable[str], content: Mappi
     }
     manifest = {"format_version": FORMAT_VERSION, "kind": kind, **content}
     manifest |= {"files": files, "versions": library_versions()}
-    write_json(folder / MANIFEST, manifest)
+    write_json(folder / file_name, manifest)
     return json.loads(json.dumps(manifest))
 
 
-def read_manifest(folder: Path) -> Manifest | None:
+def read_manifest(folder: Path, file_name: str = MANIFEST) -> Manifest | None:
     """The manifest of a finished folder, or None if there is none."""
-    path = folder / MANIFEST
+    path = folder / file_name
     if not path.is_file():
         return None
     try:

@@ -1,34 +1,32 @@
-"""An output folder of the user's choosing, written in one transaction: claim, write, resume, publish.
+"""The user's own folders and files, written in one transaction and by one rule.
+
+The rule: unless told to overwrite, a run replaces or removes a file only if it writes the same bytes again,
+or if the file is unchanged since a run of the same settings or of the same notebook wrote it.
 
 A run writes under `.unfinished/`, so earlier output stays whole until the new one is. It then lists the
 renames that publish it, and makes them, the manifest's last. If it fails among them they are undone: at
 once, or by the next run if this one was killed.
 """
 
-import hashlib
-import io
 import json
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from ..errors import InputError, OptionError, StorageError
-from .files import LOCK, PARTIAL, holding, write_bytes, write_json, writing
-from .manifests import MANIFEST, Manifest, damaged_files, file_record, read_manifest, write_manifest
+from .files import LOCK, atomic, holding, write_json, writing
+from .manifests import MANIFEST, Manifest, file_record, matches, read_manifest, write_manifest
+from .ownership import FIGURES, LEDGER, REPORTS, files_of, read_ledger, running, write_ledger
 
 WORK = ".unfinished"
 CHECKPOINT = "checkpoint.json"
 MOVES = "moves.json"
-PACKED_KINDS = ("pack", "retrieval")
-_NOT_THE_USERS = {WORK, LOCK, ".DS_Store", ".ipynb_checkpoints", ".gitkeep", "lost+found", "figures.json"}
-
-
-class NoOutput(InputError, StorageError):
-    """The path may be wrong, or the run that wrote there unfinished."""
+_NOT_THE_USERS = {WORK, LOCK, LEDGER, FIGURES, ".DS_Store", ".ipynb_checkpoints", ".gitkeep", "lost+found"}
+_KEPT_KINDS = ("pack", "retrieval", "export")  # costly or handed on, so not even their notebook replaces them
 
 
 @dataclass(frozen=True)
@@ -36,45 +34,127 @@ class Output:
     """A claimed folder, the manifest of what it holds, and the empty folder `draft` to write in."""
 
     folder: Path
-    kind: str
+    kind: str | None
     earlier: Manifest | None
     draft: Path
+    overwrite: bool
+    notebook: str | None
 
     def present(self) -> set[str]:
         """The names in the folder, but for those that the kit, its notebooks or the system leave."""
         return {path.name for path in self.folder.iterdir()} - _NOT_THE_USERS
 
-    def publish(
-        self, content: Mapping[str, Any], *, stale: Iterable[str] = (), grown: Iterable["GrowingFile"] = ()
-    ) -> Manifest:
-        """Put all that `draft` holds and the `grown` files in the folder, with a manifest of `content`.
+    def expect(self, settings: Mapping[str, Any]) -> None:
+        """Refuse before long work what `publish` would refuse after it, and a folder of other files."""
+        if self.earlier:
+            old, new = self.earlier.get("settings", {}), json.loads(json.dumps(settings))
+            changed = ", ".join(key for key in new | old if old.get(key) != new.get(key))
+            listed = self.earlier["files"]
+            self._guard(listed, {}, listed, not changed, f" (different: {changed})")
+        elif not self.overwrite and (others := sorted(self.present() - read_ledger(self.folder).keys())):
+            raise StorageError(
+                f"{self.folder} holds other files ({', '.join(others):.80}). Choose an empty folder, or pass "
+                "overwrite=True to write beside them and replace any that has the name of an output file."
+            )
 
-        They replace what has their names. The earlier manifest's files and the `stale` ones are removed.
+    def publish(
+        self,
+        content: Mapping[str, Any] | None = None,
+        *,
+        stale: Iterable[str] = (),
+        grown: Mapping[Path, dict[str, Any]] | None = None,
+    ) -> Manifest:
+        """Put all that `draft` holds in the folder, with a manifest of `content` if there is any.
+
+        An earlier result goes with its report, and so do the `stale` files. `grown` has the records of more
+        files, which lose their last suffix.
         """
-        folder, draft, work = self.folder, self.draft, self.draft.parent
-        (draft / MANIFEST).unlink(missing_ok=True)
-        new = {path.name: path for path in sorted(draft.iterdir())}
-        files = {p.relative_to(draft).as_posix(): file_record(p) for p in draft.rglob("*") if p.is_file()}
-        for file in grown:
-            new[file.path.stem], files[file.path.stem] = file.path, file.record()
-        if taken := [name for name, path in new.items() if (folder / name).is_dir() and path.is_file()]:
-            raise StorageError(f"{folder / taken[0]} is a folder. Move it, or choose another output folder.")
-        manifest = write_manifest(draft, self.kind, files, content)
-        stale = {*stale, *(self.earlier["files"] if self.earlier else ())}
-        old = [n for n in self.present() if n in {MANIFEST, *new} or (n in stale and (folder / n).is_file())]
-        moves = [(folder / n, work / f"{n}.old") for n in sorted(old, key=lambda n: (n != MANIFEST, n))]
-        moves += [(path, folder / name) for name, path in {**new, MANIFEST: draft / MANIFEST}.items()]
-        write_json(work / MOVES, [[path.relative_to(folder).as_posix() for path in move] for move in moves])
-        for source, target in moves:
-            source.replace(target)
+        folder, draft, manifest = self.folder, self.draft, Manifest()
+        skipped = (LEDGER, MANIFEST) if self.kind else (LEDGER,)
+        drafts = [path for path in draft.rglob("*") if path.is_file() and path.name not in skipped]
+        paths = {path.relative_to(draft).as_posix(): path for path in drafts}
+        new = {name: file_record(path) for name, path in paths.items()}
+        for path, record in (grown or {}).items():
+            paths[path.stem], new[path.stem] = path, record
+        if self.kind:
+            manifest = write_manifest(draft, self.kind, new, content or {})
+            paths[MANIFEST], new[MANIFEST] = draft / MANIFEST, file_record(draft / MANIFEST)
+        # A manifest may always take the place of another, since the files that they list decide.
+        places = [name.removesuffix(MANIFEST) for name in new if Path(name).name == MANIFEST]
+        listed = {
+            place + name: record
+            for place in places
+            for name, record in (read_manifest(folder / place) or {}).get("files", {}).items()
+        }
+        going = {*new, *stale, *listed}
+        again = "settings" in manifest and manifest["settings"] == (self.earlier or {}).get("settings")
+        own = self._guard(going - {place + MANIFEST for place in places}, new, listed, again)
+
+        ledger = read_ledger(folder)
+        if any(new.get(name) != record for name, record in listed.items()):
+            going |= {name for name in REPORTS if matches(folder / name, ledger.get(name))}
+        if self.notebook:  # Writing someone else's file again does not make it the notebook's.
+            foreign = {name for name in listed if name not in own and not self.overwrite}
+            written = {name: new[name] | {"notebook": self.notebook} for name in new.keys() - foreign}
+        else:
+            written = {name: ledger[name] for name in new if name in ledger and name in listed and again}
+        if ledger := {name: ledger[name] for name in ledger.keys() - going} | written:
+            paths[LEDGER] = write_ledger(draft, ledger)
+        self._swap({*going, LEDGER}, paths)
         return manifest
+
+    def _guard(
+        self, names: Iterable[str], new: Manifest, listed: Manifest, again: bool, detail: str = ""
+    ) -> Manifest:
+        """Refuse to lose any of the files `names`. Returns the records of those that are this run's own."""
+        renews = self.notebook and self.kind not in _KEPT_KINDS
+        own = files_of(self.notebook, self.folder, names, listed) if renews and self.notebook else {}
+        own |= listed if again else {}
+        for name in () if self.overwrite else sorted(names):
+            path = self.folder / name
+            if path.is_file() and not matches(path, new.get(name), own.get(name)):
+                cause = "is not this step's own file"
+                if record := own.get(name) or listed.get(name):
+                    changed = not matches(path, record)
+                    cause = "was changed after it was written" if changed else f"is another result{detail}"
+                raise StorageError(
+                    f"{path} {cause}. Choose another folder, or pass overwrite=True to replace it."
+                )
+        return own
+
+    def _swap(self, going: set[str], paths: Mapping[str, Path]) -> None:
+        """Manifests go first and come last, so that a folder which is half done has none."""
+        folder = self.folder
+        if taken := [name for name in paths if (folder / name).is_dir()]:
+            raise StorageError(f"{folder / taken[0]} is a folder. Move it, or choose another output folder.")
+        order = sorted(going, key=lambda name: (Path(name).name != MANIFEST, name))
+        old = [name for name in order if (folder / name).is_file()]
+        moves = [(folder / name, self.draft / f".{number}.old") for number, name in enumerate(old)]
+        moves += [(paths[name], folder / name) for name in reversed(order) if name in paths]
+        if moves:
+            listing = [[path.relative_to(folder).as_posix() for path in move] for move in moves]
+            write_json(folder / WORK / MOVES, listing)
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+        for inner in sorted({parent for name in old for parent in Path(name).parents[:-1]}, reverse=True):
+            with suppress(OSError):
+                (folder / inner).rmdir()
 
 
 @contextmanager
-def transaction(folder: Path, kind: str, *, replaces: Collection[str] = ()) -> Iterator[Output]:
+def transaction(
+    folder: Path,
+    kind: str | None,
+    *,
+    overwrite: bool = False,
+    replaces: Collection[str] = (),
+    notebook: str | None = None,
+) -> Iterator[Output]:
     """Wait for `folder` and claim it. Unless the block calls `publish`, the folder stays as it was.
 
     It may hold earlier output of `kind` or of the kinds in `replaces`. Any other manifest would be lost.
+    With no `kind`, the files get no manifest, and may lie beside any result.
     """
     work, draft = folder / WORK, folder / WORK / "draft"
     with writing(folder.parent):
@@ -82,20 +162,22 @@ def transaction(folder: Path, kind: str, *, replaces: Collection[str] = ()) -> I
     try:
         with holding(folder / LOCK), writing(folder):
             _roll_back(folder)
-            earlier = read_manifest(folder)
+            earlier = read_manifest(folder) if kind else None
             if earlier and earlier["kind"] not in (kind, *replaces):
                 raise StorageError(
                     f"{folder} holds the output of another step ({earlier['kind']}). Choose another folder."
                 )
-            resumable = False
+            resumable = not kind and (work / CHECKPOINT).exists()  # It is another step's.
             try:
                 shutil.rmtree(draft, ignore_errors=True)
                 draft.mkdir(parents=True)
-                yield Output(folder, kind, earlier, draft)
+                yield Output(folder, kind, earlier, draft, overwrite, notebook or running.notebook)
+                (work / MOVES).unlink(missing_ok=True)
             except BaseException as error:
                 resumable = True  # Should rolling back fail too, `work` holds the earlier files.
                 _roll_back(folder)
-                resumable = (work / CHECKPOINT).exists() and not isinstance(error, InputError | OptionError)
+                bad_input = kind and isinstance(error, InputError | OptionError)
+                resumable = (work / CHECKPOINT).exists() and not bad_input
                 raise
             finally:
                 if not resumable:
@@ -104,6 +186,31 @@ def transaction(folder: Path, kind: str, *, replaces: Collection[str] = ()) -> I
         if not existed:
             with suppress(OSError):
                 folder.rmdir()
+
+
+@contextmanager
+def publishing(folder: Path, notebook: str, *, overwrite: bool = False, add: bool = False) -> Iterator[Path]:
+    """Yield an empty folder for any writers, and then publish all that they wrote in `folder`.
+
+    Unless `add`, what `notebook` wrote there earlier is removed, if nobody has changed it.
+    """
+    with transaction(folder, None, overwrite=overwrite, notebook=notebook) as output:
+        yield output.draft
+        earlier = {} if add else files_of(notebook, folder)
+        output.publish(stale=[name for name, record in earlier.items() if matches(folder / name, record)])
+
+
+@contextmanager
+def new_file(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a temporary path that becomes the user's file `path`."""
+    if running.notebook:
+        with publishing(path.parent, running.notebook, overwrite=overwrite, add=True) as draft:
+            yield draft / path.name
+        return
+    with atomic(path) as temporary:
+        yield temporary
+        if not overwrite and path.is_file() and not matches(path, file_record(temporary)):
+            raise StorageError(f"{path} exists. Choose another name, or pass overwrite=True to replace it.")
 
 
 def _roll_back(folder: Path) -> None:
@@ -124,182 +231,3 @@ def _roll_back(folder: Path) -> None:
         if not os.path.lexists(source) and os.path.lexists(target):
             target.replace(source)
     (work / MOVES).unlink()
-
-
-class GrowingFile(io.RawIOBase):
-    """An append-only binary file that keeps its own checksum, so that nothing is read back at the end."""
-
-    def __init__(self, path: Path, size: int = 0, *, scratch: bool = False) -> None:
-        self.path, self.size, self.scratch = path, size, scratch
-        self._handle: BinaryIO | None = None
-        self._first_header = path.with_suffix(".header")
-        with writing(path.parent):
-            with path.open("ab") as file:
-                file.truncate(size)
-            if size and self._first_header.exists():
-                with path.open("r+b") as file:
-                    file.write(self._first_header.read_bytes())
-        self._rehash()
-
-    def _rehash(self) -> None:
-        with self.path.open("rb") as file:
-            self._hash = hashlib.file_digest(file, "sha256")
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self.size
-
-    def write(self, data: Any) -> int:
-        """Append bytes or a contiguous array."""
-        with writing(self.path.parent.parent):
-            self._handle = self._handle or self.path.open("ab")
-            count = self._handle.write(data)
-        self._hash.update(data)
-        self.size += count
-        return count
-
-    def flush(self) -> None:
-        """Make `path` readable. This frees the descriptor too, since a job may have thousands of files."""
-        handle, self._handle = self._handle, None
-        if handle:
-            with writing(self.path.parent.parent):
-                handle.close()
-
-    def replace_header(self, header: bytes) -> None:
-        """Only after the last checkpoint: a resumed run puts back the header that the checkpoint knew."""
-        self.flush()
-        with writing(self.path.parent.parent), self.path.open("r+b") as file:
-            write_bytes(self._first_header, file.read(len(header)))
-            file.seek(0)
-            file.write(header)
-        self._rehash()
-
-    def record(self) -> dict[str, Any]:
-        self.flush()
-        return {"bytes": self.size, "sha256": self._hash.hexdigest()}
-
-
-class Job:
-    """What `build` writes to. `state` is the last checkpoint of an interrupted run, or None."""
-
-    def __init__(self, work: Path, identity: Any) -> None:
-        self._work, self._identity = work, identity
-        self.files: dict[str, GrowingFile] = {}
-        self.state: dict[str, Any] | None = None
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            self._resume(json.loads((work / CHECKPOINT).read_bytes()))
-        kept = {file.path for file in self.files.values()}
-        with writing(work):
-            for path in work.iterdir():
-                if (
-                    path.is_file()
-                    and path not in kept
-                    and not (path.name == CHECKPOINT and self.state is not None)
-                ):
-                    path.unlink()
-
-    def _resume(self, saved: Mapping[str, Any]) -> None:
-        """Checksums, not fsync, guard against what a power cut leaves: a mismatch means a fresh start."""
-        if saved["identity"] != self._identity:
-            return
-        files = {}
-        for name, record in saved["files"].items():
-            path = self._work / f"{name}{PARTIAL}"
-            files[name] = GrowingFile(path, record["bytes"], scratch=name in saved["scratch"])
-            if files[name].record() != record:
-                return
-        self.files, self.state = files, saved["state"]
-
-    def file(self, name: str, *, scratch: bool = False) -> GrowingFile:
-        """The file that will be called `name`. A `scratch` file is resumed like the rest, but not kept."""
-        if name not in self.files:
-            self.files[name] = GrowingFile(self._work / f"{name}{PARTIAL}", scratch=scratch)
-        return self.files[name]
-
-    def checkpoint(self, state: Mapping[str, Any]) -> None:
-        """Record the files as they are now, with the JSON `state` from which `build` can go on."""
-        saved = {
-            "identity": self._identity,
-            "files": {name: file.record() for name, file in self.files.items()},
-            "scratch": [name for name, file in self.files.items() if file.scratch],
-            "state": state,
-        }
-        write_json(self._work / CHECKPOINT, saved)
-
-
-def run_output(
-    folder: str | Path,
-    kind: str,
-    settings: Mapping[str, Any],
-    build: Callable[[Job], Mapping[str, Any]],
-    *,
-    overwrite: bool = False,
-    outdated: Callable[[Manifest], bool] = lambda manifest: False,
-) -> Manifest:
-    """Return the manifest of `folder`, calling `build(job)` unless the same output is there and intact.
-
-    `settings` holds all that affects the result, the checksums of tokenizer and inputs included.
-    `build` writes through `job` and returns more entries for the manifest. Output of the same settings
-    that is `outdated` is built again.
-    """
-    folder = Path(folder).expanduser().resolve()
-    identity = json.loads(json.dumps({"kind": kind, "settings": settings}))
-
-    def usable(found: Manifest) -> bool:
-        return _same(found, identity) and not outdated(found) and not damaged_files(folder, found)
-
-    with suppress(OSError):  # Another run may be replacing the files.
-        idle = not (folder / WORK).exists() and not (folder / LOCK).exists()
-        if idle and (found := read_manifest(folder)) and usable(found):
-            return found
-    with transaction(folder, kind, replaces=PACKED_KINDS) as output:
-        if output.earlier and usable(output.earlier):
-            return output.earlier
-        if not overwrite:
-            _refuse_to_replace(output, identity)
-        job = Job(folder / WORK, identity)
-        try:
-            content = {"settings": identity["settings"], **build(job)}
-            return output.publish(content, grown=[file for file in job.files.values() if not file.scratch])
-        finally:
-            for file in job.files.values():
-                with suppress(StorageError):
-                    file.flush()
-
-
-def _same(manifest: Manifest, identity: Manifest) -> bool:
-    return all(manifest.get(key) == value for key, value in identity.items())
-
-
-def _refuse_to_replace(output: Output, identity: Manifest) -> None:
-    if not output.earlier and (present := sorted(output.present())):
-        names = ", ".join(present[:3]) + (", ..." if len(present) > 3 else "")
-        raise StorageError(
-            f"{output.folder} holds other files ({names}). Choose an empty folder, or pass overwrite=True "
-            "to write beside them and replace any that has the name of an output file."
-        )
-    if output.earlier and not _same(output.earlier, identity):
-        old, new = output.earlier.get("settings", {}), identity["settings"]
-        changed = ", ".join(key for key in {**new, **old} if old.get(key) != new.get(key))
-        raise StorageError(
-            f"{output.folder} holds output made with other settings (different: {changed or 'kind'}). "
-            "Choose another folder, or pass overwrite=True to replace it."
-        )
-
-
-def open_output(folder: str | Path, kind: str, step: str) -> tuple[Path, Manifest]:
-    """The full path and the manifest of the finished, intact output of the function called `step`."""
-    folder = Path(folder).expanduser().resolve()
-    manifest = read_manifest(folder)
-    if manifest is None:
-        raise NoOutput(
-            f"{folder} holds no finished output of {step}, since it has no {MANIFEST}. "
-            "Check the path; if a run was interrupted, run it again to finish it."
-        )
-    if manifest["kind"] != kind:
-        raise NoOutput(f"{folder} holds the output of another step ({manifest['kind']}), not of {step}.")
-    if damaged := damaged_files(folder, manifest):
-        raise StorageError(f"{folder / damaged[0]} is missing or altered. Run {step} again to rebuild it.")
-    return folder, manifest

@@ -10,16 +10,14 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ..errors import StorageError
-from .files import JOURNAL, is_held, remove_partial_files, resume, scratch, scratch_folders, writing
+from .files import JOURNAL, holding, is_held, remove_partial_files, resume, scratch, scratch_folders, writing
 from .manifests import MANIFEST, Manifest, damaged_files, read_manifest, write_manifest
 from .progress import LOG, log
 
@@ -48,20 +46,12 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
-@contextmanager
-def locked(folder: Path, workdir: Path) -> Iterator[None]:
+def locked(folder: Path, workdir: Path) -> AbstractContextManager[None]:
     """Wait until no other run writes `folder`. The system frees the lock of a killed run."""
-    lock = FileLock(workdir / LOCKS / lock_path(folder).name)
-    with writing(workdir / LOCKS):
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            log(workdir, f"Waiting for another run to finish {folder.parent.name}/{folder.name}")
-            lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    lock = workdir / LOCKS / lock_path(folder).name
+    if lock.exists() and is_held(lock):
+        log(workdir, f"Waiting for another run to finish {folder.parent.name}/{folder.name}")
+    return holding(lock)
 
 
 def finished_stage(folder: Path) -> Stage | None:
@@ -87,7 +77,6 @@ def run_stage(
     no part of the result, and is deleted once the stage is finished.
 
     Raise `revision` when the same settings come to give another result, so that the old one is not served.
-    The first is left out of the fingerprint, so a caller keeps it for inputs that the change cannot affect.
     """
     if revision > 1:
         settings = {**settings, "revision": revision}

@@ -1,0 +1,91 @@
+"""Finished output that is open for reading. It never mixes its files with those of a later run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakSet, proxy
+
+import numpy as np
+
+from ..errors import InputError, StorageError
+from .arrays import Array
+from .manifests import MANIFEST, Manifest, damaged_files, read_manifest
+
+OPEN_FILES = 32
+
+_open: WeakSet["Opened"] = WeakSet()
+
+
+class NoOutput(InputError, StorageError):
+    """The path may be wrong, or the run that wrote there unfinished."""
+
+
+class Opened:
+    """The files that `manifest` lists. `array(name, dtype, offset)` maps one, and a pickle holds none."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder, self.manifest, self._seen = folder, manifest, (0, 0)
+        self.array = lru_cache(OPEN_FILES)(
+            partial(Opened._map, proxy(self))
+        )  # A cycle would keep files open.
+        _open.add(self)
+
+    @classmethod
+    def at(cls, folder: str | Path, kind: str, step: str) -> Self:
+        """Open the finished, intact output of the function called `step`."""
+        folder = Path(folder).expanduser().resolve()
+        manifest = read_manifest(folder)
+        if manifest is None:
+            raise NoOutput(
+                f"{folder} holds no finished output of {step}, since it has no {MANIFEST}. "
+                "Check the path; if a run was interrupted, run it again to finish it."
+            )
+        if manifest["kind"] != kind:
+            raise NoOutput(f"{folder} holds the output of another step ({manifest['kind']}), not of {step}.")
+        if damaged := damaged_files(folder, manifest):
+            raise StorageError(
+                f"{folder / damaged[0]} is missing or altered. Run {step} again with overwrite=True."
+            )
+        return cls(folder, manifest)
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        """Yield a file's path, and check afterwards: a rewrite takes the manifest away before any file."""
+        try:
+            yield self.folder / name
+        finally:
+            if not self._is_current():
+                raise StorageError(f"{self.folder} has changed since it was opened. Open it again.") from None
+
+    def _is_current(self) -> bool:
+        with suppress(OSError):
+            status = (self.folder / MANIFEST).stat()
+            if (now := (status.st_ino, status.st_ctime_ns)) != self._seen:
+                if (read_manifest(self.folder) or {}).get("files") != self.manifest["files"]:
+                    return False
+                self._seen = now
+            return True
+        return False
+
+    def _map(self, name: str, dtype: np.dtype, offset: int = 0) -> Array:
+        with self.reading(name) as path:
+            return map_file(path, dtype, offset)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.folder, self.manifest)
+
+
+def unmap_files(folder: Path) -> None:
+    """Make this process let go of the files in `folder`, since Windows cannot replace one that is mapped."""
+    for opened in list(_open):
+        if opened.folder == folder:
+            opened.array.cache_clear()
+
+
+def map_file(path: Path, dtype: np.dtype, offset: int = 0) -> Array:
+    """A file as a read-only array. An empty one cannot be mapped."""
+    if path.stat().st_size == offset:
+        return np.empty(0, dtype)
+    return np.asarray(np.memmap(path, dtype, "r", offset))
