@@ -100,7 +100,7 @@ def export(
     files, content = tok.saved_files()
     content["info"] = content["info"] | settings.as_info()
     saving.check_info(content)
-    with transaction(folder, KIND, replaces=[saving.KIND]) as output:
+    with transaction(folder, KIND, overwrite=overwrite, replaces=[saving.KIND]) as output:
         draft = output.draft
         writers, notes = _sift_writers(choose_writers(tok, settings, draft), output, allow_differences)
         for writer in writers:
