@@ -10,7 +10,6 @@ import tokenizer_kit as tk
 from tests.texts import corpus_of
 from tokenizer_kit.tokenizer.batches import as_texts
 from tokenizer_kit.tokenizer.formats.whitespace import WhitespaceTokenizer, split_words
-from tokenizer_kit.training.trainers import word_lists
 
 TOK = WhitespaceTokenizer(b"<unk>\n<pad>\n<sos>\n<eos>\na\n.\n.a\na.\n")
 AWKWARD = "aA..  \t\r\n\0\x0b\x1c\x85\xa0\xad\u2028\u3000\ufffd\u0130\u03a3\U000e0001\U0001f984"
@@ -58,8 +57,7 @@ def test_bytes_and_unknowns():
     assert TOK.frame(True) == ((2,), (3,), (3,))
 
 
-def test_a_built_vocabulary_lists_words_by_falling_count(tmp_path, monkeypatch):
-    monkeypatch.setattr(word_lists, "_ROWS_BEFORE_MERGING", 0)
+def test_a_built_vocabulary_lists_words_by_falling_count(tmp_path):
     sources = {"one": ["The cat <eos> the DOG."], "two": ["the dog"], "blank": [" \n"]}
     index = tk.build_index(corpus_of(tmp_path, sources))
     path = tk.train(index, model_type="whitespace").save(tmp_path / "vocab.txt")

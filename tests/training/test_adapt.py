@@ -7,8 +7,7 @@ import sentencepiece
 
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
-from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
-from tokenizer_kit.training.merging.tokens import bare
+from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer, model_file
 
 OLD, NEW = prose(1), prose(2, letters="αβγδεeta")
 pytestmark = pytest.mark.filterwarnings("ignore:The model's counting rule")
@@ -41,7 +40,9 @@ def base(request, old):
 
 def unreachable(tok):
     """By stock sentencepiece."""
-    processor = sentencepiece.SentencePieceProcessor(model_proto=bare(tok.definition).model)
+    processor = sentencepiece.SentencePieceProcessor(
+        model_proto=model_file(tok.definition.without_normalizer())
+    )
     normal = [id for id, kind in enumerate(tok.piece_kinds) if kind == "normal"]
     return [tok.pieces[id] for id in normal if processor.encode(tok.pieces[id]) != [id]]
 

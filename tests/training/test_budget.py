@@ -30,13 +30,13 @@ def as_counts(batches):
 
 def test_segments_that_fit_stay_as_they_are():
     counts = {"ab": 3, "cde": 1}
-    batches, left_out = budget.fitted(reader(counts, 1), 7)
+    batches, left_out = budget.fit_segments(reader(counts, 1), 7)
     assert (as_counts(batches), left_out) == (counts, 0)
 
 
 def test_frequent_segments_stay_and_a_sample_stands_for_the_rest():
     counts = dict(sorted((f"w{rank}é", 1 + 5000 // rank) for rank in range(1, 5001)))
-    batches, left_out = budget.fitted(reader(counts, 700), 6000)
+    batches, left_out = budget.fit_segments(reader(counts, 700), 6000)
     kept, alphabet = as_counts(batches[:-1]), as_counts(batches[-1:])
     assert 5400 < sum(len(text.encode()) + 1 for text in kept) < 6100
     assert all(kept[text] == count for text, count in Counter(counts).most_common(100))
@@ -44,7 +44,7 @@ def test_frequent_segments_stay_and_a_sample_stands_for_the_rest():
     assert alphabet.keys() == set("".join(counts))
     sizes = {text: len(text.encode()) * count for text, count in counts.items()}
     assert left_out == pytest.approx(sum(sizes[text] for text in counts.keys() - kept) / sum(sizes.values()))
-    assert as_counts(budget.fitted(reader(counts, 33), 6000)[0]) == kept | alphabet
+    assert as_counts(budget.fit_segments(reader(counts, 33), 6000)[0]) == kept | alphabet
 
 
 @pytest.fixture

@@ -1,12 +1,10 @@
 import re
-from dataclasses import dataclass
 
 import pytest
 import sentencepiece
 
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
-from tokenizer_kit.tokenizer.cutting.rule import Rule, added
 
 SOURCES = {"latin": prose(1), "greek": prose(2, letters="αβγδεζηθ")}
 
@@ -158,14 +156,3 @@ def test_an_option_that_cannot_take_effect_is_named(index, idle, others):
         assert tk.train(index, vocab_size=300, **idle, **others).pieces == plain.pieces
     assert tk.train(index, **plain.info["settings"]).info["notes"] == plain.info["notes"]
     assert not any("no effect" in note for note in plain.info["notes"])
-
-
-def test_a_new_field_changes_no_fingerprint_at_its_first_default():
-    @dataclass(frozen=True)
-    class Later(Rule):
-        shape: str | None = added(None)
-        depth: int = added(2, first=1)
-
-    assert Later(depth=1).settings(stage=True) == Rule().settings(stage=True)
-    assert Later(depth=1).settings() == Rule().settings() | {"depth": 1}
-    assert Later(shape="a").settings(stage=True) == Rule().settings() | {"shape": "a", "depth": 2}

@@ -1,30 +1,34 @@
 """`extend`: more pieces for a finished tokenizer, by going on with merges on new text."""
 
+import math
 import unicodedata
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
+from ..corpus.indexing.counting import Batch
 from ..corpus.indexing.index import Index, index_for, rule_of
+from ..errors import warn
 from ..options import Positive, checked
 from ..storage.shards import MemoryLimit
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.batches import as_texts
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.vocabulary import Vocabulary
-from ..training.budget import Batch, fitted, left_out_notes, segment_budget, text_budget
-from ..training.merging.tokens import bare, continue_merges
-from ..training.mixture import Temperature, Weight, source_bytes, source_weights, weighted_segments
+from ..training.budget import fit_segments, left_out_notes, segment_budget
+from ..training.merging.growing import Growth, continue_merges, segment_encoder
+from ..training.mixture import Temperature, Weight, source_weights, weighted_segments
 from ..training.recipe import MAX_VOCAB_SIZE
-from ..training.train import warned
-from ..training.trainers.bpe import counted
-from .growing import Grown, grown
-from .lineage import adaptable, adapted, is_bpe_model
-from .scripts import character_counts, new_script
-from .segments import cut_again, library_segments, matching_rule, why_marks_stay, with_marks_joined
+from .lineage import build_adapted, is_bpe_model, load_adaptable
+from .scripts import count_by_character, new_script
+from .segments import matching_rule, why_marks_stay, with_marks_joined
 
-_SAMPLE_BYTES = 50_000_000  # of text that the tokenizers library cuts, at a few megabytes a second
+_MAX_LENGTH = 32  # characters of a piece, where the file states no limit
 _MANY_MARKS = 0.02  # of the characters
 _JOINED = (
     "join_marks changed the split pattern. Old text that has combining marks, as some emoji do, can get "
@@ -48,6 +52,9 @@ def extend(
     The result's `info["id_map"]` gives each `new_id` and the `old_ids` that spell it, and `info["floor"]`
     the share of the text's tokens that no number of pieces can remove. `info["notes"]` says what was done.
 
+    >>> tk.extend(tok, index, new_pieces=50).pieces[: tok.vocab_size] == tok.pieces
+    True
+
     Args:
         tok: Anything that `load` takes.
         index: The counts of the new text. If the model counts by another rule, a matching index is built.
@@ -58,83 +65,105 @@ def extend(
         threads: How many to use; None is all cores.
         memory_limit: Such as "4GB". The rarest segments are left out to stay under it.
     """
-    tok, mixture, workdir = adaptable(tok), source_weights(index, weights), index.corpus.workdir
+    tok, mixture, workdir = load_adaptable(tok), source_weights(index, weights), index.corpus.workdir
     old = with_marks_joined(tok.definition) if join_marks else tok.definition
     settings = {"new_pieces": new_pieces, "weights": mixture, **({"join_marks": True} if join_marks else {})}
     notes, remarks = [_JOINED] * join_marks, []
-    if rule := matching_rule(tok, old, rule_of(index)):
-        if rule != rule_of(index):
-            if tok.kind == "sentencepiece":
-                notes.append("The model's counting rule differs from the index's: a matching index was used.")
-            index = index_for(index.corpus, rule, threads=threads, memory_limit=memory_limit)
-        batches, left_out = fitted(lambda: weighted_segments(index, mixture), segment_budget(memory_limit))
-        batches, settings["split_rule"] = list(cut_again(old, batches)), rule.split_rule
-        notes += left_out_notes(left_out)
-    else:
-        batches = library_segments(old, index, mixture, size := text_budget(memory_limit, _SAMPLE_BYTES))
-        if sum(source_bytes(index).values()) > size:
-            remarks.append(f"The pieces were learned from a sample of {size / 1e6:,.0f} MB of the text.")
+    if (rule := matching_rule(tok, old, rule_of(index))) != rule_of(index):
+        if tok.kind == "sentencepiece":
+            notes.append("The model's counting rule differs from the index's: a matching index was used.")
+        index = index_for(index.corpus, rule, threads=threads, memory_limit=memory_limit)
+    settings |= {} if rule.steps else {"split_rule": rule.split_rule}
+    batches, left_out = fit_segments(lambda: weighted_segments(index, mixture), segment_budget(memory_limit))
+    notes += left_out_notes(left_out)
 
-    characters = character_counts(batches)
+    characters = count_by_character(batches)
+    longest = old.splitter.max_piece_length if tok.kind == "sentencepiece" else _MAX_LENGTH
+    grow = partial(continue_merges, old, batches, new_pieces, workdir, max_length=longest, threads=threads)
+    known = set(old.names)
+    lacking = [
+        piece for piece in _alphabet(old, batches, characters) if old.spelling.write(piece) not in known
+    ]
     if is_bpe_model(tok):
-        new = _ranked(old, batches, characters, new_pieces, workdir)
+        lacking.sort(key=lambda piece: -characters[piece.decode()])
+        # Where bytes can stand in, a long tail of rare characters must not take all the room.
+        first = not old.byte_fallback or len(lacking) <= new_pieces // 2
+        new = _grow_within_reach(partial(grow, characters=lacking, characters_first=first), len(old))
     else:
         starts, remark = new_script(old, characters, index, mixture)
-        new = grown(old, batches, characters, starts, new_pieces, threads, workdir)
-        floor = (
-            f"No piece crosses a cut between segments, so {new.floor:.0%} of this text's tokens is the floor."
-        )
         remarks.append(remark)
-        marks = sum(count for char, count in characters.items() if unicodedata.category(char)[0] == "M")
-        if marks > _MANY_MARKS * sum(characters.values()) and not why_marks_stay(old):
-            notes.append(f"{floor} The pattern cuts at every combining mark; join_marks=True lifts that.")
-        else:
-            remarks.append(floor)
+
+        def wanted(piece: bytes) -> bool:
+            return not starts or not starts.isdisjoint(map(bytes, pairwise(piece)))
+
+        lacking = list(filter(wanted, lacking)) if old.byte_fallback else lacking
+        new = grow(characters=lacking, characters_first=not old.byte_fallback, wanted=wanted)
+
+    floor = sum(int(weights.sum()) for _, weights in batches) / max(new.tokens, 1)
+    limit = f"No piece crosses a cut between segments, so {floor:.0%} of this text's tokens is the floor."
+    marks = sum(count for char, count in characters.items() if unicodedata.category(char)[0] == "M")
+    if marks > _MANY_MARKS * sum(characters.values()) and not why_marks_stay(old):
+        notes.append(f"{limit} The pattern cuts at every combining mark; join_marks=True lifts that.")
+    elif not is_bpe_model(tok):
+        remarks.append(limit)
     if any(old.roles.get("unk") in ids for ids in new.old_ids) and not is_bpe_model(tok):
         remarks.append(
             "Characters that were unknown got pieces: any text with those has other ids, and often more."
         )
     if (added := len(new.model) - len(old)) < new_pieces:
         notes.append(f"The text supports {added:,} new pieces, not the {new_pieces:,} asked for.")
-    if new.unknown:
-        notes.append(f"{new.unknown:,} characters found no room, and still encode as unknown.")
-    id_map = {"new_id": list(range(len(old), len(new.model))), "old_ids": new.old_ids}
-    result = warned(adapted(tok, new.model, index, settings, id_map, notes))
-    result.info.update(notes=notes + remarks, floor=new.floor)
+    if len(lacking) > new_pieces and not old.byte_fallback:
+        notes.append(f"{len(lacking) - new_pieces:,} characters found no room, and still encode as unknown.")
+    for note in notes:
+        warn(note)
+    model = _score_new_pieces(new, len(old)) if old.model_type == "unigram" else new.model
+    id_map = {"new_id": list(range(len(old), len(model))), "old_ids": new.old_ids}
+    result = build_adapted(tok, model, index, settings, id_map, notes + remarks)
+    result.info["floor"] = floor
     return result
 
 
-def _ranked(
-    old: Vocabulary, batches: list[Batch], characters: Mapping[str, int], new_pieces: int, workdir: Path
-) -> Grown:
-    """For a BPE `.model`, which lists no merges, and joins any neighbours that spell a piece."""
-    present = {" ", *old.names}
-    lacking = sorted((char for char in characters if char not in present), key=lambda char: -characters[char])
-    # Where bytes can stand in, a long tail of rare characters must not take all the room.
-    first = [] if old.byte_fallback and len(lacking) > new_pieces // 2 else lacking[:new_pieces]
-    barred: set[str] = set()
-    while True:
-        learned = continue_merges(
-            old.with_pieces(map(str.encode, first)),
-            batches,
-            split_digits=old.splitter.split_digits,
-            max_length=old.splitter.max_piece_length,
-            limit=new_pieces - len(first),
-            characters=lacking[len(first) :],
-            barred=barred,
-        )
-        pieces = [*first, *counted(learned, new_pieces - len(first), workdir)]
-        model = old.with_pieces(map(str.encode, pieces))
-        # A new piece can complete an old one that was out of reach, and so put a later one out of reach.
-        encoded = bare(model).encode_batch(pieces).to_pylist()
-        unreachable = {pieces[n] for n, ids in enumerate(encoded) if ids != [len(old) + n]}
-        if unreachable <= barred:
-            break
-        barred |= unreachable
+def _alphabet(model: Vocabulary, batches: list[Batch], characters: Mapping[str, int]) -> list[bytes]:
+    """The characters of the text as pieces. WordPiece has one for the start of a word and one for inside."""
+    if not model.spelling.implied_space:
+        return [] if model.spelling.byte_level else [char.encode() for char in characters]
+    words = [word for segments, _ in batches for word in segments.to_pylist()]
+    found = {" " + word[0] for word in words}.union(*(word[1:] for word in words))
+    return sorted(map(str.encode, found))
 
-    encode = bare(old).encode_batch
-    tokens = sum(int(encode(texts).value_lengths().to_numpy() @ weights) for texts, weights in batches)
-    floor = sum(int(weights.sum()) for _, weights in batches) / max(tokens, 1)
-    return Grown(
-        model, encode(pieces).to_pylist(), floor, 0 if old.byte_fallback else len(lacking) - len(first)
-    )
+
+def _grow_within_reach(grow: Callable[..., Growth], old_size: int) -> Growth:
+    """For a BPE `.model`, which lists no merges, and joins any neighbours that spell a piece.
+
+    There a new piece can complete an old one that was out of reach, and so put a later one out of reach.
+    """
+    barred: set[bytes] = set()
+    while True:
+        new = grow(wanted=lambda piece: piece not in barred)
+        pieces = new.model.pieces[old_size:]
+        encoded = segment_encoder(new.model)(as_texts(map(bytes.decode, pieces))).to_pylist()
+        unreachable = {pieces[n] for n, ids in enumerate(encoded) if ids != [old_size + n]}
+        if unreachable <= barred:
+            return new
+        barred.update(unreachable)
+
+
+def _score_new_pieces(new: Growth, old_size: int) -> Vocabulary:
+    """With Unigram scores for the new pieces, from their shares of the text, on the scale of the old ones.
+
+    The scale is how far the old pieces' scores lie from their own log shares. A score is then raised, if
+    need be, until the piece beats every split of itself.
+    """
+    model, normal = new.model, np.array(new.model.kinds[:old_size]) == "normal"
+    scores, counts = list(model.scores), new.uses[:old_size] * normal
+    used, total = np.flatnonzero(counts), max(counts.sum(), 1)
+    shift = min(float((np.take(scores, used) - np.log(counts[used] / total)) @ counts[used] / total), 0)
+    known = {model.names[id]: scores[id] for id in np.flatnonzero(normal)}
+    lowest = min(known.values())  # the unknown token's score follows it, so it must not fall
+    for id in sorted(range(old_size, len(model)), key=lambda id: len(model.names[id])):
+        name, share, best = model.names[id], new.uses[id] / max(new.tokens, 1), [0.0]
+        for end in range(1, len(name) + 1):
+            best.append(max(best[at] + known.get(name[at:end], -math.inf) for at in range(end)))
+        score = max(math.log(share) + shift if share else lowest, best[-1] + 0.01, lowest)
+        scores[id] = known[name] = round(score, 4)
+    return replace(model, scores=tuple(scores))

@@ -8,13 +8,12 @@ from ..errors import OptionError
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import from_vocabulary
 from ..tokenizer.bulk.bpe_tables import why_not
-from ..tokenizer.formats.sentencepiece import SentencePieceTokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import Vocabulary
 from ..training.mixture import source_bytes
 
 
-def adaptable(tokenizer: TokenizerLike) -> Tokenizer:
+def load_adaptable(tokenizer: TokenizerLike) -> Tokenizer:
     tok = load(tokenizer)
     if tok.model_type not in ("bpe", "unigram", "wordpiece"):
         raise OptionError(
@@ -35,7 +34,7 @@ def adaptable(tokenizer: TokenizerLike) -> Tokenizer:
 
 
 def is_bpe_model(tok: Tokenizer) -> bool:
-    return isinstance(tok, SentencePieceTokenizer) and tok.model_type == "bpe"
+    return tok.kind == "sentencepiece" and tok.model_type == "bpe"
 
 
 def _corpora(tok: Tokenizer) -> list[dict[str, Any]]:
@@ -44,7 +43,7 @@ def _corpora(tok: Tokenizer) -> list[dict[str, Any]]:
     return [*earlier, *([tok.info["corpus"]] if "corpus" in tok.info else [])]
 
 
-def adapted(
+def build_adapted(
     base: Tokenizer,
     vocabulary: Vocabulary,
     index: Index,

@@ -2,8 +2,8 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Mapping
-from itertools import chain, pairwise
+from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from ..storage.progress import progress
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.vocabulary import SPACE_MARK, Vocabulary
+from ..training.merging.replay import Replay
 from ..training.mixture import Temperature, Weight, running_text, source_weights
-from .lineage import adaptable, adapted
+from .lineage import build_adapted, load_adaptable
 
 
 @checked
@@ -34,6 +35,9 @@ def prune(
 
     The result's `info["id_map"]` gives each `old_id` that stays and its `new_id`.
 
+    >>> tk.prune(tok, index, vocab_size=400).vocab_size
+    400
+
     Args:
         tok: Anything that `load` takes.
         index: Its corpus shows which pieces are used.
@@ -42,7 +46,7 @@ def prune(
         sample_bytes: The most text to encode.
         threads: How many to use; None is all cores.
     """
-    tok, mixture = adaptable(tok), source_weights(index, weights)
+    tok, mixture = load_adaptable(tok), source_weights(index, weights)
     if vocab_size > tok.vocab_size:
         raise OptionError(f"vocab_size={vocab_size} is above the model's {tok.vocab_size}. Use tk.extend.")
     uses = np.zeros(tok.vocab_size, np.int64)
@@ -63,7 +67,7 @@ def prune(
     settings = {"vocab_size": vocab_size, "weights": mixture, "sample_bytes": sample_bytes}
     if rule := tok.info.get("settings", {}).get("split_rule"):
         settings["split_rule"] = rule
-    return adapted(tok, model, index, settings, {"old_id": kept, "new_id": list(range(vocab_size))}, [])
+    return build_adapted(tok, model, index, settings, {"old_id": kept, "new_id": list(range(vocab_size))}, [])
 
 
 def _named_ids(tok: Tokenizer) -> set[int]:
@@ -103,14 +107,12 @@ def _leaves_first(model: Vocabulary, uses: list[int], staying: set[int]) -> list
     """
     names, merged = model.names, ("normal", "user") if model.merges else ("normal",)
     ids = {piece: id for id, piece in enumerate(names) if model.kinds[id] in merged}
-    listed = {(names[a], names[b]): rank for rank, (a, b) in enumerate(model.merges or ())}
-
-    def rank(left: str, right: str) -> float | None:
-        if model.merges is not None:
-            return listed.get((left, right))
-        return -model.scores[ids[left + right]] if left + right in ids else None
-
-    parts = {id: _before_last_merge(piece, rank) for piece, id in ids.items()}
+    replay, parts = Replay(model), {}
+    for piece, id in ids.items():
+        # Its two halves; itself if it is a character; more parts if BPE stops short of it.
+        parts[id] = [*piece]
+        for _, _, left in replay.merges(parts[id]):
+            parts[id] = left if len(left) > 1 else parts[id]
     reached = {id: two for id, two in parts.items() if len(two) <= 2 or model.whole_segments}
     halves = {id: [ids[half] for half in two if half in ids] for id, two in reached.items() if len(two) > 1}
     needed = Counter(chain(staying, *halves.values()))
@@ -129,15 +131,3 @@ def _leaves_first(model: Vocabulary, uses: list[int], staying: set[int]) -> list
             if not needed[half]:
                 heapq.heappush(leaves, (uses[half], -half))
     return order
-
-
-def _before_last_merge(piece: str, rank: Callable[[str, str], float | None]) -> list[str]:
-    """Its two halves; itself if it is a character; more parts if BPE stops short of it."""
-    parts = list(piece)
-    while len(parts) > 2:
-        found = [(place, at) for at, pair in enumerate(pairwise(parts)) if (place := rank(*pair)) is not None]
-        if not found:
-            break
-        at = min(found)[1]
-        parts[at : at + 2] = [parts[at] + parts[at + 1]]
-    return parts

@@ -10,19 +10,15 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from fontTools.unicodedata import script, script_extension, script_name
 
-from ..corpus.indexing.counting import count_characters
+from ..corpus.indexing.counting import Batch, character_counts
 from ..corpus.indexing.index import Index, weighted_counts
-from ..storage.arrays import text_buffers
 from ..tokenizer.vocabulary import Vocabulary
-from ..training.budget import Batch
 
 _OWN_SHARE = 0.25  # of the bytes of a text's letters; with less, a script is only quoted in it
 
 
-def character_counts(batches: Iterable[Batch]) -> dict[str, int]:
-    counts = np.zeros(0x110000, np.int64)
-    for segments, weights in batches:
-        count_characters(*text_buffers(segments), weights, counts)
+def count_by_character(batches: Iterable[Batch]) -> dict[str, int]:
+    counts = character_counts(batches)
     return {chr(code): int(counts[code]) for code in np.flatnonzero(counts)}
 
 
@@ -58,7 +54,7 @@ def new_script(
         for char in counts
         if not script_extension(char) & {home, "Zyyy", "Zinh"} or unicodedata.east_asian_width(char) == "F"
     }
-    if not starts or written_in_it(counts) or any(map(written_in_it, map(character_counts, each))):
+    if not starts or written_in_it(counts) or any(map(written_in_it, map(count_by_character, each))):
         return set(), f"The new text shares the model's main script, {name}: old text can get new ids too."
     return starts, (
         f"The new text is not in the model's main script, {name}, so each new piece holds some of another. "

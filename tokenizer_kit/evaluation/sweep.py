@@ -23,9 +23,10 @@ from ..storage.arrays import Array, text_bytes
 from ..storage.shards import MemoryLimit
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.batches import as_texts
+from ..tokenizer.cutting.rule import ModelType
 from ..training.mixture import Temperature, Weight, source_bytes, source_weights
 from ..training.recipe import MAX_VOCAB_SIZE
-from ..training.train import ModelType, train
+from ..training.train import train
 from .boundaries import unstable, word_ends
 from .evaluate import facts
 from .scanning import survey
@@ -64,6 +65,9 @@ def sweep(
 
     `train(index, **json.loads(row.settings))` gives a row's tokenizer. `attrs` holds the "settings" of the
     sweep, its "corpus" and the fingerprint of its "index".
+
+    >>> tk.sweep(index, vocab_sizes=[300, 400])["vocab_size"].unique().tolist()
+    [300, 400]
 
     Args:
         index: From `build_index`.

@@ -1,10 +1,11 @@
 """Replays the merges by which a BPE model builds the tokens of a text."""
 
-from collections.abc import Iterator
+import heapq
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 
 from ..tokenizer.base import Tokenizer
+from ..training.merging.replay import Replay
 
 Symbol = int | str  # an id, or a character that only occurs inside longer pieces
 
@@ -23,22 +24,8 @@ class Merges:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
-        vocabulary = tokenizer.definition
-        names, self.prefix, self.suffix = (
-            vocabulary.names,
-            vocabulary.spelling.inside,
-            vocabulary.spelling.end,
-        )
-        if vocabulary.merges is None:
-            pieces = zip(names, vocabulary.scores, tokenizer.piece_kinds, strict=True)
-            # sentencepiece joins any neighbours that spell a piece, the highest score first.
-            scores = {name: -score for name, score, kind in pieces if kind in ("normal", "unused")}
-            self.rank = lambda pair: scores.get("".join(pair))
-        else:
-            ranks = {
-                (names[left], names[right]): rank for rank, (left, right) in enumerate(vocabulary.merges)
-            }
-            self.rank = lambda pair: ranks.get(pair)
+        self.prefix, self.suffix = tokenizer.spelling.inside, tokenizer.spelling.end
+        self.replay = Replay(tokenizer.definition)
 
     def steps(self, text: str) -> list[Step]:
         """From single characters to `encode(text)`.
@@ -55,10 +42,12 @@ class Merges:
             groups[group][start:stop] = [piece]
             steps.append(Step(self._symbols(groups), parts, sum(map(len, groups[:group])) + start))
 
-        while best := min(self._candidates(groups), default=None):
-            _, group, start = best
-            left, right = groups[group][start : start + 2]
-            join(group, start, start + 2, left + right.removeprefix(self.prefix))
+        each = [
+            [(rank, group, at, left[at]) for rank, at, left in self.replay.merges(parts)]
+            for group, parts in enumerate(groups)
+        ]
+        for _, group, start, piece in heapq.merge(*each):
+            join(group, start, start + 2, piece)
         # With `ignore_merges`, a word that is in the vocabulary is taken whole.
         for group, id in enumerate(ids):
             if len(groups[group]) > 1:
@@ -76,12 +65,6 @@ class Merges:
         if piece.endswith(self.suffix):
             characters[-1] += self.suffix
         return characters
-
-    def _candidates(self, groups: list[list[str]]) -> Iterator[tuple[float, int, int]]:
-        for group, pieces in enumerate(groups):
-            for start, pair in enumerate(pairwise(pieces)):
-                if (rank := self.rank(pair)) is not None:
-                    yield rank, group, start
 
     def _symbols(self, groups: list[list[str]]) -> tuple[Symbol, ...]:
         return tuple(self.tokenizer.piece_ids.get(piece, piece) for piece in chain(*groups))

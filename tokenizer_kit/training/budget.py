@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pyarrow as pa
 
-from ..corpus.indexing.counting import count_characters
+from ..corpus.indexing.counting import Batch, character_counts, unweighted
 from ..storage.arrays import Array, text_buffers, to_arrow
 from ..storage.shards import MemoryLimit, spare_bytes
 from ..tokenizer.batches import as_texts
 
-Batch = tuple[pa.LargeStringArray, Array]
 # The merge loop's peak for each byte of a distinct segment. By bytes, since large alphabets have more pairs.
 COST = 28
 TEXT_COST = 25  # the same for each byte of running text, in Unigram's trainer and for superwords
@@ -30,7 +29,7 @@ def text_budget(memory_limit: MemoryLimit, sample_bytes: int) -> int:
     return sample_bytes if memory_limit is None else min(sample_bytes, spare_bytes(memory_limit) // TEXT_COST)
 
 
-def fitted(read: Callable[[], Iterable[Batch]], budget: int) -> tuple[list[Batch], float]:
+def fit_segments(read: Callable[[], Iterable[Batch]], budget: int) -> tuple[list[Batch], float]:
     """Weighted segments that take about `budget` bytes at most, and the share of the text left out."""
     kept, room = [], budget
     for batch in read():
@@ -38,7 +37,7 @@ def fitted(read: Callable[[], Iterable[Batch]], budget: int) -> tuple[list[Batch
         room -= int(_sizes(batch[0]).sum())
         if room < 0:
             kept.clear()
-            return _sampled(read(), _threshold(read(), budget))
+            return _sample(read, _threshold(read(), budget))
     return kept, 0.0
 
 
@@ -66,19 +65,16 @@ def _threshold(batches: Iterable[Batch], budget: int) -> int:
     return int(np.ceil(bounds[np.argmax(expected <= budget)]))
 
 
-def _sampled(batches: Iterable[Batch], threshold: int) -> tuple[list[Batch], float]:
+def _sample(read: Callable[[], Iterable[Batch]], threshold: int) -> tuple[list[Batch], float]:
     """A rare segment is kept whenever the running sum of rare weights passes a multiple of `threshold`."""
-    kept, characters = [], np.zeros(0x110000, np.int64)
-    running, total, dropped = 0, 0.0, 0.0
-    for segments, weights in batches:
+    kept, running, total, dropped = [], 0, 0.0, 0.0
+    for segments, weights in read():
         sums = running + np.cumsum(np.where(weights < threshold, weights, 0))
         keep = (weights >= threshold) | (np.diff(sums // threshold, prepend=running // threshold) > 0)
         running = int(sums[-1])
         kept.append((segments.filter(to_arrow(keep)), np.maximum(weights[keep], threshold)))
-        data, offsets = text_buffers(segments)
-        count_characters(data, offsets, weights, characters)
-        text = np.diff(offsets) * weights.astype(np.float64)
+        text = (_sizes(segments) - 1) * weights.astype(np.float64)
         total, dropped = total + text.sum(), dropped + text[~keep].sum()
     # Each character alone, at the least weight, so that the alphabet stays whole.
-    alphabet = as_texts(list(map(chr, np.flatnonzero(characters))))
-    return [*kept, (alphabet, np.ones(len(alphabet), np.int64))], dropped / total
+    alphabet = as_texts(list(map(chr, np.flatnonzero(character_counts(read())))))
+    return [*kept, unweighted(alphabet)], dropped / total

@@ -23,6 +23,11 @@ def source_bytes(index: Index) -> dict[str, int]:
     return source_figures(index, "bytes")
 
 
+def weighted_bytes(index: Index, weights: Mapping[str, float]) -> int:
+    """The bytes of the sources whose weight is not 0."""
+    return sum(size for name, size in source_bytes(index).items() if weights.get(name, 1))
+
+
 def corpus_info(index: Index) -> dict[str, Any]:
     """What a trained tokenizer's `info` says of its corpus."""
     sizes = source_bytes(index)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..corpus.measuring.parallel import Translations
 from ..errors import OptionError
 from ..storage.shards import MemoryLimit
-from ..tokenizer.cutting.rule import Rule, added, as_piece, check_symbols, field_values
+from ..tokenizer.cutting.rule import Rule, as_piece, check_symbols
 from ..tokenizer.formats.sentencepiece import compiled
 from ..tokenizer.vocabulary import BUILT_IN, BYTE_OF, SPACE_MARK, Splitter, Vocabulary
 
+if TYPE_CHECKING:
+    from ..corpus.measuring.parallel import Translations
+
+Trained = tuple[bytes, dict[str, Any]]  # a model's file, and what its `info` says of the training
 MAX_VOCAB_SIZE = 2_000_000
 CHARACTER_WEIGHT = 6.0  # gives about the alphabet of 99.99% coverage, at 32,000 pieces
 BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
@@ -31,9 +34,9 @@ class Recipe:
     sample_bytes: int
     superword: float
     parity: bool
-    memory_limit: MemoryLimit = added(None)
-    character_weight: float = added(CHARACTER_WEIGHT, first=1)
-    parallel: Translations | None = added(None, repr=False)
+    memory_limit: MemoryLimit = None
+    character_weight: float = CHARACTER_WEIGHT
+    parallel: "Translations | None" = None
 
     def __post_init__(self) -> None:
         spaced = [symbol for symbol in self.rule.user_symbols if SPACE_MARK in as_piece(symbol)]
@@ -129,11 +132,13 @@ class Recipe:
             idle |= dict.fromkeys(unused, "byte-level BPE starts from all 256 bytes, and not from characters")
         return idle
 
-    def settings(self, *, stage: bool = False) -> dict[str, Any]:
-        """The options of `train` that give this model, or what the fingerprint of its `stage` has of them."""
-        values, left_out = field_values(self, stage=stage), {"rule", *self.idle()}
-        if self.parallel:
-            values["parallel"] = self.parallel.checksum
-        return {name: values[name] for name in values if name not in left_out} | self.rule.settings(
-            stage=stage
-        )
+    def settings(self) -> dict[str, Any]:
+        """The options of `train` that give this model."""
+        values = vars(self) | {"special_tokens": list(self.special_tokens)}
+        values["parallel"] = self.parallel and self.parallel.checksum
+        left_out = {
+            "rule",
+            *self.idle(),
+            *(name for name in ("memory_limit", "parallel") if not values[name]),
+        }
+        return {name: values[name] for name in values if name not in left_out} | self.rule.settings()

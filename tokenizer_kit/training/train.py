@@ -1,32 +1,39 @@
 """`train`: checks the options, picks the trainer and caches its result."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ..corpus.indexing.index import Index, index_for, rule_of
-from ..corpus.measuring.parallel import Translations, read_parallel
+from ..corpus.indexing.index import Index, rule_of
 from ..errors import OptionError, warn
 from ..options import Count, Positive, checked
 from ..storage.files import write_bytes
 from ..storage.shards import MemoryLimit
 from ..storage.stages import run_stage
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.cutting.rule import DIGITS, Normalization, Rule, SplitRule, split_fields
-from ..tokenizer.formats.sentencepiece import SentencePieceTokenizer
-from ..tokenizer.formats.tokenizer_json import HuggingFaceTokenizer
+from ..tokenizer.building import class_of, from_file
+from ..tokenizer.cutting.patterns import PATTERNS
+from ..tokenizer.cutting.rule import (
+    DIGITS,
+    REVISION,
+    ModelType,
+    Normalization,
+    Rule,
+    SplitRule,
+    default_split,
+    split_fields,
+)
 from ..tokenizer.roles import ROLE_OPTIONS, named_roles, with_roles
 from .budget import text_budget
 from .mixture import Temperature, Weight, corpus_info, source_weights
 from .recipe import CHARACTER_WEIGHT, MAX_VOCAB_SIZE, Recipe
-from .trainers.word_lists import listed
 
-ModelType = Literal["bpe", "byte_bpe", "unigram", "char", "word", "character", "whitespace"]
-_RULE = {each.name for each in fields(Rule)} - {"charsmap"}
+_RULE = {each.name for each in fields(Rule)} - {"charsmap", "steps"}
 
 
 @checked
@@ -70,6 +77,10 @@ def train(
     index's. If one differs, the matching index is built. An option that cannot take effect is refused or
     named in a `KitWarning`, and a vocabulary that is smaller than asked for comes with one too.
 
+    >>> tok = tk.train(index, vocab_size=400, weights={"code": 0.5})
+    >>> tok.vocab_size, tok.decode(tok.encode("Any text comes back."))
+    (400, 'Any text comes back.')
+
     Args:
         index: What `build_index` gave.
         vocab_size: The number of pieces, special and byte pieces included.
@@ -99,7 +110,7 @@ def train(
         dummy_prefix: Put a space before each text.
         remove_extra_whitespace: Drop leading, trailing and repeated spaces.
         split_rule: Where no piece is learned across: "default", "compact" or "sentencepiece". For
-            "byte_bpe": "gpt2", "cl100k" (unless the index has a pattern), "qwen2", "o200k" or "tekken".
+            "byte_bpe": "gpt2", "cl100k", "qwen2", "qwen35", "o200k" or "tekken".
         split_pattern: For "byte_bpe", a regular expression in place of `split_rule`. It may be slower.
         split_digits: Make each digit a token. A pattern decides that itself.
         user_symbols: Strings that are always one token.
@@ -120,12 +131,15 @@ def train(
         "trainer": chosen.name,
         "weights": source_weights(index, weights),
         "sample_bytes": text_budget(memory_limit, sample_bytes),
-        "parallel": None if parallel is None else Translations(read_parallel(parallel)),
     }
+    if parallel is not None:
+        from ..corpus.measuring.parallel import Translations, read_parallel
+
+        values["parallel"] = Translations(read_parallel(parallel))
     roles = named_roles(options)
     recipe = Recipe(**values).with_tokens(roles.values())
     # Roles change no piece, so they are no part of the cached model.
-    tokenizer = with_roles(chosen.train(index, recipe, verbose, threads), roles)
+    tokenizer = with_roles(_train_once(chosen, index, recipe, verbose, threads), roles)
     tokenizer.info["settings"] |= roles
     # Values that the trainer has anyway are no loss.
     met = [("trainer", chosen.name), ("split_rule", chosen.split_rule)]
@@ -135,9 +149,11 @@ def train(
             tokenizer.info["notes"].append(f"{name}={options[name]!r:.200} had no effect: {reason}.")
     if rule.pattern and split_digits is not None:
         tokenizer.info["notes"].append(f"split_digits={split_digits} had no effect: {DIGITS}.")
-    elif rule_of(index).pattern and not rule.pattern and chosen is not _KIT:
+    elif rule_of(index).pattern and not rule.pattern and chosen.module != "bpe":
         tokenizer.info["notes"].append("The index's split pattern had no effect: it is for 'byte_bpe'.")
-    return warned(tokenizer)
+    for note in tokenizer.info["notes"]:
+        warn(note)
+    return tokenizer
 
 
 def _rule(own: Rule, model_type: str, options: Mapping[str, Any]) -> Rule:
@@ -146,13 +162,13 @@ def _rule(own: Rule, model_type: str, options: Mapping[str, Any]) -> Rule:
     split = split_fields(given.pop("split_rule", None), given.pop("split_pattern", None))
     byte_level = model_type == "byte_bpe"
     if split.get("split_rule") == "default" or (not split and byte_level != bool(own.pattern)):
-        split = split_fields("cl100k" if byte_level else "default", None)
+        split = split_fields(default_split(model_type), None)
     given |= split | ({"split_digits": True} if byte_level else {})
     rule = replace(own, **given)
     if byte_level and not rule.pattern:
         raise OptionError(
             f"split_rule={rule.split_rule!r} is not a pattern, which model_type='byte_bpe' needs. "
-            "Give 'gpt2', 'cl100k', 'qwen2', 'o200k' or 'tekken', or a split_pattern."
+            f"Give one of {', '.join(PATTERNS)}, or a split_pattern."
         )
     if not byte_level and (rule.pattern or rule.normalization == "nfc"):
         name = (
@@ -172,52 +188,32 @@ def _changed(options: Mapping[str, Any]) -> list[str]:
     return [name for name in defaults if name != "index" and options.get(name) not in (None, defaults[name])]
 
 
-def warned(tokenizer: Tokenizer) -> Tokenizer:
-    for note in tokenizer.info["notes"]:
-        warn(note)
-    return tokenizer
-
-
-def _by_the_kit(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Tokenizer:
-    def learn() -> tuple[bytes, dict[str, Any]]:
-        from .trainers.bpe import train_from_counts
-        from .trainers.byte_bpe import train_byte_level  # loads Numba
-
-        counts = index_for(index.corpus, recipe.rule, threads=threads, memory_limit=recipe.memory_limit)
-        return (train_byte_level if recipe.rule.pattern else train_from_counts)(counts, recipe)
-
-    tokenizer = _cached(index, recipe, learn)
-    if recipe.rule != rule_of(index):
-        tokenizer.info["notes"].append("The counting rule differs from the index's: a matching one was used.")
-    return tokenizer
-
-
-def _by_sentencepiece(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Tokenizer:
-    from .trainers.native import train_from_text
-
-    return _cached(index, recipe, lambda: train_from_text(index, recipe, verbose), force=verbose)
-
-
-def _cached(
-    index: Index, recipe: Recipe, learn: Callable[[], tuple[bytes, dict[str, Any]]], force: bool = False
+def _train_once(
+    trainer: "Trainer", index: Index, recipe: Recipe, verbose: bool, threads: int | None
 ) -> Tokenizer:
-    """The model whose file `learn` gives, from the work directory if it is there."""
-    kind = HuggingFaceTokenizer if recipe.rule.pattern else SentencePieceTokenizer
+    """The recipe's model, from the work directory if it is there."""
+    file_name = class_of(trainer.kind).file_name
 
     def build(folder: Path) -> dict[str, Any]:
-        model, info = learn()
-        write_bytes(folder / kind.file_name, model)
+        module = import_module(f".trainers.{trainer.module}", __package__)
+        model, info = module.train_model(index, recipe, verbose, threads)
+        write_bytes(folder / file_name, model)
         return {"info": info}
 
-    corpus = index.corpus
-    settings = {"corpus": corpus.fingerprint, **recipe.settings(stage=True)}
-    stage = run_stage(corpus.workdir, "model", settings, build, revision=recipe.rule.revision, force=force)
-    info = {"settings": recipe.settings(), **corpus_info(index), "notes": []}
-    tokenizer = kind((stage.folder / kind.file_name).read_bytes(), info | stage.manifest["info"])
-    if tokenizer.vocab_size < recipe.vocab_size:
-        tokenizer.info["notes"].append(
+    corpus, force, settings = index.corpus, verbose and "verbose" in trainer.takes, recipe.settings()
+    if listed := trainer.module == "word_lists":
+        settings = {name: settings[name] for name in ("vocab_size", "model_type", "weights")}
+    inputs = {"corpus": corpus.fingerprint, **settings}
+    stage = run_stage(corpus.workdir, "model", inputs, build, revision=REVISION, force=force)
+    info = {"settings": settings, **corpus_info(index), **stage.manifest["info"]}
+    tokenizer = from_file(trainer.kind, (stage.folder / file_name).read_bytes(), info)
+    notes = tokenizer.info["notes"]
+    if tokenizer.vocab_size < recipe.vocab_size and not listed:
+        notes.append(
             f"The text supports {tokenizer.vocab_size:,} pieces, not the {recipe.vocab_size:,} asked for."
         )
+    if trainer.name == "kit" and not listed and recipe.rule != rule_of(index):
+        notes.append("The counting rule differs from the index's: a matching one was used.")
     return tokenizer
 
 
@@ -226,12 +222,13 @@ class Trainer:
     """An option that it neither `takes` nor `refuses` gets a note, whose reason is the trainer's `manner`."""
 
     name: str
-    train: Callable[[Index, Recipe, bool, int | None], Tokenizer]
+    module: str  # in `trainers`, imported when it trains. Its `train_model` gives the file of a `kind`
     takes: set[str]
     manner: str
     refuses: tuple[str, ...] = ()
     refusal: str = ""
     split_rule: str | None = None  # if it has one of its own
+    kind: str = "sentencepiece"
 
 
 _ALL_TAKE = {"vocab_size", "model_type", "weights", "byte_fallback"}  # no list has byte fallback
@@ -239,14 +236,14 @@ _MODELS_TAKE = _ALL_TAKE | _RULE | {"special_tokens", "reserved", "sample_bytes"
 _MODELS_TAKE |= {"character_coverage", "max_piece_length", *ROLE_OPTIONS}
 _KIT = Trainer(
     "kit",
-    _by_the_kit,
+    "bpe",
     _MODELS_TAKE | {"parity", "parallel", "superword", "character_weight", "threads"},
     "the kit's own trainer made this model",
 )
 _LIST = Trainer(
     "kit",
-    listed,
-    _ALL_TAKE | {"threads"},
+    "word_lists",
+    _ALL_TAKE | {"threads", "memory_limit"},
     "the kit lists the tokens",
     refuses=(
         *("special_tokens", "reserved", "superword", "parity", "character_coverage", *ROLE_OPTIONS),
@@ -260,7 +257,7 @@ _LIST = Trainer(
 def _native(model_type: str, *without: str) -> Trainer:
     return Trainer(
         "sentencepiece",
-        _by_sentencepiece,
+        "native",
         _MODELS_TAKE - {"split_rule", *without} | {"verbose"},
         f"sentencepiece's trainer made this {model_type} model, and has no use for it",
         refuses=("superword", "parity"),
@@ -272,10 +269,10 @@ def _native(model_type: str, *without: str) -> Trainer:
 # The first trainer of each type is its default.
 TRAINERS = {
     "bpe": [_KIT, _native("bpe")],
-    "byte_bpe": [_KIT],
+    "byte_bpe": [replace(_KIT, module="byte_bpe", kind="huggingface")],
     "unigram": [_native("unigram")],
     "char": [_native("char", "max_piece_length", "split_digits")],
     "word": [_native("word", "character_coverage", "split_digits")],
-    "character": [_LIST],
-    "whitespace": [_LIST],
+    "character": [replace(_LIST, kind="character")],
+    "whitespace": [replace(_LIST, kind="whitespace")],
 }

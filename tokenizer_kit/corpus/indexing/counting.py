@@ -17,9 +17,12 @@ from ...kernels import (
     u,
     unit,
 )
-from ...storage.arrays import Array, text_array, to_arrow
+from ...storage.arrays import Array, text_array, text_buffers, to_arrow, to_numpy
+from ...tokenizer.cutting.rule import Rule
 from ...tokenizer.cutting.splitting import Splitter
 
+Batch = tuple[pa.LargeStringArray, Array]  # texts and their weights
+CODE_POINTS = 0x110000
 SLOTS = 1 << 19  # 16 MB; half of them hold the distinct segments of about 20 MB of text
 BLOCK = 64  # segments whose rows are fetched from memory together
 
@@ -96,6 +99,18 @@ def first_bytes(data: Array, offsets: Array, heads: Array) -> None:
         heads[row] = head
 
 
+def character_counts(batches: Iterable[Batch], units: int = CODE_POINTS) -> Array:
+    """The weighted count of each code point or, with 256 `units`, of each byte."""
+    counts = np.zeros(units, np.int64)
+    for texts, weights in batches:
+        count_characters(*text_buffers(texts), np.require(weights, requirements="W"), counts)
+    return counts
+
+
+def unweighted(texts: pa.LargeStringArray) -> Batch:
+    return texts, np.ones(len(texts), np.int64)
+
+
 def by_frequency(counts: Array) -> Array:
     """The positions that have a count, by falling count and then by position."""
     present = np.flatnonzero(counts)
@@ -125,3 +140,9 @@ def count_segments(
             else:  # one block of segments is longer than the whole arena
                 arena = np.empty(2 * len(arena), np.uint8)
     yield drain()
+
+
+def count_under(rule: Rule, batches: Iterable[pa.LargeStringArray]) -> Iterator[Batch]:
+    """The segments of texts that are no part of an index, with their counts."""
+    for table in count_segments(map(rule.prepare, batches), rule.splitter(), nul=rule.keeps_nul):
+        yield from ((batch["segment"], to_numpy(batch["count"])) for batch in table.to_batches())

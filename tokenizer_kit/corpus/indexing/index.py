@@ -26,7 +26,15 @@ from ...storage.files import atomic
 from ...storage.progress import progress
 from ...storage.shards import MemoryLimit, Scheduler, database, map_shards, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, run_stage
-from ...tokenizer.cutting.rule import Normalization, Rule, SplitRule, split_fields
+from ...tokenizer.cutting.rule import (
+    REVISION,
+    ModelType,
+    Normalization,
+    Rule,
+    SplitRule,
+    default_split,
+    split_fields,
+)
 from ..corpus import Chunk, Corpus, chunks
 
 COUNTS = "counts.parquet"
@@ -43,7 +51,11 @@ _Batches = Generator[pa.RecordBatch, None, None]
 
 @dataclass(frozen=True, repr=False)
 class Index:
-    """Segment counts of a corpus's training text, per source, under one counting rule."""
+    """Segment counts of a corpus's training text, per source, under one counting rule.
+
+    >>> tk.build_index(corpus).summary()["source"].tolist()
+    ['code', 'news']
+    """
 
     corpus: Corpus
     _rule: Rule
@@ -66,7 +78,7 @@ class Index:
 
     def most_common(self, n: int = 20) -> pd.DataFrame:
         """The `n` most frequent segments of all sources together: `segment`, `count`."""
-        with self._counts() as counts:
+        with open_counts(self) as counts:
             added = counts.aggregate("segment, sum(count)::BIGINT AS count", "segment")
             return added.order("count DESC, segment").limit(n).df()
 
@@ -93,22 +105,15 @@ class Index:
         """Every `character` with its `script` and `count`, most frequent first."""
         from fontTools.unicodedata import script, script_name
 
-        from .counting import by_frequency, count_characters
+        from .counting import by_frequency, character_counts
 
-        counts = np.zeros(0x110000, np.int64)
-        for batch in _batches(self, ["segment", "count"]):
-            count_characters(*text_buffers(batch["segment"]), np.array(to_numpy(batch["count"])), counts)
+        counts = character_counts((batch["segment"], to_numpy(batch["count"])) for batch in _batches(self))
         rows = [(chr(code), script_name(script(chr(code))), counts[code]) for code in by_frequency(counts)]
         return pd.DataFrame(rows, columns=["character", "script", "count"])
 
-    @contextmanager
-    def _counts(self) -> Iterator[Any]:
-        with database(self._stage.folder.with_suffix(".spill")) as engine:
-            yield engine.read_parquet(str(self._stage.folder / COUNTS))
-
     def _spectra(self) -> Iterator[tuple[str, Array, Array]]:
         """For each source, the counts that occur, falling, and how many segments have each."""
-        with self._counts() as counts:
+        with open_counts(self) as counts:
             found = counts.aggregate("source, count, count(*) AS n", "source, count")
             table = found.order("source, count DESC").df()
         for source, rows in table.groupby("source"):
@@ -130,6 +135,7 @@ class Index:
 def build_index(
     corpus: Corpus,
     *,
+    model_type: ModelType | None = None,
     normalization: Normalization = "identity",
     dummy_prefix: bool = False,
     remove_extra_whitespace: bool = False,
@@ -147,14 +153,20 @@ def build_index(
     A segment is a stretch of text, such as a word with its space, that no piece is learned across. The
     options up to `user_symbols` are the counting rule, which a tokenizer trained on this index inherits.
 
+    >>> index = tk.build_index(corpus, split_rule="o200k")
+    >>> index.most_common(3).columns.tolist()
+    ['segment', 'count']
+
     Args:
         corpus: What `ingest` or `clean` gave.
+        model_type: The type that will be trained. For "byte_bpe" the default `split_rule` is a pattern, so
+            this saves `train` from counting again.
         normalization: "identity" changes nothing. "nfc" is for byte-level BPE, and the others are
             sentencepiece's forms of NFKC.
         dummy_prefix: Put a space before each text.
         remove_extra_whitespace: Drop leading, trailing and repeated spaces.
         split_rule: Where text is cut into segments: "default", "compact" or "sentencepiece"; for
-            byte-level BPE, the pattern "gpt2", "cl100k", "qwen2", "o200k" or "tekken".
+            byte-level BPE, the pattern "gpt2", "cl100k", "qwen2", "qwen35", "o200k" or "tekken".
         split_pattern: For byte-level BPE, a regular expression in place of `split_rule`. It counts slower.
         split_digits: Make each digit a token. A pattern decides that itself.
         user_symbols: Strings that are always one token.
@@ -163,13 +175,14 @@ def build_index(
         memory_limit: The memory to stay within, such as "4GB".
         scheduler: A Dask scheduler, whose workers count while this process adds up.
     """
+    chosen = default_split(model_type) if (split_rule, split_pattern) == ("default", None) else split_rule
     rule = Rule(
         normalization,
         dummy_prefix,
         remove_extra_whitespace,
         split_digits=split_digits,
         user_symbols=(*user_symbols,),
-        **split_fields(split_rule, split_pattern),
+        **split_fields(chosen, split_pattern),
     )
     return index_for(
         corpus, rule, force=force_rescan, threads=threads, memory_limit=memory_limit, scheduler=scheduler
@@ -204,9 +217,9 @@ def index_for(
             figures.update(segments=segments, distinct=distinct)
         return {"sources": sources, "rows": int(totals[:, 1].sum())}
 
-    settings = {"corpus": corpus.fingerprint, "rule": rule.settings(stage=True)}
+    settings = {"corpus": corpus.fingerprint, "rule": rule.settings()}
     stage = run_stage(
-        corpus.workdir, "index", settings, build, revision=rule.revision, force=force, scratch="parts"
+        corpus.workdir, "index", settings, build, revision=REVISION, force=force, scratch="parts"
     )
     return Index(corpus, rule, stage)
 
@@ -249,7 +262,7 @@ def _count_task(rule: Rule, task: _Task) -> int:
     if not task.path.exists():
         options = {"compression": "none", "use_dictionary": ["source"], "write_statistics": False}
         with atomic(task.path) as path, pq.ParquetWriter(path, SCHEMA, **options) as writer:
-            for table in count_segments(batches(), rule.splitter(), nul=bool(rule.pattern)):
+            for table in count_segments(batches(), rule.splitter(), nul=rule.keeps_nul):
                 writer.write_table(
                     table.append_column("source", to_arrow(np.full(len(table), task.source, "i4")))
                 )
@@ -268,7 +281,7 @@ def _add_up(
     """Merge the parts into `path`, spilling to disk if need be. Returns (segments, distinct) by source."""
     totals = np.zeros((sources, 2), np.int64)
     small = sum(part.stat().st_size for part in parts) <= SMALL_BYTES
-    added = _added_in_memory(parts, threads) if small else _added_on_disk(parts, threads, memory_limit)
+    added = _add_in_memory(parts, threads) if small else _add_on_disk(parts, threads, memory_limit)
     options = {"compression": "lz4", "use_dictionary": ["count", "source"], "write_statistics": False}
     with (
         atomic(path) as temporary,
@@ -285,14 +298,14 @@ def _add_up(
     return totals
 
 
-def _added_on_disk(parts: list[Path], threads: int | None, memory_limit: MemoryLimit) -> _Batches:
+def _add_on_disk(parts: list[Path], threads: int | None, memory_limit: MemoryLimit) -> _Batches:
     with database(parts[0].parent / "spill", threads, memory_limit) as engine:
         counts = engine.read_parquet([str(part) for part in parts])
         added = counts.aggregate("segment, sum(count)::BIGINT AS count, source", "segment, source")
         yield from added.order("segment, source").to_arrow_reader(ROWS)
 
 
-def _added_in_memory(parts: list[Path], threads: int | None) -> _Batches:
+def _add_in_memory(parts: list[Path], threads: int | None) -> _Batches:
     """The same rows in less time and memory. Their first bytes put them into runs, which are sorted apart."""
     from .counting import first_bytes
 
@@ -307,7 +320,7 @@ def _added_in_memory(parts: list[Path], threads: int | None) -> _Batches:
     heads.sort()
     edges = np.unique([*np.searchsorted(heads, heads[::RUN]), len(rows)])
 
-    def added(span: slice) -> pa.RecordBatch:
+    def add_run(span: slice) -> pa.RecordBatch:
         run = rows.take(to_arrow(order[span])).append_column("head", to_arrow(heads[span]))
         run = run.sort_by([(name, "ascending") for name in ("head", "segment", "source")]).select(
             SCHEMA.names
@@ -316,7 +329,7 @@ def _added_in_memory(parts: list[Path], threads: int | None) -> _Batches:
         sums = np.add.reduceat(to_numpy(run["count"]), first)
         return run.take(to_arrow(first)).set_column(1, "count", to_arrow(sums))
 
-    yield from map_shards(added, map(slice, edges, edges[1:]), threads=threads)
+    yield from map_shards(add_run, map(slice, edges, edges[1:]), threads=threads)
 
 
 def _firsts(*columns: pa.Array) -> Array:
@@ -332,6 +345,13 @@ def _part(path: Path) -> Iterator[pa.RecordBatch]:
 
 def rule_of(index: Index) -> Rule:
     return index._rule
+
+
+@contextmanager
+def open_counts(index: Index, threads: int | None = None, memory_limit: MemoryLimit = None) -> Iterator[Any]:
+    """The table of counts, as a DuckDB relation."""
+    with database(index._stage.folder.with_suffix(".spill"), threads, memory_limit) as engine:
+        yield engine.read_parquet(str(index._stage.folder / COUNTS))
 
 
 def source_figures(index: Index, figure: str) -> dict[str, int]:
@@ -350,11 +370,11 @@ def weighted_counts(index: Index, factors: Array) -> Iterator[tuple[pa.LargeStri
             yield segments.take(to_arrow(first[counts > 0])), counts[counts > 0]
 
 
-def _batches(index: Index, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+def _batches(index: Index) -> Iterator[pa.RecordBatch]:
     path = index._stage.folder / COUNTS
     try:
         with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
-            yield from file.iter_batches(ROWS, columns=columns, use_threads=False)
+            yield from file.iter_batches(ROWS, use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise StorageError(f"{path} is damaged ({error}). Build the index with force_rescan=True.") from error
 

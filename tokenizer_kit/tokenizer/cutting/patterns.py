@@ -67,7 +67,7 @@ def cuts_of(vocabulary: Vocabulary) -> tuple[str, ...] | None:
 
     None if its pre-tokenizer does anything else.
     """
-    cuts, parts = [], [part for part in steps_of(vocabulary.splitter.steps) if part["type"] != "Sequence"]
+    cuts, parts = [], steps_of(vocabulary.splitter.steps)
     if not parts or (last := parts.pop())["type"] != "ByteLevel":
         return None
     for part in parts:

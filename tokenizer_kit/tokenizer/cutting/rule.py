@@ -1,10 +1,9 @@
 """The counting rule: how text is normalized and cut into the segments that an index counts."""
 
 import hashlib
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,53 +19,38 @@ from .patterns import PATTERNS, pattern_name, pattern_splitter
 if TYPE_CHECKING:
     from .splitting import Splitter
 
+ModelType = Literal["bpe", "byte_bpe", "unigram", "char", "word", "character", "whitespace"]
 Normalization = Literal["identity", "nfc", "nfkc", "nmt_nfkc", "nfkc_cf", "nmt_nfkc_cf"]
 SplitRule = Literal[
     "default", "compact", "sentencepiece", "gpt2", "cl100k", "qwen2", "qwen35", "o200k", "tekken"
 ]
+REVISION = 2  # of the stages that a rule determines
 DIGITS = "the pattern says where digits are cut, and 'qwen2' and 'tekken' make each a token"
-
-
-def added(default: Any, *, first: Any = ..., repr: bool = True) -> Any:
-    """A field of `Rule` or `Recipe` that older fingerprints lack. `first` is the value that those stand for.
-
-    It is `default` unless given, and must be given as soon as the default changes.
-    """
-    return field(default=default, repr=repr, metadata={"first": default if first is ... else first})
-
-
-def field_values(settings: Any, *, stage: bool) -> dict[str, Any]:
-    """A dataclass's fields, less the `added` ones at their first default, so that older stages are found.
-
-    Only for a `stage` is such a field left out when its default has changed since.
-    """
-    values = {}
-    for each in fields(settings):
-        value = getattr(settings, each.name)
-        if value != each.metadata.get("first", ...) or not (stage or value == each.default):
-            values[each.name] = list(value) if isinstance(value, tuple) else value
-    return values
 
 
 @dataclass(frozen=True)
 class Rule:
+    """Besides those of `SplitRule`, `split_rule` can be "none", and "whitespace" for that model type."""
+
     normalization: str = "identity"
     dummy_prefix: bool = False
     remove_extra_whitespace: bool = False
     split_rule: str = "default"
     split_digits: bool = True
     user_symbols: tuple[str, ...] = ()
-    charsmap: bytes = added(b"", repr=False)  # the compiled normalization of another's model
-    split_pattern: str | None = added(None)  # with it, `split_rule` is "custom"
+    split_pattern: str | None = None  # with it, `split_rule` is "custom"
+    charsmap: bytes = field(default=b"", repr=False)  # the compiled normalization of another's model
+    steps: str = ""  # a tokenizer.json's normalizer and pre-tokenizer, as `pipeline.steps_json` gives them
 
     def __post_init__(self) -> None:
         check_symbols("user_symbols", self.user_symbols)
         if self.pattern:
             self._check_byte_level()
-        for symbol in () if self.pattern or self.normalization == "nfc" else self.user_symbols:
-            if as_piece(symbol) not in _normalizer(self).normalize(symbol):
+        elif self.user_symbols and self.normalization != "nfc":
+            normalize = _normalizer(self).normalize
+            if changed := [one for one in self.user_symbols if as_piece(one) not in normalize(one)]:
                 raise OptionError(
-                    f"user_symbols: normalization changes {symbol!r}, so no text would encode to it. "
+                    f"user_symbols: normalization changes {changed[0]!r}, so no text would encode to it. "
                     "Spell it without spaces, or in its normalized form."
                 )
 
@@ -89,28 +73,25 @@ class Rule:
         """The regular expression that cuts text, if the rule is one for byte-level BPE."""
         return self.split_pattern or PATTERNS.get(self.split_rule)
 
-    def settings(self, *, stage: bool = False) -> dict[str, Any]:
-        """As options of `build_index`, or as the fingerprint of a `stage` has them."""
-        values = field_values(self, stage=stage)
-        if self.pattern:
-            del values["split_digits"]
-        if self.split_pattern:
-            del values["split_rule"]
-        if self.charsmap:
-            values["charsmap"] = hashlib.sha256(self.charsmap).hexdigest()
-        return values | ({"split_rule": "default"} if stage and self.split_rule == "compact" else {})
-
     @property
-    def revision(self) -> int:
-        """Of the stages that this rule determines. The first revision of `default` is called `compact`."""
-        return 2 if self.split_rule == "default" else 1
+    def keeps_nul(self) -> bool:
+        """Whether NUL is text. No piece of a `.model` holds it, so there it stands for a cut."""
+        return bool(self.pattern) or self.split_rule in ("none", "whitespace")
+
+    def settings(self) -> dict[str, Any]:
+        """As options of `build_index`. Fields that are unset, or that another overrules, are left out."""
+        values = vars(self) | {"user_symbols": list(self.user_symbols)}
+        values["charsmap"] = self.charsmap and hashlib.sha256(self.charsmap).hexdigest()
+        left_out = {name for name in ("split_pattern", "charsmap", "steps") if not values[name]}
+        left_out |= {self.pattern and "split_digits", self.split_pattern and "split_rule"}
+        return {name: value for name, value in values.items() if name not in left_out}
 
     def splitter(self) -> "Splitter":
-        from .splitting import table_splitter  # loads Numba
+        from .splitting import keep_whole, table_splitter  # loads Numba
 
         if self.pattern:
             return pattern_splitter(self.pattern)
-        return table_splitter(self.split_rule, self.split_digits)
+        return keep_whole if self.keeps_nul else table_splitter(self.split_rule, self.split_digits)
 
     def normalizer(self) -> Normalizer:
         """SentencePiece's part of it. That library has no NFC."""
@@ -125,10 +106,20 @@ class Rule:
 
         Under a pattern no character is set aside, so the parts between user symbols become texts.
         """
+        if self.steps:
+            from .pipeline import run_steps
+
+            return run_steps(self.steps, texts)
+        if self.split_rule == "whitespace":
+            from ..formats.whitespace import split_words
+
+            return split_words(texts)[0]
         if self.pattern and self.user_symbols:
             texts = pc.split_pattern_regex(texts, _any_of(self.user_symbols)).flatten()
         if self.normalization == "nfc":
-            texts = pa.array(list(map(_nfc, texts.to_pylist())), pa.large_string())
+            from .pipeline import NFC, run_steps
+
+            texts = run_steps(NFC, texts)
         if self.pattern:
             return texts
         if self.normalization not in ("identity", "nfc") or self.remove_extra_whitespace:
@@ -141,6 +132,11 @@ class Rule:
             symbols = [symbol.replace(SPACE_MARK, " ") for symbol in self.user_symbols]
             texts = pc.replace_substring_regex(texts, _any_of(symbols), "\0")
         return texts
+
+
+def default_split(model_type: str | None) -> str:
+    """What `split_rule="default"` stands for."""
+    return "cl100k" if model_type == "byte_bpe" else "default"
 
 
 def split_fields(split_rule: str | None, split_pattern: str | None) -> dict[str, Any]:
@@ -170,13 +166,6 @@ def split_fields(split_rule: str | None, split_pattern: str | None) -> dict[str,
 def _any_of(symbols: Sequence[str]) -> str:
     longest_first = sorted(symbols, key=len, reverse=True)
     return "|".join("".join(f"\\x{{{ord(c):x}}}" for c in symbol) for symbol in longest_first)
-
-
-def _nfc(text: str) -> str:
-    """As the finished tokenizer does it, whose Unicode tables are not Python's."""
-    from tokenizers.normalizers import NFC
-
-    return text if unicodedata.is_normalized("NFC", text) else NFC().normalize_str(text)
 
 
 def as_piece(text: str) -> str:

@@ -43,6 +43,12 @@ class Cuts(NamedTuple):
 Splitter: TypeAlias = Callable[[pa.LargeStringArray], Cuts]
 
 
+def keep_whole(texts: pa.LargeStringArray) -> Cuts:
+    """Each text that is not empty is one segment."""
+    data, starts = padded(*text_buffers(texts))
+    return Cuts(data, starts, starts[np.append(np.diff(starts) > 0, True)].astype(np.int32))
+
+
 def table_splitter(split_rule: str, split_digits: bool) -> Splitter:
     by_script = split_rule == "sentencepiece"
     classes, table = character_classes(by_script), _cut_table(split_rule, split_digits)

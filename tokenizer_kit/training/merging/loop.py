@@ -4,16 +4,20 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
-from ...corpus.indexing.counting import by_frequency, count_characters
+from ...corpus.indexing.counting import CODE_POINTS, Batch, by_frequency, count_characters
 from ...kernels import empty_table
 from ...storage.arrays import Array, offsets_of, release_memory, text_buffers
+from ...storage.progress import progress
 from . import pairs
 from .pairs import COUNT, DENSE, KEY, SIZE, START, lay_out
+
+Piece = TypeVar("Piece")
 
 
 @dataclass
@@ -32,9 +36,7 @@ class PairChooser(Protocol):
     def merge(self, left: int, right: int) -> object: ...
 
 
-def load_segments(
-    batches: Iterable[tuple[pa.LargeStringArray, Array]], units: int = 0x110000, merges: int = pairs.SYMBOL
-) -> Segments:
+def load_segments(batches: Iterable[Batch], units: int = CODE_POINTS, merges: int = pairs.SYMBOL) -> Segments:
     """The symbols are characters, by falling count. With 256 `units` they are bytes, as Latin-1 letters.
 
     A low bound on the `merges` to come can halve the memory.
@@ -74,7 +76,6 @@ def learn_pieces(
     max_length: int,
     limit: int,
     character_weight: float = 1,
-    existing: Collection[str] = (),
     chooser: PairChooser | None = None,
 ) -> Iterator[str]:
     """Yield `alphabet`, then further pieces in rank order; the caller takes up to `limit`.
@@ -82,17 +83,17 @@ def learn_pieces(
     With `open_alphabet`, other characters compete with merges: one becomes a piece when a merge needs it,
     or when `character_weight` times the byte tokens that it saves reach what the next merge saves. So a
     smaller vocabulary is a prefix of a larger. A merge that is too long, or is in `taken`, is skipped.
-    `existing` pieces are not yielded again, but are merged. By default the most frequent pair is chosen.
+    By default the most frequent pair is chosen.
     """
     yield from alphabet
-    known = {*alphabet, *taken, *existing}
+    known = {*alphabet, *taken}
     texts = ["", *segments.symbols]
     waiting = []
     if open_alphabet:
         counted = zip(segments.symbols, segments.counts, strict=True)
         waiting = [(count * max(len(text.encode()) - 1, 1), text) for text, count in counted if count]
         waiting.sort(key=lambda item: (item[0], -ord(item[1])))
-    allowed = {*alphabet, *existing, *(text for _, text in waiting)} - {*taken}
+    allowed = {*alphabet, *(text for _, text in waiting)} - {*taken}
 
     def wanted(left: str, right: str) -> bool:
         halves = [half for half in (left, right) if len(half) == 1]
@@ -161,6 +162,16 @@ def learn_merges(
     for _, left, right in _merges(segments, texts, doubtful, wanted, max_length, limit, chooser):
         if left:
             yield left.encode("latin-1"), right.encode("latin-1")
+
+
+def take_pieces(pieces: Iterable[Piece], limit: int, workdir: Path) -> list[Piece]:
+    """The first `limit` of `pieces`, with progress shown."""
+    taken, rest = list[Piece](), islice(pieces, limit)
+    with progress(workdir, "Learning pieces", limit, "pieces") as advance:
+        while some := list(islice(rest, 64)):
+            advance(len(some))
+            taken += some
+    return taken
 
 
 class _Arrays(NamedTuple):

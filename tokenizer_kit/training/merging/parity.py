@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...corpus.corpus import SUPPLEMENTAL, sample_texts
-from ...corpus.indexing.counting import by_frequency, count_characters, count_segments
+from ...corpus.indexing.counting import by_frequency, count_characters, count_under
 from ...corpus.indexing.index import Index, weighted_counts
 from ...errors import OptionError
-from ...storage.arrays import text_buffers, text_bytes, to_numpy
-from ..budget import fitted, segment_budget
+from ...storage.arrays import text_buffers, text_bytes
+from ..budget import fit_segments, segment_budget
 from ..mixture import source_bytes
 from ..recipe import Recipe
 from .loop import Merger, Segments, covering, load_segments
@@ -38,7 +38,7 @@ class Parity:
         share = segment_budget(recipe.memory_limit) // (TRACKING * len(names))
         sources, self.left_out = [], 0.0
         for name in names:
-            batches, left_out = fitted(
+            batches, left_out = fit_segments(
                 partial(weighted_counts, index, np.array([name == other for other in sizes])), share
             )
             sources.append(batches)
@@ -88,12 +88,9 @@ class _Development:
     """A text that undergoes the merges and has no part in them. Its symbols have numbers of their own."""
 
     def __init__(self, texts: pa.LargeStringArray, recipe: Recipe, symbols: list[str], merges: int) -> None:
-        bytewise = bool(recipe.rule.pattern)
-        tables = count_segments([recipe.rule.prepare(texts)], recipe.rule.splitter(), nul=bytewise)
-        batches = (batch for table in tables for batch in table.to_batches())
-        own = load_segments(((batch["segment"], to_numpy(batch["count"])) for batch in batches), recipe.units)
+        own = load_segments(count_under(recipe.rule, [texts]), recipe.units)
         self._counts = dict(zip(own.symbols, own.counts, strict=True))
-        self._spelled = recipe.byte_fallback and not bytewise
+        self._spelled = recipe.byte_fallback and not recipe.rule.pattern
         numbers = {text: number for number, text in enumerate(own.symbols, 1)}
         self._numbers = [0, *(numbers.get(text, 0) for text in symbols)]  # by shared symbol; 0 if absent
         self._last = len(own.symbols)
@@ -142,10 +139,10 @@ def _density(index: Index, source: str) -> float:
     # Copies share a hash, so a sample holds all or none of them, and would look far too redundant.
     text = "".join(dict.fromkeys(sample.to_pylist()))
     blocks = [text[start : start + BLOCK] for start in range(0, len(text), max(BLOCK, len(text) // BLOCKS))]
-    return sum(map(_compressed, blocks)) / sum(len(block.encode()) for block in blocks)
+    return sum(map(_compressed_size, blocks)) / sum(len(block.encode()) for block in blocks)
 
 
-def _compressed(text: str) -> int:
+def _compressed_size(text: str) -> int:
     """Characters are numbered by frequency first, or scripts that are long in UTF-8 would count for more."""
     ranks = {ord(character): rank for rank, (character, _) in enumerate(Counter(text).most_common())}
     return len(bz2.compress(text.translate(ranks).encode(errors="surrogatepass")))

@@ -17,16 +17,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...corpus.indexing.counting import CODE_POINTS, character_counts, unweighted
 from ...corpus.indexing.index import Index
 from ...errors import InputError, KitError
 from ...storage.arrays import Array, text_buffers
 from ...storage.files import scratch, writing
 from ...storage.progress import log, progress
+from ...tokenizer.batches import as_texts
 from ...tokenizer.cutting.rule import as_piece
 from ...tokenizer.formats.sentencepiece import SentencePieceTokenizer, model_file
 from ...tokenizer.vocabulary import SPACE_MARK, Vocabulary
 from ..mixture import repeated_bytes, required_characters, running_text
-from ..recipe import Recipe
+from ..recipe import Recipe, Trained
 
 _CHILD = Path(__file__).with_name("native_child.py")
 _THREADS = 4  # Unigram's result depends on this number, so it cannot follow the machine
@@ -36,7 +38,7 @@ _USUAL_COVERAGE = 0.9999
 _SMALL_ALPHABET = 128
 
 
-def train_from_text(index: Index, recipe: Recipe, verbose: bool) -> tuple[bytes, dict[str, Any]]:
+def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Trained:
     repeated = repeated_bytes(index, recipe.weights)
     texts = running_text(index, recipe.weights, recipe.sample_bytes)
     required = required_characters(index, recipe.rule, recipe.weights)
@@ -52,7 +54,7 @@ def train_native(
     *,
     verbose: bool = False,
     workdir: Path | None = None,
-) -> tuple[bytes, dict[str, Any]]:
+) -> Trained:
     """A `.model` of at most `vocab_size` pieces, with `bytes_offered`, `bytes_used` and `notes` on losses.
 
     `characters` always get a piece. All text is used but NUL and, for a word model, the words that cannot
@@ -70,7 +72,7 @@ def train_native(
         if learnable and recipe.vocab_size > len(fixed) + len(alphabet):
             (folder / "job.json").write_text(json.dumps(_job(recipe, fixed, alphabet)), encoding="utf-8")
             learned = _run_trainer(folder, workdir, verbose)
-    vocabulary = _completed(fixed, learned, alphabet, recipe.vocab_size)
+    vocabulary = _complete(fixed, learned, alphabet, recipe.vocab_size)
     return model_file(vocabulary), {**sizes, "notes": _losses(vocabulary, counts)}
 
 
@@ -83,7 +85,7 @@ def _write_texts(
     unfit_word = re.compile(
         rf"(?:\A|\u2581)(?:[^\u2581]{{{recipe.max_piece_length},}}|[^\u2581]*[\0\u2585][^\u2581]*)"
     )
-    counts = np.zeros(sys.maxunicode + 1, np.int64)
+    counts = np.zeros(CODE_POINTS, np.int64)
     offered = skipped = nuls = 0
     with path.open("w", encoding="utf-8") as file, progress(workdir, "Reading text", None) as advance:
         for batch in texts:
@@ -94,8 +96,7 @@ def _write_texts(
                 normalized = [unfit_word.sub("", text) for text in normalized]
             for text in normalized:
                 file.write(json.dumps(text, ensure_ascii=False) + "\n")
-            found = np.bincount(np.frombuffer("".join(normalized).encode("utf-32-le"), "<u4"))
-            counts[: len(found)] += found
+            counts += character_counts([unweighted(as_texts(normalized))])
             data, offsets = text_buffers(batch)
             nuls += int(np.count_nonzero(data[offsets[0] : offsets[-1]] == 0))
             offered += (size := int(offsets[-1] - offsets[0]))
@@ -195,7 +196,7 @@ def _alphabet(counts: Array, required: set[str], recipe: Recipe, fixed: Vocabula
     return sorted(chosen, key=lambda character: (-counts[ord(character)], character))
 
 
-def _completed(fixed: Vocabulary, learned: Vocabulary, alphabet: Sequence[str], size: int) -> Vocabulary:
+def _complete(fixed: Vocabulary, learned: Vocabulary, alphabet: Sequence[str], size: int) -> Vocabulary:
     """With the learned pieces that fit, and then the characters that they lack."""
     taken, lacking, entries = set(fixed.names), dict.fromkeys(alphabet), []
     room = size - len(taken) - len(lacking)

@@ -1,107 +1,72 @@
 """The character and whitespace tokenizers: count the training text, and list its tokens by falling count."""
 
-from collections.abc import Mapping
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...corpus.corpus import SUPPLEMENTAL, Chunk, Corpus, chunks
-from ...corpus.indexing.index import Index
+from ...corpus.indexing.counting import character_counts, unweighted
+from ...corpus.indexing.index import SCHEMA, Index, index_for, open_counts
 from ...errors import InputError, OptionError
-from ...storage.arrays import to_arrow, to_numpy
-from ...storage.files import write_bytes
-from ...storage.shards import map_shards
-from ...storage.stages import run_stage
-from ...tokenizer.base import Tokenizer
-from ...tokenizer.batches import as_texts
-from ...tokenizer.formats.character import CharacterTokenizer, code_points
-from ...tokenizer.formats.whitespace import WhitespaceTokenizer, split_words
-from ..mixture import corpus_info, source_bytes
-from ..recipe import Recipe
-
-KINDS: dict[str, type[CharacterTokenizer | WhitespaceTokenizer]] = {
-    "character": CharacterTokenizer,
-    "whitespace": WhitespaceTokenizer,
-}
-_ROWS_BEFORE_MERGING = 2_000_000
+from ...storage.shards import database, map_shards
+from ...tokenizer.cutting.rule import Rule
+from ...tokenizer.formats.character import CharacterTokenizer
+from ...tokenizer.formats.whitespace import WhitespaceTokenizer
+from ..mixture import weighted_bytes
+from ..recipe import Recipe, Trained
 
 
-def listed(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Tokenizer:
-    """A vocabulary of at most `vocab_size` tokens, from the work directory if it is there."""
-    model_type, vocab_size, weights = recipe.model_type, recipe.vocab_size, recipe.weights
-    kind, corpus, sizes = KINDS[model_type], index.corpus, source_bytes(index)
-    room = vocab_size - len(kind._fixed)
-    if room < 1:
+def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Trained:
+    kind = CharacterTokenizer if recipe.model_type == "character" else WhitespaceTokenizer
+    fixed, sources = kind(kind.file_of([])).pieces, index.corpus.sources
+    if (room := recipe.vocab_size - len(fixed)) < 1:
         raise OptionError(
-            f"vocab_size={vocab_size} leaves no room beside {', '.join(kind._fixed)}. "
-            f"The smallest size that works is {len(kind._fixed) + 1}."
+            f"vocab_size={recipe.vocab_size} leaves no room beside {', '.join(fixed)}. "
+            f"The smallest size that works is {len(fixed) + 1}."
         )
-
-    def build(folder: Path) -> dict[str, Any]:
-        ranked = _ranked(corpus, model_type, weights, threads)
-        if not len(ranked):
-            raise InputError("The training text has no words, only whitespace and control tokens. Add text.")
+    weight = f"('{[recipe.weights.get(name, 1.0) for name in sources]}'::DOUBLE[])[source + 1]"
+    wanted = f"source = {sources.index(SUPPLEMENTAL) if SUPPLEMENTAL in sources else -1}"
+    with _open_token_counts(index.corpus, recipe, threads) as counts:
+        totals = counts.filter(f"{weight} > 0 AND segment NOT IN {fixed}").aggregate(
+            f"segment, sum(count * {weight}) AS weight, bool_or({wanted}) AS wanted", "segment"
+        )
+        distinct = len(totals)
         # Tokens of the supplemental text are the last to be cut.
-        kept = np.sort(np.argsort(to_numpy(ranked["wanted_sum"]) == 0, kind="stable")[:room])
-        write_bytes(folder / kind.file_name, kind.file_of(ranked["token"].take(to_arrow(kept)).to_pylist()))
-        return {"distinct": len(ranked)}
-
-    settings = {"vocab_size": vocab_size, "model_type": model_type, "weights": dict(weights)}
-    stage = run_stage(corpus.workdir, "model", {"corpus": corpus.fingerprint, **settings}, build)
-    notes = []
-    if (distinct := stage.manifest["distinct"]) > room:
-        notes.append(
-            f"The text has {distinct:,} distinct tokens, and {distinct - room:,} of them encode to <unk>. "
-            f"vocab_size={distinct + len(kind._fixed)} would keep them all."
-        )
-    info = {
-        "settings": settings,
-        **corpus_info(index),
-        "bytes_used": sum(size for name, size in sizes.items() if weights.get(name, 1)),
-        "notes": notes,
+        kept = totals.order("wanted DESC, weight DESC, segment").limit(room)
+        tokens = [token for token, *_ in kept.order("weight DESC, segment").fetchall()]
+    if not tokens:
+        raise InputError("The training text has no words, only whitespace and control tokens. Add text.")
+    note = (
+        f"The text has {distinct:,} distinct tokens, and {distinct - room:,} of them encode to <unk>. "
+        f"vocab_size={distinct + len(fixed)} would keep them all."
+    )
+    return kind.file_of(tokens), {
+        "bytes_used": weighted_bytes(index, recipe.weights),
+        "notes": [note] * (distinct > room),
     }
-    return kind((stage.folder / kind.file_name).read_bytes(), info)
 
 
-def _ranked(corpus: Corpus, model_type: str, weights: Mapping[str, float], threads: int | None) -> pa.Table:
-    """Tokens by falling weighted count, ties by code point. Whole counts are summed before any weight."""
-    tables = []
-    for source in corpus.sources:
-        if not (weight := weights.get(source, 1.0)):
-            continue
-        counted: list[pa.Table] = []
-        for table in map_shards(
-            partial(_count, model_type), chunks(corpus, "train", source), threads=threads
-        ):
-            counted.append(table)
-            if sum(map(len, counted[1:])) > max(_ROWS_BEFORE_MERGING, len(counted[0])):
-                counted = [_merged(counted)]
-        if counted:
-            table = _merged(counted)
-            counts = to_numpy(table["count"])
-            columns = {
-                "weight": to_arrow(counts * weight),
-                "wanted": to_arrow(counts * (source == SUPPLEMENTAL)),
-            }
-            tables.append(pa.table({"token": table["token"], **columns}))
-    groups = pa.concat_tables(tables).group_by("token", use_threads=False)
-    totals = groups.aggregate([("weight", "sum"), ("wanted", "sum")])
-    totals = totals.filter(pc.invert(pc.is_in(totals["token"], as_texts(KINDS[model_type]._fixed))))
-    return totals.sort_by([("weight_sum", "descending"), ("token", "ascending")])
+@contextmanager
+def _open_token_counts(corpus: Corpus, recipe: Recipe, threads: int | None) -> Iterator[Any]:
+    """A relation with the columns of an index. One thread reads it, so that its sums have one order."""
+    if recipe.model_type == "whitespace":
+        words = index_for(
+            corpus, Rule(split_rule="whitespace"), threads=threads, memory_limit=recipe.memory_limit
+        )
+        with open_counts(words, 1, recipe.memory_limit) as counts:
+            yield counts
+        return
 
+    def count_source(source: str) -> Any:
+        return character_counts(map(unweighted, map(Chunk.read, chunks(corpus, "train", source))))
 
-def _count(model_type: str, chunk: Chunk) -> pa.Table:
-    if model_type == "whitespace":
-        return pa.table(pc.value_counts(split_words(chunk.read())[0]).flatten(), names=["token", "count"])
-    counts = np.bincount(code_points(chunk.read()))
-    found = np.flatnonzero(counts)
-    return pa.table({"token": as_texts(list(map(chr, found))), "count": to_arrow(counts[found])})
-
-
-def _merged(tables: list[pa.Table]) -> pa.Table:
-    sums = pa.concat_tables(tables).group_by("token", use_threads=False).aggregate([("count", "sum")])
-    return sums.rename_columns({"count_sum": "count"})
+    rows = [
+        {"segment": chr(code), "count": counts[code], "source": source}
+        for source, counts in enumerate(map_shards(count_source, corpus.sources, threads=threads))
+        for code in np.flatnonzero(counts)
+    ]
+    with database(corpus.workdir / "spill", 1) as engine:
+        yield engine.from_arrow(pa.Table.from_pylist(rows, SCHEMA))
