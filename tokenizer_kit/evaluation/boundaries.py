@@ -23,8 +23,8 @@ _THEN_COMMA = regex.compile(r"[\p{L}\p{M}\ufffd],\Z")
 def word_ends(tok: Tokenizer) -> Array:
     """By id, how many unstable boundaries each use of the piece makes."""
     # Where a space marks the end of each word, a prompt's last word gets one too.
-    mark = b" " * _spelled(tok, "a").endswith(b" ")
-    texts = [tok.piece_bytes(id).removesuffix(mark).decode(errors="replace") for id in range(tok.vocab_size)]
+    mark = b" " * spell_text(tok, "a").endswith(b" ")
+    texts = [piece.removesuffix(mark).decode(errors="replace") for piece in tok.all_piece_bytes]
     ends = np.fromiter((len(_WORD_END.findall(text)) for text in texts), np.int64, len(texts))
     if tok.spelling.byte_level and any(_TWO_WORDS.search(texts[id]) for id in np.flatnonzero(ends)):
         ends[_never_last(tok, texts)] += 1
@@ -43,7 +43,7 @@ def unstable(uses: Array, ends: Array, boundaries: int) -> float:
     return float(np.minimum(ratio(uses @ ends[: len(uses)], boundaries), 1))
 
 
-def _spelled(tok: Tokenizer, text: str) -> bytes:
+def spell_text(tok: Tokenizer, text: str) -> bytes:
     return b"".join(map(tok.piece_bytes, tok.encode(text)))
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -148,19 +148,26 @@ def together(table: pd.DataFrame) -> Contest:
     return Contest(sources[0] if len(sources) == 1 else f"{every} {noun} together", entries)
 
 
-def _rows(table: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    if missing := [name for name in _COLUMNS if name not in getattr(table, "columns", ())]:
-        raise OptionError(f"The table has no column {missing[0]!r}. Give the result of tk.evaluate.")
-    if table.duplicated(["tokenizer", "source", "split"]).any():
+def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    rows = name_sources(rows_of(table, "tk.evaluate", _COLUMNS))
+    if rows.duplicated(["tokenizer", "source"]).any():
         raise OptionError("The table has two rows for one tokenizer and source. Rename one, or drop it.")
-    ambiguous = table.groupby("source")["split"].transform("nunique") > 1
-    for row, twice in zip(table.to_dict("records"), ambiguous, strict=True):
-        details = json.loads(row.pop("details"))
-        source = f"{row['source']} ({row['split']})" if twice else row["source"]
-        unsuited = row["unsuited"] if isinstance(row["unsuited"], str) else ""
-        kept = {name: details[name] for name in ("covariance", "spelling", "margin", "width", "depth")}
-        yield (
-            {str(name): value for name, value in row.items()}
-            | kept
-            | {"source": source, "unsuited": unsuited}
-        )
+    return [json.loads(row["details"]) | row for row in rows.fillna({"unsuited": ""}).to_dict("records")]
+
+
+def rows_of(result: Any, maker: str, columns: Iterable[str]) -> pd.DataFrame:
+    """`result` with a fresh index, if it is a table with rows and `columns`. `maker` names its function."""
+    if not isinstance(result, pd.DataFrame):
+        raise OptionError(f"This takes the DataFrame that {maker} returns, not a {type(result).__name__}.")
+    if missing := [name for name in columns if name not in result]:
+        raise OptionError(f"The table has no column {missing[0]!r}. Give all that {maker} returns.")
+    if result.empty:
+        raise OptionError(f"The table has no rows. Keep at least one row of the result of {maker}.")
+    return result.reset_index(drop=True)
+
+
+def name_sources(rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows`, in which a source that comes with several splits is named with its split."""
+    rows = rows.astype({"tokenizer": str, "source": str, "split": str})
+    ambiguous = rows.groupby("source")["split"].transform("nunique") > 1
+    return rows.assign(source=rows["source"].mask(ambiguous, rows["source"] + " (" + rows["split"] + ")"))

@@ -46,6 +46,9 @@ def evaluate(
 
     docs/evaluation.md defines each column. `attrs` holds the "settings", "corpus" and "tokenizers".
 
+    >>> tk.evaluate({"ours": tok}, corpus)[["source", "split", "lossy"]].values.tolist()
+    [['code', 'held_out', False], ['news', 'held_out', False]]
+
     Args:
         tokenizers: A dict of names to anything that `load` takes, a list of such, or one.
         texts: A corpus, or a dict of source names to lists of texts.

@@ -56,8 +56,7 @@ def figures(
     }
     ends = {name: word_ends(tok) for name, tok in tokenizers.items()}
     lengths = {
-        name: np.minimum([len(tok.piece_bytes(id)) for id in range(tok.vocab_size)], LONGEST)
-        for name, tok in tokenizers.items()
+        name: np.minimum([*map(len, tok.all_piece_bytes)], LONGEST) for name, tok in tokenizers.items()
     }
     rows: dict[str, list[tuple[Row, str, Row]]] = defaultdict(list)
     pooled: dict[tuple[str, bool], Any] = defaultdict(int)  # parallel text apart from the other

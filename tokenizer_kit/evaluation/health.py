@@ -59,6 +59,9 @@ def vocabulary_health(
 
     `attrs` holds the "settings", "corpus" and "tokenizers".
 
+    >>> int(tk.vocabulary_health(tok, corpus).set_index("finding")["pieces"]["unreachable"])
+    0
+
     Args:
         tok: Anything that `load` takes.
         texts: A corpus, whose training text is sampled, or a dict of source names to lists of texts.
@@ -73,7 +76,9 @@ def vocabulary_health(
         boundaries += int(survey(batch).boundaries.sum())
     if not size:
         raise InputError("vocabulary_health: there is no text to count pieces in. Give some in `texts`.")
-    data = {id: tok.piece_bytes(id) for id, kind in enumerate(tok.piece_kinds) if kind in ("normal", "user")}
+    data = {
+        id: tok.all_piece_bytes[id] for id, kind in enumerate(tok.piece_kinds) if kind in ("normal", "user")
+    }
     whole = _characters(data)
     unreachable = _unreachable(tok, {id: text for id, text in whole.items() if not uses[id]})
     usable = [id for id in data if id not in unreachable]

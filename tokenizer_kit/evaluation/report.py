@@ -8,9 +8,8 @@ from typing import Any
 
 from ..corpus.corpus import Corpus
 from ..corpus.measuring.selection import choose_text
-from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
 from ..lazy import pd
-from ..markup import markdown_block, table_markdown, visible
+from ..markup import markdown_block, table_markdown
 from ..storage.files import write_bytes
 from ..tokenizer.base import Tokenizer
 from .evaluate import evaluate
@@ -20,25 +19,30 @@ from .verdict import split_caveats
 from .vocabularies import piece_lengths, vocabulary_composition
 
 MEASURED_BYTES = 20_000_000
-SOURCE_COLUMNS = [
-    *("source", "split", "documents", "bytes", "tokens", "bytes_per_token"),
-    *("byte_fallback", "unknown", "round_trip"),
-]
+_SHARES = ["byte_fallback", "unknown", "round_trip", "unstable_boundaries"]
 _SAMPLE_BYTES, _SAMPLE_CHARACTERS = 20_000, 160
 
 
-def write_report(
-    tok: Tokenizer, corpus: Corpus, folder: str | Path, *, plain: Tokenizer | None = None
-) -> Path:
-    """Write `report.md` into `folder`, laid out to be read in a terminal too.
+def write_report(tok: Tokenizer, corpus: Corpus, folder: str | Path, *, plain: Any = None) -> Path:
+    path = Path(folder).expanduser() / "report.md"
+    write_bytes(path, report_text(tok, corpus, plain=plain).encode())
+    return path
 
-    `plain` is the same model without weights or parity, to show what each source gained and paid.
+
+def report_text(
+    tok: Tokenizer, corpus: Corpus, *, result: Any = None, usage: Any = None, plain: Tokenizer | None = None
+) -> str:
+    """The report, as Markdown that can be read in a terminal too.
+
+    `plain` is the same model without weights or parity, to show what each source gained and paid. `result`
+    evaluates "plain", if there is one, and "ours". `usage` evaluates `tok` on all text, since held-out text
+    is too little to hold the rare pieces. Either is measured here if it is not given.
     """
-    named = ({} if plain is None else {"plain": plain}) | {"ours": tok}
-    result = evaluate(named, corpus, max_bytes=MEASURED_BYTES, resamples=0)
-    measured = result[result["tokenizer"] == "ours"]
-    # Held-out text is too little to hold the rare pieces.
-    everything = evaluate(tok, corpus, split="all", max_bytes=MEASURED_BYTES, resamples=0)
+    if result is None:
+        named = ({} if plain is None else {"plain": plain}) | {"ours": tok}
+        result = evaluate(named, corpus, max_bytes=MEASURED_BYTES, resamples=0)
+    if usage is None:
+        usage = evaluate(tok, corpus, split="all", max_bytes=MEASURED_BYTES, resamples=0)
     of_type = "" if tok.model_type == tok.kind else f" of type {tok.model_type}"
     parts = [
         "# Training report",
@@ -46,35 +50,21 @@ def write_report(
         f"SHA-256: {tok.checksum}",
         *_training(tok.info),
         *_columns(corpus),
-        *_compression(tok, measured),
-        *([] if plain is None else _balance(result[result["tokenizer"] == "plain"], measured)),
-        *([] if plain is None else _parity(tok, result)),
-        *_vocabulary(tok, everything),
+        *_compression(result[(result["tokenizer"] == "ours") & (result["documents"] > 0)]),
+        *(_balance(tok, result) if (result["tokenizer"] == "plain").any() else []),
+        *_vocabulary(tok, usage),
         "## Samples",
     ]
-    for source, _, text, pieces in samples(tok, corpus).itertuples(index=False):
-        parts.append(
-            markdown_block([f"source  {source}", f"text    {text!r}", f"pieces  {visible(' '.join(pieces))}"])
-        )
-    path = Path(folder).expanduser() / "report.md"
-    write_bytes(path, ("\n\n".join(parts) + "\n").encode())
-    return path
-
-
-def samples(tok: Tokenizer, corpus: Corpus) -> pd.DataFrame:
-    """The opening of a document of each source: source, split, text, pieces."""
-    rows = []
     chosen = choose_text(corpus, new_to=[tok], max_bytes=_SAMPLE_BYTES * len(corpus.sources))
-    for source, (texts, split) in chosen.read().items():
+    for source, (texts, _) in chosen.read().items():
         text = next(filter(str.strip, texts.to_pylist()), texts[0].as_py())[:_SAMPLE_CHARACTERS]
-        rows.append((source, split, text, [tok.show_piece(id) for id in tok.encode(text)]))
-    return pd.DataFrame(rows, columns=["source", "split", "text", "pieces"])
+        pieces = " ".join(map(tok.show_piece, tok.encode(text)))
+        parts.append(markdown_block([f"source  {source}", f"text    {text!r}", f"pieces  {pieces}"]))
+    return "\n\n".join(parts) + "\n"
 
 
 def _training(info: Mapping[str, Any]) -> list[str]:
-    parts = []
-    if notes := info.get("notes"):
-        parts += ["## Notes", markdown_block(line for note in notes for line in textwrap.wrap(note, 100))]
+    parts = _wrap_section("Notes", info.get("notes", ()))
     if settings := info.get("settings"):
         rows = [(name, json.dumps(value, ensure_ascii=False)) for name, value in settings.items()]
         parts += ["## Settings", _table(["option", "value"], rows)]
@@ -90,25 +80,23 @@ def _columns(corpus: Corpus) -> list[str]:
     return ["## Columns read", _table(["source", "text column"], rows)] if rows else []
 
 
-def _compression(tok: Tokenizer, measured: pd.DataFrame) -> list[str]:
-    shown = measured.loc[measured["documents"] > 0, [*SOURCE_COLUMNS, "unstable_boundaries"]]
-    parts = [
+def _compression(rows: pd.DataFrame) -> list[str]:
+    columns = ["source", "split", "documents", "bytes", "tokens", "bytes_per_token", *_SHARES]
+    said = split_caveats(rows)
+    if marks := rows["literal_u2581"].sum():
+        said.append(f"Literal U+2581 in this text: {marks:,}. This tokenizer decodes each as a space.")
+    return [
         "## Compression",
-        table_markdown(shown, list(shown)[-4:]),
+        table_markdown(rows[columns], _SHARES),
         "Byte fallback and unknown are shares of tokens. Round trip is the share of documents that\n"
         "decode to themselves. At an unstable word boundary, a prompt that stops there has other ids than\n"
         "the whole text.",
+        *_wrap_section("Cautions", said),
     ]
-    if (shown["split"] == "train").any():
-        parts.append("A source with no held-out text is measured on training text, which flatters it.")
-    if (shown["split"] == UNVERIFIED).any():
-        parts.append(f"Unverified: {UNVERIFIED_MEANS}.")
-    if not tok.spelling.byte_level and (marks := measured["literal_u2581"].sum()):
-        parts.append(f"Literal U+2581 in this text: {marks:,}. SentencePiece decodes each as a space.")
-    return parts
 
 
-def _balance(plain: pd.DataFrame, ours: pd.DataFrame) -> list[str]:
+def _balance(tok: Tokenizer, result: pd.DataFrame) -> list[str]:
+    plain, ours = (result[result["tokenizer"] == name] for name in ("plain", "ours"))
     counts = list(zip(ours["source"], plain["tokens"], ours["tokens"], strict=True))
     counts.append(("all sources", plain["tokens"].sum(), ours["tokens"].sum()))
     rows = [(name, old, new, f"{new / max(old, 1) - 1:+.2%}") for name, old, new in counts]
@@ -116,13 +104,8 @@ def _balance(plain: pd.DataFrame, ours: pd.DataFrame) -> list[str]:
         "## What each source gained and paid",
         _table(["source", "tokens, plain model", "tokens, this model", "change"], rows),
         "The plain model has the same settings, without weights or parity. Fewer tokens are a gain.",
+        *_wrap_section("Did parity help?", parity_findings(tok, result)),
     ]
-
-
-def _parity(tok: Tokenizer, result: pd.DataFrame) -> list[str]:
-    said = parity_findings(tok, result)
-    lines = (line for sentence in said for line in textwrap.wrap(sentence, 100))
-    return ["## Did parity help?", markdown_block(lines)] if said else []
 
 
 def parity_findings(tok: Tokenizer, result: pd.DataFrame) -> list[str]:
@@ -154,7 +137,7 @@ def parity_findings(tok: Tokenizer, result: pd.DataFrame) -> list[str]:
 
 
 def _vocabulary(tok: Tokenizer, measured: pd.DataFrame) -> list[str]:
-    curve = json.loads(measured["details"][0])["pooled_coverage"]
+    curve = json.loads(measured["details"].iloc[0])["pooled_coverage"]
     tokens = dict(zip(coverage_sizes(curve["used"]).tolist(), curve["tokens"], strict=True))
     tops = [top for top in tokens if top in (10, 100, 1_000, 10_000, 100_000, curve["used"])]
     covered = [(top, tokens[top] / curve["tokens"][-1]) for top in tops]
@@ -168,6 +151,11 @@ def _vocabulary(tok: Tokenizer, measured: pd.DataFrame) -> list[str]:
         _table(["most used pieces", "share of tokens"], covered, ["share of tokens"]),
         f"Counted in {measured['bytes'].sum():,} bytes of training and held-out text.",
     ]
+
+
+def _wrap_section(title: str, sentences: Iterable[str]) -> list[str]:
+    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, 100)]
+    return [f"## {title}", markdown_block(lines)] if lines else []
 
 
 def _table(header: list[str], rows: Iterable[Iterable[Any]], percent: Sequence[str] = ()) -> str:

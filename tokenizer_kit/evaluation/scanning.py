@@ -124,7 +124,7 @@ class Speller:
     """Joins the text that each token stands for."""
 
     def __init__(self, tok: Tokenizer) -> None:
-        pieces = list(map(tok.piece_bytes, range(tok.vocab_size)))
+        pieces = list(tok.all_piece_bytes)
         if tok.unk_id is not None:
             pieces[tok.unk_id] = b" " * (tok.model_type in _WORD_MODELS) + _BEYOND_BYTES
         self._lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))

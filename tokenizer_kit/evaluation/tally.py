@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +17,7 @@ from ..storage.progress import progress
 from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancelled, threads_within
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.formats.sentencepiece import SPACE_MARK, SentencePieceTokenizer
+from ..tokenizer.losses import space_marks
 from .scanning import Speller, Survey, survey
 
 # Document i counts in group i % GROUPS, and the bootstrap draws groups, so its cost does not grow with
@@ -26,22 +27,13 @@ THREAD_BYTES, TOKENIZER_THREAD_BYTES = 100_000_000, 150_000_000
 _BY_GROUP = ("documents", "bytes", "words", "tokens")
 
 
-@dataclass
-class Counts:
+class Counts(dict[str, Array]):
     """Named numbers and arrays."""
 
-    values: dict[str, Array] = field(default_factory=dict)
-
-    def __getitem__(self, name: str) -> Array:
-        return self.values[name]
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts({name: value + other[name] for name, value in self.values.items()})
-
-    def after(self, documents: int) -> "Counts":
-        """The counts that the same text has when so many documents come before it."""
-        moved = {name: np.roll(self[name], documents) for name in _BY_GROUP if name in self.values}
-        return Counts(self.values | moved)
+    def then(self, later: "Counts", documents: int) -> "Counts":
+        """The counts of this text, which has so many `documents`, followed by that of `later`."""
+        moved = later | {name: np.roll(later[name], documents) for name in _BY_GROUP if name in later}
+        return Counts({name: value + moved[name] for name, value in self.items()})
 
     def total(self, name: str) -> int:
         return int(self[name].sum())
@@ -59,13 +51,11 @@ class Tally:
     text: Counts
     cuts: list[Counts]
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.text + other.text, [a + b for a, b in zip(self.cuts, other.cuts, strict=True)])
-
     def then(self, later: "Tally") -> "Tally":
-        """Of this text followed by that of `later`."""
+        """The counts of this text followed by that of `later`."""
         documents = self.text.total("documents")
-        return self + Tally(later.text.after(documents), [cut.after(documents) for cut in later.cuts])
+        cuts = [mine.then(theirs, documents) for mine, theirs in zip(self.cuts, later.cuts, strict=True)]
+        return Tally(self.text.then(later.text, documents), cuts)
 
 
 def tally(
@@ -103,17 +93,17 @@ def _count(
 ) -> Tally:
     groups = np.arange(len(texts)) % GROUPS
 
-    def grouped(amounts: Array | None) -> Array:
+    def sum_groups(amounts: Array | None) -> Array:
         return np.bincount(groups, amounts, GROUPS).astype(np.int64)
 
     given = survey(texts)
     text = {
-        "documents": grouped(None),
-        "bytes": grouped(np.diff(text_buffers(texts)[1])),
-        "words": grouped(given.words),
+        "documents": sum_groups(None),
+        "bytes": sum_groups(np.diff(text_buffers(texts)[1])),
+        "words": sum_groups(given.words),
         "scripts": given.scripts,
         "boundaries": given.boundaries.sum(),
-        "marks": to_numpy(pc.count_substring_regex(texts, SPACE_MARK)).sum(),
+        "marks": np.int64(space_marks(texts)),
     }
     cuts = []
     for tok, speller in tokenizers:
@@ -124,25 +114,25 @@ def _count(
         )
         spelled, kept = speller.spell(batch, uses)
         cut = {
-            "tokens": grouped(np.diff(to_numpy(batch.offsets))),
+            "tokens": sum_groups(np.diff(to_numpy(batch.offsets))),
             "uses": uses,
             "scripts": kept.scripts,
             "runs": kept.runs.sum(),
             "whole": kept.whole.sum(),
-            "lost": _lost(given, kept),
-            "intact": _intact(tok, texts, batch, spelled),
+            "lost": _count_lost(given, kept),
+            "intact": _count_intact(tok, texts, batch, spelled),
         }
         cuts.append(Counts(cut))
     return Tally(Counts(text), cuts)
 
 
-def _lost(given: Survey, kept: Survey) -> Array:
+def _count_lost(given: Survey, kept: Survey) -> Array:
     """Each kind counts apart, or the spaces that a tokenizer adds would hide what it drops."""
     shortfalls = [given.visible - kept.visible, given.spaces - kept.spaces, given.breaks - kept.breaks]
     return np.maximum(shortfalls, 0).sum()
 
 
-def _intact(
+def _count_intact(
     tok: Tokenizer, texts: pa.LargeStringArray, batch: pa.LargeListArray, spelled: pa.LargeBinaryArray
 ) -> Array:
     """How many documents decode to themselves. Only those that their pieces do not prove are decoded."""

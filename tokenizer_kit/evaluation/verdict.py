@@ -37,7 +37,7 @@ def overall(table: pd.DataFrame) -> pd.DataFrame:
                 "embedding_parameters": entry["embedding_parameters"],
                 "MFLOPs_per_byte": entry.flops / 1e6,
                 "unstable_boundaries": entry.mean("unstable_boundaries", "boundaries"),
-                "unsuited": _listed(entry.unsuited, 3) if len(entry.rows) > 1 else entry["unsuited"],
+                "unsuited": _list_names(entry.unsuited, 3) if len(entry.rows) > 1 else entry["unsuited"],
             }
         )
     return pd.DataFrame(rows)
@@ -74,7 +74,9 @@ def verdict(table: pd.DataFrame) -> Iterator[str]:
     if len(contests) > 1:
         yield from _on_each(contests)
     for name, rows in table[table["lost_characters"] > MAX_LOST].groupby("tokenizer", sort=False):
-        where = f"any of these {len(rows):,}" if len(rows) == len(contests) > 2 else _listed(rows["source"])
+        where = (
+            f"any of these {len(rows):,}" if len(rows) == len(contests) > 2 else _list_names(rows["source"])
+        )
         loss = f"{'up to ' * (len(rows) > 1)}{lost_share(rows['lost_characters'].max())} of the characters"
         yield f"Do not use {name} for {where}: it loses {loss}, counting whitespace."
 
@@ -105,7 +107,7 @@ def _none_suits(contest: Contest) -> Iterator[str]:
     if len(nearest.rows) == 1:
         yield f"The nearest is {nearest.name}, and {nearest['unsuited']}."
     elif len(nearest.unsuited) < len(nearest.rows):
-        yield f"The nearest is {nearest.name}, which fails on {_listed(nearest.unsuited)}."
+        yield f"The nearest is {nearest.name}, which fails on {_list_names(nearest.unsuited)}."
     yield "Train a tokenizer on such text, or extend one."
 
 
@@ -115,7 +117,7 @@ def _difference(contest: Contest) -> Iterator[str]:
     span = "" if math.isnan(ahead.low) else f" (95% interval {_percent(ahead.low, ahead.high)})"
     saves = f"{_percent(ahead.saves)} fewer tokens than {second.name}{span}"
     if ahead.difference == SAME:
-        names = _listed(entry.name for entry in contest.level)
+        names = _list_names(entry.name for entry in contest.level)
         yield f"On {contest.source} there is no real difference in tokens between {names}."
         if ahead.saves:
             yield f"{best.name} needs {saves}, which is under the margin of {100 * ahead.margin:g}%."
@@ -173,11 +175,11 @@ def _on_each(contests: list[Contest]) -> Iterator[str]:
     for contest in contests:
         outcomes[_outcome(contest)].append(contest.source)
     for (before, after), sources in sorted(outcomes.items(), key=lambda item: -len(item[1])):
-        yield f"{before} {_listed(sources)}{after}."
+        yield f"{before} {_list_names(sources)}{after}."
     if cheaper := [each.cheapest for each in contests if each.suited and each.cheapest is not each.first]:
         yield f"Compute is for a byte, at width {cheaper[0]['width']:,} and depth {cheaper[0]['depth']:,}."
-    if poor := [each.source for each in contests if each.suited and any(_poorly(each.first))]:
-        yield f"Even the best of these has short tokens, or many single bytes, for {_listed(poor)}."
+    if poor := [each.source for each in contests if each.suited and any(_weaknesses(each.first))]:
+        yield f"Even the best of these has short tokens, or many single bytes, for {_list_names(poor)}."
 
 
 def _outcome(contest: Contest) -> tuple[str, str]:
@@ -191,7 +193,7 @@ def _outcome(contest: Contest) -> tuple[str, str]:
     difference = lead(best, others[0]).difference
     if difference == SAME:
         return (
-            f"There is no real difference between {_listed(sorted(e.name for e in contest.level))} for",
+            f"There is no real difference between {_list_names(sorted(e.name for e in contest.level))} for",
             cheaper,
         )
     doubt = {CLEAR: "", UNCLEAR: ", by a lead that may be chance"}.get(difference, ", by an untested lead")
@@ -204,12 +206,12 @@ def _cautions(entry: Entry) -> Iterator[str]:
         yield f"{altered:,} of {documents:,} texts come back altered"
     elif entry.lossy:
         yield "some tokens are unknown"
-    yield from _poorly(entry)
+    yield from _weaknesses(entry)
     if (share := entry.mean("unstable_boundaries", "boundaries")) > MAX_UNSTABLE:
         yield f"{share:.0%} of the word boundaries are unstable"
 
 
-def _poorly(entry: Entry) -> Iterator[str]:
+def _weaknesses(entry: Entry) -> Iterator[str]:
     if (share := entry.mean("byte_fallback", "tokens")) > MANY_BYTES:
         yield f"{share:.0%} of the tokens are single bytes"
     elif entry.mean("spelling", "characters") > SHORT:
@@ -222,7 +224,7 @@ def _percent(*shares: float) -> str:
     return " to ".join(f"{share:z.{digits}%}" for share in shares)
 
 
-def _listed(names: Iterable[str], most: int = _SOURCES) -> str:
+def _list_names(names: Iterable[str], most: int = _SOURCES) -> str:
     *first, last = [*names] or [""]
     if len(first) > most:
         first, last = first[:most], f"{len(first) + 1 - most:,} more"
@@ -239,6 +241,5 @@ def split_caveats(frame: pd.DataFrame) -> list[str]:
     found = []
     for split, sentence in sentences.items():
         if names := list(frame.loc[frame["split"] == split, "source"].unique()):
-            more = f" and {len(names) - _EXAMPLES:,} more" * (len(names) > _EXAMPLES)
-            found.append(sentence.format(", ".join(names[:_EXAMPLES]) + more))
+            found.append(sentence.format(_list_names(names, _EXAMPLES)))
     return found

@@ -20,12 +20,12 @@ _EXAMPLES = 8
 def vocabulary_composition(tok: TokenizerLike) -> pd.DataFrame:
     """A row per script and kind of piece, largest first: script, kind, pieces, share, examples.
 
-    Args:
-        tok: Anything that `load` takes.
+    >>> int(tk.vocabulary_composition(tok)["pieces"].sum())
+    500
     """
     tok, groups = load(tok), defaultdict(list)
     for id, kind in enumerate(tok.piece_kinds):
-        groups[_classify(tok.piece_bytes(id), kind)].append(id)
+        groups[_classify(tok.all_piece_bytes[id], kind)].append(id)
     rows = [
         (*group, len(ids), len(ids) / tok.vocab_size, [tok.show_piece(id) for id in ids[:5]])
         for group, ids in sorted(groups.items(), key=lambda item: (-len(item[1]), item[0]))
@@ -57,7 +57,7 @@ def _classify(data: bytes, kind: str) -> tuple[str, str]:
 
 def piece_lengths(tok: Tokenizer) -> pd.DataFrame:
     """How many learned `pieces` stand for each number of `bytes`, from 1 to the longest."""
-    lengths = [len(tok.piece_bytes(id)) for id, kind in enumerate(tok.piece_kinds) if kind == "normal"]
+    lengths = [len(tok.all_piece_bytes[id]) for id, kind in enumerate(tok.piece_kinds) if kind == "normal"]
     counts = np.bincount(np.array(lengths, np.int64))[1:]
     return pd.DataFrame({"bytes": np.arange(1, len(counts) + 1), "pieces": counts})
 
@@ -68,9 +68,8 @@ def vocabulary_overlap(a: TokenizerLike, b: TokenizerLike) -> pd.DataFrame:
 
     Control tokens and the unknown token are left out. Pieces with the same bytes count once.
 
-    Args:
-        a: Anything that `load` takes.
-        b: The same.
+    >>> tk.vocabulary_overlap(tok, "my-tokenizer/")["jaccard"].tolist()
+    [1.0]
     """
     first, second = ids_by_bytes(load(a)), ids_by_bytes(load(b))
     shared = len(first.keys() & second.keys())

@@ -1,4 +1,4 @@
-"""Plots of the kit's results. Each takes a result and `ax=None`, and returns the matplotlib Axes."""
+"""Plots of the kit's results. Each draws on `ax`, or else on a new figure, and returns the Axes."""
 
 from .annotations import window_losses
 from .corpora import characters, document_lengths, growth, rank_frequency, removals, sources

@@ -4,15 +4,14 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from .drawing import lines, rows_of
+from ..evaluation.comparing import rows_of
+from .drawing import lines
 
 
 def window_losses(result: Any, ax: Axes | None = None) -> Axes:
-    """Draw the share of annotations lost against `max_length`, a line for each stride. Returns the Axes.
+    """Draw the share of annotations lost against `max_length`, a line for each stride.
 
-    Args:
-        result: Rows of what `tk.window_losses` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.window_losses(tk.window_losses(tok, [doc]))
     """
     rows = rows_of(result, "tk.window_losses", ["max_length", "stride", "share"])
     return lines(

@@ -12,11 +12,9 @@ from .drawing import MAX_BARS, bars, canvas, first_of, legend, lines, name_rows,
 
 @checked
 def sources(corpus: Corpus, ax: Axes | None = None) -> Axes:
-    """Draw the bytes of text in each source, the largest first, and return the Axes.
+    """Draw the bytes of text in each source of a corpus, the largest first.
 
-    Args:
-        corpus: What `tk.ingest` or `tk.clean` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.sources(corpus)
     """
     sizes = corpus.summary().set_index("source")["bytes"].sort_values(ascending=False, kind="stable")
     return bars(sizes, title="Text per source", xlabel="bytes", ax=ax)
@@ -24,11 +22,9 @@ def sources(corpus: Corpus, ax: Axes | None = None) -> Axes:
 
 @checked
 def document_lengths(corpus: Corpus, ax: Axes | None = None) -> Axes:
-    """Draw the share of each source's documents that are no longer than each length. Returns the Axes.
+    """Draw the share of each source's documents that are no longer than each length.
 
-    Args:
-        corpus: What `tk.ingest` or `tk.clean` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.document_lengths(corpus)
     """
     lengths = corpus.lengths().groupby("source", sort=False)["bytes"]
     levels: Any = [percent / 100 for percent in range(101)]
@@ -46,11 +42,9 @@ def document_lengths(corpus: Corpus, ax: Axes | None = None) -> Axes:
 
 @checked
 def removals(cleaned: Corpus, ax: Axes | None = None) -> Axes:
-    """Draw the share of each source's bytes that cleaning removed, by reason, and return the Axes.
+    """Draw the share of each source's bytes that `tk.clean` removed, by reason.
 
-    Args:
-        cleaned: What `tk.clean` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.removals(tk.clean(corpus, max_bytes=500))
     """
     kept = cleaned.summary().set_index("source")["bytes"]
     removed = cleaned.removed().pivot_table("bytes", "source", "reason", "sum").reindex(kept.index).fillna(0)
@@ -74,11 +68,9 @@ def removals(cleaned: Corpus, ax: Axes | None = None) -> Axes:
 
 @checked
 def rank_frequency(index: Index, ax: Axes | None = None) -> Axes:
-    """Draw how often each source's segments occur against their rank, and return the Axes.
+    """Draw how often each source's segments occur against their rank.
 
-    Args:
-        index: What `tk.build_index` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.rank_frequency(index)
     """
     x, y = ("rank", "rank of the segment (1 is the most frequent)"), ("count", "occurrences")
     title = "Frequency against rank"
@@ -87,11 +79,9 @@ def rank_frequency(index: Index, ax: Axes | None = None) -> Axes:
 
 @checked
 def growth(index: Index, ax: Axes | None = None) -> Axes:
-    """Draw how many distinct segments so much of each source holds, and return the Axes.
+    """Draw how many distinct segments so much of each source holds.
 
-    Args:
-        index: What `tk.build_index` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.growth(index)
     """
     x, y = ("segments", "segments read"), ("distinct", "distinct segments")
     return lines(index.growth(), x=x, y=y, by="source", title="Growth of distinct words", log="xy", ax=ax)
@@ -99,11 +89,9 @@ def growth(index: Index, ax: Axes | None = None) -> Axes:
 
 @checked
 def characters(index: Index, ax: Axes | None = None) -> Axes:
-    """Draw how many characters of each script the training text holds, and return the Axes.
+    """Draw how many characters of each script the training text holds.
 
-    Args:
-        index: What `tk.build_index` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.characters(index)
     """
     counts = index.characters().groupby("script")["count"].sum().sort_values(ascending=False, kind="stable")
     return bars(counts, title="Characters by script", xlabel="occurrences", log=True, ax=ax)

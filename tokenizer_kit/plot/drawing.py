@@ -134,22 +134,7 @@ def short_label(value: Any) -> str:
     return text if len(text) <= _MAX_LABEL else f"{text[: _MAX_LABEL // 2]}…{text[1 - _MAX_LABEL // 2 :]}"
 
 
-def rows_of(result: Any, maker: str, columns: Iterable[str]) -> pd.DataFrame:
-    """`result` with a fresh index, if it is a table with rows and `columns`. `maker` names its function."""
-    if not isinstance(result, pd.DataFrame):
-        raise OptionError(
-            f"This plot takes the DataFrame that {maker} returns, not a {type(result).__name__}."
-        )
-    if missing := [name for name in columns if name not in result]:
-        raise OptionError(
-            f"The table has no column {missing[0]!r}. Give the result of {maker}, with its columns."
-        )
-    if result.empty:
-        raise OptionError(f"The table has no rows to plot. Keep at least one row of the result of {maker}.")
-    return result.reset_index(drop=True)
-
-
-def numbered(names: pd.Series, *within: pd.Series) -> pd.Series:
+def number_repeats(names: pd.Series, *within: pd.Series) -> pd.Series:
     """A name that comes again with the same values of `within`, as in joined results, gets " (2)"."""
     copies = names.groupby([names, *within]).cumcount() + 1
     return names.where(copies == 1, names + " (" + copies.astype(str) + ")")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from ..errors import OptionError
-from ..evaluation.comparing import together
+from ..evaluation.comparing import name_sources, rows_of, together
 from ..evaluation.figures import LONGEST, MAX_LOST, lost_share
 from ..evaluation.statistics import coverage_sizes, size_costs, telling_digits
 from .drawing import (
@@ -21,8 +21,7 @@ from .drawing import (
     lines,
     name_rows,
     number,
-    numbered,
-    rows_of,
+    number_repeats,
     scale_axis,
     short_label,
 )
@@ -33,13 +32,12 @@ _MARKS = f"* alters some text      grey: loses over {MAX_LOST:.0%} of the charac
 
 
 def compression(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw bytes per token, with its 95% interval, for each source and tokenizer. Returns the Axes.
+    """Draw bytes per token, with its 95% interval, for each source and tokenizer.
 
     For a single row it draws what that figure is the mean of: the tokens by their length.
 
-    Args:
-        result: Rows of what `tk.evaluate` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> result = tk.evaluate(tok, corpus)
+    >>> ax = tk.plot.compression(result)
     """
     rows = _rows(result, "bytes", "bytes_per_token", "bytes_per_token_low", "bytes_per_token_high", "lossy")
     if len(rows) == 1 and "details" in rows and rows["bytes_per_token"].notna().all():
@@ -102,13 +100,12 @@ def _token_lengths(rows: pd.DataFrame, ax: Axes | None) -> Axes:
 
 
 def sizes(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw each tokenizer's bytes per token on all sources against its size, and return the Axes.
+    """Draw each tokenizer's bytes per token on all sources against its size.
 
     A line joins the points that need as much compute as the cheapest. Those that lose text are left out.
 
-    Args:
-        result: Rows of what `tk.evaluate` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> result = tk.evaluate(tok, corpus)
+    >>> ax = tk.plot.sizes(result)
     """
     rows = _rows(result, "bytes", "vocab_size")
     contest = together(rows)
@@ -150,19 +147,26 @@ def sizes(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def coverage(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw the share of tokens that the N most used pieces cover, and return the Axes.
+    """Draw the share of tokens that the N most used pieces cover.
 
     A tokenizer has one line for all its sources, or one for each if some were filtered out. A line ends at
     the last piece that the text uses. Rare pieces need much text: give `tk.evaluate` `split="all"`.
 
-    Args:
-        result: Rows of what `tk.evaluate` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> result = tk.evaluate(tok, corpus)
+    >>> ax = tk.plot.coverage(result)
     """
     rows = _rows(result, "bytes", "tokens", "vocab_size", "details")
-    curves = coverage_curves(rows)
+    found = list(_curves(rows))
+    if not found:
+        raise OptionError("These rows have no tokens, so there is no coverage to draw. Evaluate some text.")
+    names = number_repeats(pd.Series([name for name, _ in found]))
+    points = [
+        (name, pieces, 100 * tokens / curve["tokens"][-1])
+        for name, (_, curve) in zip(names, found, strict=True)
+        for pieces, tokens in zip(coverage_sizes(curve["used"]), curve["tokens"], strict=True)
+    ]
     return lines(
-        curves.assign(share=100 * curves["share"]),
+        pd.DataFrame(points, columns=["tokenizer", "pieces", "share"]),
         x=("pieces", "most used pieces (N); a line ends at the last piece used"),
         y=("share", "share of tokens (%)"),
         by="tokenizer",
@@ -170,19 +174,6 @@ def coverage(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
         log="x",
         ax=ax,
     )
-
-
-def coverage_curves(rows: pd.DataFrame) -> pd.DataFrame:
-    """The lines of `coverage`: tokenizer, pieces, share."""
-    found = list(_curves(rows))
-    if not found:
-        raise OptionError("These rows have no tokens, so there is no coverage to draw. Evaluate some text.")
-    names = numbered(pd.Series([name for name, _ in found]))
-    frames = (
-        pd.DataFrame({"tokenizer": name, "pieces": coverage_sizes(each["used"]), "share": each["tokens"]})
-        for name, (_, each) in zip(names, found, strict=True)
-    )
-    return pd.concat([frame.assign(share=frame["share"] / frame["share"].max()) for frame in frames])
 
 
 def _curves(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -200,13 +191,13 @@ def _curves(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def cost(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw a grid of the tokens that each tokenizer needs for each source, and return the Axes.
+    """Draw a grid of the tokens that each tokenizer needs for each source.
 
-    Of those that suit a source, the fewest are boxed, with any that are within the margin.
+    Parallel text is counted by line, and other text by bytes. Of the tokenizers that suit a source, the
+    one of the fewest tokens is boxed, with any that are within the margin.
 
-    Args:
-        result: Rows of what `tk.evaluate` returns. Parallel text is counted by line, other text by bytes.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> result = tk.evaluate(tok, corpus)
+    >>> ax = tk.plot.cost(result)
     """
     rows = _rows(result, "bytes", "tokens", "documents", "lossy", "lost_characters", "unsuited", "details")
     parallel = (rows["split"] == "parallel").all()
@@ -223,11 +214,10 @@ def cost(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def premium(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw a grid of each language's tokens over those of the reference language, and return the Axes.
+    """Draw a grid of each language's tokens over those of the reference language.
 
-    Args:
-        result: Rows of what `tk.evaluate(..., parallel=...)` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> result = tk.evaluate(tok, parallel="translations/")
+    >>> ax = tk.plot.premium(result)
     """
     rows = _rows(result, "lossy", "lost_characters", "details")
     rows = rows_of(rows[rows["split"] == "parallel"], "tk.evaluate(..., parallel=...)", ["premium"])
@@ -239,13 +229,12 @@ def premium(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def scripts(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw a grid of each script's characters that are neither cut into bytes nor lost. Returns the Axes.
+    """Draw a grid of each script's characters that are neither cut into bytes nor lost.
 
     Scripts of under 100 characters are left out, unless all are.
 
-    Args:
-        result: Rows of what `tk.evaluate` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> result = tk.evaluate(tok, corpus)
+    >>> ax = tk.plot.scripts(result)
     """
     rows = _rows(result, "details")
     counts = [
@@ -266,11 +255,8 @@ def scripts(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def _rows(result: Any, *columns: str) -> pd.DataFrame:
     """With one row for each tokenizer and source. Joined results may repeat a pair."""
-    rows = rows_of(result, "tk.evaluate", ["tokenizer", "source", "split", *columns])
-    rows = rows.astype({"tokenizer": str, "source": str, "split": str})
-    ambiguous = rows.groupby("source")["split"].transform("nunique") > 1
-    rows["source"] = rows["source"].mask(ambiguous, rows["source"] + " (" + rows["split"] + ")")
-    return rows.assign(tokenizer=numbered(rows["tokenizer"], rows["source"]))
+    rows = name_sources(rows_of(result, "tk.evaluate", ["tokenizer", "source", "split", *columns]))
+    return rows.assign(tokenizer=number_repeats(rows["tokenizer"], rows["source"]))
 
 
 def _text(rows: pd.DataFrame) -> str:

@@ -8,22 +8,21 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..errors import OptionError, suggest
+from ..evaluation.comparing import rows_of
 from ..options import checked
 from ..packing.flat import SPLITS
 from ..packing.packed import Packed
 from ..retrieval.records import PASSAGES, Records
-from .drawing import canvas, legend, lines, rows_of
+from .drawing import canvas, legend, lines
 
 _BINS = 48
 
 
 @checked
 def packed_lengths(packed: Packed, ax: Axes | None = None) -> Axes:
-    """Draw the share of documents up to each length in tokens, for both splits together. Returns the Axes.
+    """Draw the share of documents up to each length in tokens, for both splits together.
 
-    Args:
-        packed: What `tk.pack` or `tk.open_packed` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.packed_lengths(tk.pack(tok, corpus, "packed"))
     """
     lengths, shares = np.concatenate([packed.lengths(split) for split in SPLITS]), np.linspace(0, 1, 201)
     curve = pd.DataFrame(
@@ -35,11 +34,9 @@ def packed_lengths(packed: Packed, ax: Axes | None = None) -> Axes:
 
 @checked
 def context_costs(result: Any, ax: Axes | None = None) -> Axes:
-    """Draw what each context length would cut, lose or pad. Returns the Axes.
+    """Draw what each context length would cut, lose or pad.
 
-    Args:
-        result: What `Packed.context_costs` returns.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.context_costs(tk.pack(tok, corpus, "packed").context_costs())
     """
     shares = rows_of(result, "Packed.context_costs", ["context", "longer"]).melt(
         "context", var_name="measure"
@@ -51,12 +48,10 @@ def context_costs(result: Any, ax: Axes | None = None) -> Axes:
 
 @checked
 def record_lengths(records: Records, ax: Axes | None = None, *, file: str = PASSAGES) -> Axes:
-    """Draw the lengths of one file's rows before truncation, with its limit. Returns the Axes.
+    """Draw the lengths before truncation, and the limit, of a `file` that `records.files` names.
 
-    Args:
-        records: What `tk.pack_retrieval` or `tk.open_records` returns.
-        ax: The axes to draw on. By default those of a new figure.
-        file: A key of `records.files`, such as "dev-query".
+    >>> records = tk.pack_retrieval(tok, "records", passages="collection.tsv")
+    >>> ax = tk.plot.record_lengths(records)
     """
     if file not in records.files:
         raise OptionError(f"file={file!r}: the records have no such file. {suggest(file, records.files)}")

@@ -18,12 +18,12 @@ _BITS = "held-out bits per byte (lower is better)"
 
 @checked
 def probe_curves(result: Any, ax: Axes | None = None, *, x: Literal["bytes", "compute"] = "bytes") -> Axes:
-    """Draw each tokenizer's bits per byte during training, with the range of its seeds. Returns the Axes.
+    """Draw each tokenizer's bits per byte against the "bytes" read or the "compute" spent in a probe.
 
-    Args:
-        result: Rows of what `tk.probe` returns. Its sources weigh as in the corpus.
-        ax: The axes to draw on. By default those of a new figure.
-        x: Draw against the "bytes" read or the "compute" spent.
+    A band is the range of the seeds. Sources weigh as in the corpus.
+
+    >>> result = tk.probe(tok, corpus, train_bytes=4000, max_bytes=2000, seeds=2, width=32, depth=1)
+    >>> ax = tk.plot.probe_curves(result, x="compute")
     """
     rows, (across, xlabel) = ranking.probe_rows(result), _ACROSS[x]
     groups, drawn, places = list(rows.groupby("tokenizer", sort=False)), [], []
@@ -51,11 +51,10 @@ def probe_curves(result: Any, ax: Axes | None = None, *, x: Literal["bytes", "co
 
 @checked
 def probe_ranking(result: Any, ax: Axes | None = None) -> Axes:
-    """Draw each seed's last figure, and the rank that `tk.probe_ranking` gives. Returns the Axes.
+    """Draw each seed's last figure, and the rank that `tk.probe_ranking` gives.
 
-    Args:
-        result: Rows of what `tk.probe` returns. Its sources weigh as in the corpus.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> result = tk.probe(tok, corpus, train_bytes=4000, max_bytes=2000, seeds=2, width=32, depth=1)
+    >>> ax = tk.plot.probe_ranking(result)
     """
     rows, table = ranking.probe_rows(result), ranking.probe_ranking(result)
     count = rows["tokenizer"].nunique()

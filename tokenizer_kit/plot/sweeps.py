@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 from matplotlib.axes import Axes
 
+from ..evaluation.comparing import rows_of
 from ..evaluation.sweep import curve_names, with_curves
 from ..options import checked
-from .drawing import bars, lines, numbered, rows_of
+from .drawing import bars, lines, number_repeats
 
 # For each column: the title, and the label of its axis.
 _FIGURES = {
@@ -26,14 +27,12 @@ Figure = Literal[
 
 @checked
 def sweep(result: Any, ax: Axes | None = None, *, y: Figure = "corpus_flops_per_byte") -> Axes:
-    """Draw a figure against the vocabulary's size, a line for each setting of the options. Returns the Axes.
+    """Draw the column `y` of a sweep against the vocabulary's size, with a line for each setting.
 
-    With one size only, each line is a bar.
+    With one size only, each line is a bar. "bytes_per_token" and "unstable_boundaries" have a line for
+    each source too.
 
-    Args:
-        result: Rows of what `tk.sweep` returns.
-        ax: The axes to draw on. By default those of a new figure.
-        y: The column to draw. "bytes_per_token" and "unstable_boundaries" have a line for each source too.
+    >>> ax = tk.plot.sweep(tk.sweep(index, vocab_sizes=[400, 500]), y="rare")
     """
     settings = ["width", "depth", "rare_below"]
     rows = rows_of(
@@ -50,7 +49,7 @@ def sweep(result: Any, ax: Axes | None = None, *, y: Figure = "corpus_flops_per_
     by = ", ".join(varied) if len(varied) > 1 else "model"
     for name in varied if len(varied) > 1 else ():  # their names go over the values
         names = names.str.replace(f"{name}=", "", regex=False)
-    rows["model"] = rows[by] = numbered(names, rows["vocab_size"], rows["source"])
+    rows["model"] = rows[by] = number_repeats(names, rows["vocab_size"], rows["source"])
     if y not in ("bytes_per_token", "unstable_boundaries"):
         rows = rows.drop_duplicates(["model", "vocab_size"])
     else:

@@ -14,12 +14,9 @@ from .drawing import bars, lines
 def composition(
     tok: TokenizerLike, ax: Axes | None = None, *, by: Literal["script", "kind"] = "script"
 ) -> Axes:
-    """Draw the number of pieces of each script or kind, and return the Axes.
+    """Draw the number of a tokenizer's pieces `by` "script" or "kind".
 
-    Args:
-        tok: Anything that `load` takes.
-        ax: The axes to draw on. By default those of a new figure.
-        by: "script" or "kind", which are columns of `vocabulary_composition`.
+    >>> ax = tk.plot.composition(tok, by="kind")
     """
     pieces = vocabularies.vocabulary_composition(tok).groupby(by)["pieces"].sum()
     title = f"The {pieces.sum():,} pieces, by {by}"
@@ -28,11 +25,9 @@ def composition(
 
 @checked
 def piece_lengths(tok: TokenizerLike, ax: Axes | None = None) -> Axes:
-    """Draw how many learned pieces stand for each number of bytes, and return the Axes.
+    """Draw how many learned pieces stand for each number of bytes.
 
-    Args:
-        tok: Anything that `load` takes.
-        ax: The axes to draw on. By default those of a new figure.
+    >>> ax = tk.plot.piece_lengths(tok)
     """
     lengths = vocabularies.piece_lengths(load(tok))
     title = f"Length of the {lengths['pieces'].sum():,} learned pieces"

@@ -14,7 +14,7 @@ def ids_by_bytes(tok: Tokenizer, limit: int | None = None) -> dict[bytes, int]:
     A normal piece is preferred to a byte piece, which a model has hardly seen, and then a lower id.
     """
     ids = sorted(range(tok.vocab_size)[:limit], key=lambda id: (tok.piece_kinds[id] == "normal", -id))
-    return {text: id for id in ids if (text := tok.piece_bytes(id))}
+    return {text: id for id in ids if (text := tok.all_piece_bytes[id])}
 
 
 def ids_by_role(tok: Tokenizer) -> dict[str, int]:
@@ -32,8 +32,8 @@ def match_pieces(old: Tokenizer, new: Tokenizer, limit: int | None = None) -> di
     by_bytes, theirs = ids_by_bytes(old, end), ids_by_role(old)
     by_role = {id: theirs[role] for role, id in ids_by_role(new).items() if theirs.get(role, end) < end}
     shared = {}
-    for id, (name, kind) in enumerate(zip(new.pieces, new.piece_kinds, strict=True)):
-        text = new.piece_bytes(id)
+    for id, text in enumerate(new.all_piece_bytes):
+        name, kind = new.pieces[id], new.piece_kinds[id]
         # Bytes alone cannot tell the byte <0x41> from the letter A.
         same = id if old.pieces[id : id + 1] == (name,) else old.piece_ids.get(name, end)
         if same < end and (

@@ -3,7 +3,9 @@
 All contenders use the default model and end their timing without `fsync`. Start-up, loading the tokenizer and
 a warm-up on one sentence are not timed.
 
-- pack is timed for finding the ingested corpus in the work directory; reading its shards, encoding, the split, EOS,
+What is timed:
+
+- pack: finding the ingested corpus in the work directory; reading its shards, encoding, the split, EOS,
   writing the Megatron files, their SHA-256 and the manifest.
 - ingest and pack: the same from the input files, with an empty work directory.
 - encode_batch: one call on all documents, which are already in memory as an Arrow array.

@@ -30,7 +30,7 @@ def read_parallel(parallel: Any) -> dict[str, pa.LargeStringArray]:
     if isinstance(parallel, str | os.PathLike):
         parallel = _files_in(Path(parallel).expanduser())
     if isinstance(parallel, list | tuple) and all(isinstance(path, str | os.PathLike) for path in parallel):
-        parallel = _named([Path(path) for path in parallel])
+        parallel = _name_languages([Path(path) for path in parallel])
     if not isinstance(parallel, Mapping):
         raise InputError(f"parallel={parallel!r:.60} cannot be read. {_FORMS}")
     if len(parallel) < 2:
@@ -86,7 +86,7 @@ def _files_in(folder: Path) -> list[Path]:
     )
 
 
-def _named(paths: Sequence[Path]) -> dict[str, Path]:
+def _name_languages(paths: Sequence[Path]) -> dict[str, Path]:
     """A language's name is the last part of its path, between dots or slashes, in which all files differ."""
     parts = [re.split(r"[./]", re.sub(r"(?i)\.txt$", "", path.as_posix()))[::-1] for path in paths]
     for names in (*zip(*parts, strict=False), [path.name for path in paths]):

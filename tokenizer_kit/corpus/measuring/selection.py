@@ -13,7 +13,7 @@ from ...errors import InputError, OptionError
 from ...storage.arrays import Array, text_buffers, text_bytes, to_arrow, to_numpy
 from ...storage.shards import stop_if_cancelled
 from ...tokenizer.base import Tokenizer
-from ...tokenizer.batches import as_texts
+from ...tokenizer.batches import as_texts, cut_by_bytes
 from ..corpus import SUPPLEMENTAL, Chunk, Corpus, choose_rows, chunks
 from .unseen import Unseen, unseen
 
@@ -37,7 +37,7 @@ class Part:
         """In batches of even size, and one at least."""
         if self.texts is not None:
             return [self.texts]
-        return list(_even(map(_read, self.picks))) or [as_texts([])]
+        return list(_even_batches(map(_read, self.picks))) or [as_texts([])]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A slice of an array would be pickled with all of its parent."""
@@ -180,21 +180,18 @@ def _given_parts(sources: Mapping[str, Any], split: str, share: int | None) -> I
         if share is not None:
             offsets = text_buffers(texts)[1]
             texts = texts[: max(1, int(np.searchsorted(offsets, offsets[0] + share, "right")) - 1)]
-        for part in list(_even([texts])) or [texts]:
+        for part in list(_even_batches([texts])) or [texts]:
             yield Part(source, split, texts=part)
 
 
-def _even(parts: Iterable[pa.LargeStringArray]) -> Iterator[pa.LargeStringArray]:
+def _even_batches(parts: Iterable[pa.LargeStringArray]) -> Iterator[pa.LargeStringArray]:
     """The same documents, with large arrays cut and small ones joined."""
-    waiting, size = [], 0
+    waiting = []
     for texts in parts:
-        offsets, start = text_buffers(texts)[1], 0
-        while start < len(texts):
-            stop = int(np.searchsorted(offsets, offsets[start] + BATCH_BYTES))
-            waiting.append(texts[start:stop])
-            size, start = size + text_bytes(waiting[-1]), stop
-            if 2 * size >= BATCH_BYTES:
+        for rows in cut_by_bytes(text_buffers(texts)[1], BATCH_BYTES):
+            waiting.append(texts[rows])
+            if 2 * sum(map(text_bytes, waiting)) >= BATCH_BYTES:
                 yield waiting[0] if len(waiting) == 1 else pa.concat_arrays(waiting)
-                waiting, size = [], 0
+                waiting = []
     if waiting:
         yield pa.concat_arrays(waiting)

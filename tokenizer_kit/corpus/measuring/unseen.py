@@ -54,9 +54,9 @@ def unseen(corpus: Corpus, new_to: Iterable[Tokenizer | Corpus]) -> Unseen:
     A tokenizer made elsewhere is taken to have seen none.
     """
     origins = {each.get("fingerprint"): each for one in new_to for each in _origins(one, corpus)}.values()
-    trained = [_reopened(origin, corpus) or _recognised(origin, corpus) for origin in origins]
+    trained = [_reopen(origin, corpus) or _recognise(origin, corpus) for origin in origins]
     name = "held_out" if all(trained) else UNVERIFIED
-    seen = np.concatenate([_NO_HASHES, *(_seen(corpus, other) for other in trained if other)])
+    seen = np.concatenate([_NO_HASHES, *(_find_seen(corpus, other) for other in trained if other)])
     if not len(seen):
         return Unseen(corpus, name)
     counts: Counter[str] = Counter()
@@ -96,7 +96,7 @@ def _cached_origins(checksum: str, corpus: Corpus) -> Iterator[Origin]:
                 yield {"fingerprint": manifest["settings"]["corpus"]}
 
 
-def _reopened(origin: Origin, corpus: Corpus) -> list[Chunk]:
+def _reopen(origin: Origin, corpus: Corpus) -> list[Chunk]:
     """The chunks of that corpus, if a work directory still has all of it."""
     if (fingerprint := origin.get("fingerprint", "")) == corpus.fingerprint:
         return chunks(corpus)
@@ -106,7 +106,7 @@ def _reopened(origin: Origin, corpus: Corpus) -> list[Chunk]:
     return []
 
 
-def _recognised(origin: Origin, corpus: Corpus) -> list[Chunk]:
+def _recognise(origin: Origin, corpus: Corpus) -> list[Chunk]:
     """This corpus's own chunks, if some `held_out` leaves each source of `origin` exactly its bytes."""
     sizes = origin.get("sources", {})
     if not sizes or not sizes.keys() <= set(corpus.sources):
@@ -128,12 +128,12 @@ def _recognised(origin: Origin, corpus: Corpus) -> list[Chunk]:
     return [replace(chunk, threshold=int(at), protected=whole) for at in fitting[:1] for chunk in own]
 
 
-def _seen(corpus: Corpus, other: list[Chunk]) -> Array:
+def _find_seen(corpus: Corpus, other: list[Chunk]) -> Array:
     """The hashes of the held-out documents of `corpus` that are in the training text of `other`."""
     held, training = chunks(corpus, "held_out"), [replace(chunk, split="train") for chunk in other]
     supplemental = [chunk for chunk in training if chunk.source == SUPPLEMENTAL]
     if other == chunks(corpus) and np.array_equal(other[0].protected, held[0].protected):
-        return _quoted(held, supplemental)
+        return _find_quoted(held, supplemental)
     hashes = np.unique(np.concatenate([_column(chunk, "hash") for chunk in held]))
     if not len(hashes):
         return hashes
@@ -143,11 +143,11 @@ def _seen(corpus: Corpus, other: list[Chunk]) -> Array:
         known[_places(hashes, theirs)] = True
         trained[_places(hashes, theirs[~chunk.held_out(theirs)])] = True
     # What is no document there may be a part of one, or made of several.
-    strangers = _NO_HASHES if known.all() else _quoted(held, training, hashes[~known])
-    return np.concatenate([hashes[trained], strangers, _quoted(held, supplemental)])
+    strangers = _NO_HASHES if known.all() else _find_quoted(held, training, hashes[~known])
+    return np.concatenate([hashes[trained], strangers, _find_quoted(held, supplemental)])
 
 
-def _quoted(held: list[Chunk], training: list[Chunk], among: Array | None = None) -> Array:
+def _find_quoted(held: list[Chunk], training: list[Chunk], among: Array | None = None) -> Array:
     """The documents that have half of their text in lines of `training`, or in its runs of 32 bytes.
 
     With `among`, only those are looked at, and one line is enough if `training` has a file of the same name.

@@ -87,7 +87,7 @@ def held_out_text(corpus: Corpus, max_bytes: int, context_bytes: int) -> Passage
     )
 
 
-def comparable(held: Passages, corpus: Corpus, named: Mapping[str, Tokenizer]) -> tuple[Array, str]:
+def find_comparable(held: Passages, corpus: Corpus, named: Mapping[str, Tokenizer]) -> tuple[Array, str]:
     """Which passages no tokenizer was trained on and all give back, and what to call their split."""
     new = unseen(corpus, [corpus, *named.values()])
     keep = chunks(new.corpus)[0].held_out(held.hashes)

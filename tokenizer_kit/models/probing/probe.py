@@ -18,7 +18,7 @@ from ...storage.arrays import Array
 from ...storage.shards import MemoryLimit
 from ..loading import require_extra
 from .learner import HEAD_WIDTH, Shape, lengths_of
-from .passages import TRAIN_BYTES, Passages, comparable, held_out_text, steps_of, training_text
+from .passages import TRAIN_BYTES, Passages, find_comparable, held_out_text, steps_of, training_text
 from .runs import Entrant, Outcome, Run, outcomes
 
 _BLOCKS, _LEAST_DOCUMENTS = 16, 4
@@ -48,6 +48,10 @@ def probe(
     cached. A tokenizer that loses text is refused. Needs the extra `tokenizer-kit[models]`, and uses a GPU
     if there is one.
 
+    >>> result = tk.probe(tok, corpus, train_bytes=4000, max_bytes=2000, seeds=2, width=32, depth=1)
+    >>> len(result)  # two sources and two seeds
+    4
+
     Args:
         tokenizers: A dict of names to anything that `load` takes, a list of such, or one.
         corpus: The models learn its training text, and are measured on the part of its held-out text
@@ -73,7 +77,7 @@ def probe(
         )
     named = named_tokenizers(tokenizers)
     held = held_out_text(corpus, max_bytes, context_bytes)
-    keep, split = comparable(held, corpus, named)
+    keep, split = find_comparable(held, corpus, named)
     training = training_text(corpus, train_bytes, context_bytes)
     if absent := sorted(set(corpus.sources) - set(held.sources[keep])):
         warn(

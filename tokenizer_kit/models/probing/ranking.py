@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import OptionError
+from ...evaluation.comparing import rows_of
 from ...lazy import pd
 from ...options import checked
 from ...storage.arrays import Array
@@ -24,20 +25,19 @@ def probe_ranking(result: Any) -> pd.DataFrame:
     plus the number of tokenizers that lead this one by more than their margin, so those that cannot be
     told apart share a rank. One seed, or one passage of text, gives no margin and no rank.
 
-    Args:
-        result: Rows of what `probe` returns.
+    >>> result = tk.probe(tok, corpus, train_bytes=4000, max_bytes=2000, seeds=2, width=32, depth=1)
+    >>> tk.probe_ranking(result)["source"].tolist()
+    ['all sources', 'code', 'news']
     """
     rows = probe_rows(result)
     parts = [(ALL, rows)] * (rows["source"].nunique() > 1) + list(rows.groupby("source", sort=False))
-    table = pd.DataFrame({"source": source, **row} for source, own in parts for row in _ranked(own))
+    table = pd.DataFrame({"source": source, **row} for source, own in parts for row in _rank_tokenizers(own))
     return table.astype({"rank": "Int64"})
 
 
 def probe_rows(result: Any) -> pd.DataFrame:
     """`result`, if its tokenizers can be compared, with `details` as dicts."""
-    columns = [*_KEYS, "bits_per_byte", "bytes", "share", "details"]
-    if not isinstance(result, pd.DataFrame) or not set(columns) <= set(result) or result.empty:
-        raise OptionError(f"Give rows of the DataFrame that tk.probe returns, with {', '.join(columns)}.")
+    result = rows_of(result, "tk.probe", [*_KEYS, "bits_per_byte", "bytes", "share", "details"])
     if result.duplicated(_KEYS).any():
         raise OptionError("The table has a tokenizer twice for one source and seed. Rename one of them.")
     measured = result.groupby(["tokenizer", "seed"])["source"].size()
@@ -46,7 +46,7 @@ def probe_rows(result: Any) -> pd.DataFrame:
             "The table's models were not all measured on the same text. Give their tokenizers to one call "
             "of tk.probe, which trains no model twice, and keep the same sources for each."
         )
-    return result.assign(details=result["details"].map(json.loads)).reset_index(drop=True)
+    return result.assign(details=result["details"].map(json.loads))
 
 
 def by_seed(rows: pd.DataFrame, values: Any) -> Array:
@@ -65,7 +65,7 @@ def student(freedom: float) -> float:
     return float(np.sqrt(freedom) * np.tan(np.interp(0.95 * mass[-1], mass, edges)))
 
 
-def _ranked(rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _rank_tokenizers(rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
     own = dict(list(rows.groupby("tokenizer", sort=False)))
     figures = {name: by_seed(each, each["bits_per_byte"]) for name, each in own.items()}
     means = {name: each.mean() for name, each in figures.items()}
