@@ -155,13 +155,13 @@ def _score_new_pieces(new: Growth, old_size: int) -> Vocabulary:
     need be, until the piece beats every split of itself.
     """
     model, normal = new.model, np.array(new.model.kinds[:old_size]) == "normal"
-    scores, counts = list(model.scores), new.uses[:old_size] * normal
-    used, total = np.flatnonzero(counts), max(counts.sum(), 1)
-    shift = min(float((np.take(scores, used) - np.log(counts[used] / total)) @ counts[used] / total), 0)
+    scores, used = list(model.scores), np.flatnonzero(new.shares[:old_size] * normal)
+    shares = new.shares[used] / new.shares[used].sum()
+    shift = min(float((np.take(scores, used) - np.log(shares)) @ shares), 0)
     known = {model.names[id]: scores[id] for id in np.flatnonzero(normal)}
     lowest = min(known.values())  # the unknown token's score follows it, so it must not fall
     for id in sorted(range(old_size, len(model)), key=lambda id: len(model.names[id])):
-        name, share, best = model.names[id], new.uses[id] / max(new.tokens, 1), [0.0]
+        name, share, best = model.names[id], new.shares[id], [0.0]
         for end in range(1, len(name) + 1):
             best.append(max(best[at] + known.get(name[at:end], -math.inf) for at in range(end)))
         score = max(math.log(share) + shift if share else lowest, best[-1] + 0.01, lowest)

@@ -23,7 +23,7 @@ Encode = Callable[[pa.LargeStringArray], pa.LargeListArray]
 class Growth(NamedTuple):
     model: Vocabulary
     old_ids: list[list[int]]  # those that spell each new piece
-    uses: Array  # by id: of an old piece before any merge, and of a new one when it was made
+    shares: Array  # of the tokens, by id: of an old piece before any merge, and of a new one when it was made
     tokens: int  # of the text, under the old model
 
 
@@ -82,7 +82,8 @@ def continue_merges(
     place = {id: new for new, id in enumerate(chosen, len(old))}
     merges = [(place.get(a, a), place.get(b, b)) for a, b in (halves[id] for id in chosen if id in halves)]
     new = old.with_pieces([pieces[id] for id in chosen], merges)
-    return Growth(new, [spelled[id] for id in chosen], np.take(uses, [*range(len(old)), *chosen]), tokens)
+    shares = np.take(uses, [*range(len(old)), *chosen]) / max(counts.sum(), 1)
+    return Growth(new, [spelled[id] for id in chosen], shares, tokens)
 
 
 def _token_cells(model: Vocabulary, batches: Iterable[Batch], threads: int | None) -> tuple[Array, Array]:
