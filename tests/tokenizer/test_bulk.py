@@ -18,8 +18,7 @@ from hypothesis import strategies as st
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
 from tests.tokenizer.kinds import empty_model
-from tokenizer_kit.tokenizer.bulk import bpe_kernel, merging
-from tokenizer_kit.tokenizer.bulk import driver as bulk
+from tokenizer_kit.tokenizer.bulk import bpe, cache, driver, merging
 from tokenizer_kit.tokenizer.cutting.rule import Rule
 from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 
@@ -68,10 +67,10 @@ def compare(model, texts, path="kernel", **options):
 @pytest.fixture(scope="module", autouse=True)
 def small_cache():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bulk, "CACHE_SLOTS", 2 * bpe_kernel.BLOCK)
-        patch.setattr(bulk, "WINDOW", bpe_kernel.LONGEST_CACHED)
-        patch.setattr(bulk, "SEGMENTS_A_CALL", 3000)
-        patch.setattr(bulk, "PART_BYTES", 2000)
+        patch.setattr(driver, "CACHE_SLOTS", 2 * cache.BLOCK)
+        patch.setattr(bpe, "WINDOW", cache.LONGEST_CACHED)
+        patch.setattr(bpe, "SEGMENTS_A_CALL", 3000)
+        patch.setattr(driver, "PART_BYTES", 2000)
         yield
 
 
@@ -117,7 +116,7 @@ def test_a_long_run_takes_little_memory_and_can_be_cancelled(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 15 * len(run)
-    monkeypatch.setattr(bulk, "stop_if_cancelled", Mock(side_effect=[None] * 9 + [KeyboardInterrupt]))
+    monkeypatch.setattr(bpe, "stop_if_cancelled", Mock(side_effect=[None] * 9 + [KeyboardInterrupt]))
     with pytest.raises(KeyboardInterrupt):
         tok.encode_batch([run])
 
@@ -169,7 +168,7 @@ def test_bounds_checking_is_on():
     tokenizer = SentencePieceTokenizer(model_of({"a": -1}).SerializeToString())
     one, edges, out = np.ones(1, np.uint8), np.array([0, 1], np.int32), np.empty(99, np.int32)
     with pytest.raises(IndexError):  # an eight-byte read of a text without padding
-        bpe_kernel.encode_segments(one, edges, tokenizer._bulk._tables, tokenizer._bulk._take_cache(), out, 0)
+        tokenizer._bulk._encode_segments(one, edges, None, tokenizer._bulk._take_cache(), out)
     with pytest.raises(IndexError):  # plain indexing
         merging.fill_pairs(np.zeros(4, np.int64), np.zeros((1, 2), np.int64))
 

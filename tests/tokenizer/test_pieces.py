@@ -10,8 +10,7 @@ import pytest
 import tokenizers
 from sentencepiece import SentencePieceProcessor
 
-from tokenizer_kit.tokenizer.bulk import pieces as piece_bulk
-from tokenizer_kit.tokenizer.bulk import unigram as sentencepiece_unigram
+from tokenizer_kit.tokenizer.bulk import cache, driver, pieces
 from tokenizer_kit.tokenizer.bulk.normalizing import step_for
 from tokenizer_kit.tokenizer.formats import sentencepiece as sentencepiece_model
 from tokenizer_kit.tokenizer.formats.json_steps import metaspace, parsed, replacing, splitting, step
@@ -124,7 +123,7 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_tokenizer_json_gives_the_librarys_ids(name, monkeypatch):
-    monkeypatch.setattr(piece_bulk, "CACHE_ROWS", 256)
+    monkeypatch.setattr(driver, "CACHE_SLOTS", 2 * cache.BLOCK)
     library, texts = library_of(*MODELS[name]), hostile(2000)
     tok = HuggingFaceTokenizer(library.to_str().encode())
     plain = [text for text in texts if "unk" not in text.lower()]
@@ -243,10 +242,10 @@ def test_another_release_of_sentencepiece_is_tried_first(monkeypatch):
     monkeypatch.setattr(sentencepiece_model, "__version__", "9")
     assert SentencePieceTokenizer(model_of()).batch_encoder == "kernel"
 
-    def in_float64(pieces, scores, *rest):
-        return piece_bulk.unigram_encoder(pieces, scores.astype(float), *rest)
+    def in_float64(self, ids, scores, *rest, start=pieces.UnigramEncoder.__init__):
+        start(self, ids, scores.astype(float), *rest)
 
-    monkeypatch.setattr(sentencepiece_unigram, "unigram_encoder", in_float64)
+    monkeypatch.setattr(pieces.UnigramEncoder, "__init__", in_float64)
     assert "breaks ties in another way" in SentencePieceTokenizer(model_of()).batch_encoder
 
 

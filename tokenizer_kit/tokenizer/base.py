@@ -7,21 +7,24 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError, OptionError, suggest
 from ..lazy import pd
-from ..storage.arrays import to_numpy
+from ..storage.arrays import Array, to_numpy
 from ..storage.shards import thread_count
-from .batches import Texts, as_ids, as_texts, check_sizes, check_text, id_lists, with_marks
+from .batches import Texts, as_ids, as_texts, check_sizes, check_text, in_parts, with_marks
 from .saving import TABLE, save_folder, vocabulary_tsv
 from .settings import CONFIG, Settings
 from .vocabulary import ROLES, Source, Spelling, Vocabulary, readable
+
+if TYPE_CHECKING:
+    from .bulk.finding import Finder
 
 Template: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 AllowedSpecial: TypeAlias = Literal["all"] | Collection[str]
@@ -377,9 +380,14 @@ class SpecialParser:
         return ids, spans
 
     def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        splits = list(map(self._split, texts.to_pylist()))
-        batch = self._tok._encode_batch(as_texts([part for split in splits for part in split[::2]]), threads)
-        # Each part is followed by its special token, or by -1 at the end of a text.
-        marks = np.array([self._ids.get(name, -1) for split in splits for name in (*split[1::2], "")], int)
-        ids = np.insert(to_numpy(batch.flatten()), to_numpy(batch.offsets)[1:], marks)
-        return id_lists(ids[ids >= 0], np.append(0, np.flatnonzero(ids < 0) - np.arange(len(texts))))
+        return in_parts(partial(self._finder.encode, self._encode_parts), texts, threads)
+
+    def _encode_parts(self, parts: pa.LargeStringArray) -> tuple[Array, Array]:
+        batch = self._tok._encode_batch(parts, 1)
+        return to_numpy(batch.values), np.diff(to_numpy(batch.offsets))
+
+    @cached_property
+    def _finder(self) -> "Finder":
+        from .bulk.finding import Finder  # a single text waits for no kernel
+
+        return Finder(self._ids)

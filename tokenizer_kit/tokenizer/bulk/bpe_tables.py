@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from ...kernels import PADDING, empty_table
 from ...storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 from ..vocabulary import BYTE_OF, SPACE_MARK, Vocabulary
-from .merging import ID_BITS, LANE, fill_pairs, fill_wholes
+from .cache import ID_BITS
+from .driver import find_gaps, writes_text
+from .merging import LANE, fill_pairs, fill_wholes
 
 _NONE, _NO_PAIRS = np.empty(0, np.int32), np.zeros(1, np.int64)
 
@@ -45,6 +47,7 @@ def why_not(vocabulary: Vocabulary) -> str | None:
         "the model has unused pieces, which are split again after merging": "unused" in kinds,
         "the model does not spell spaces as U+2581": not vocabulary.normalizer.escape_spaces,
         "the model has no piece for a space": SPACE_MARK not in texts,
+        "its normalizer writes what is not UTF-8": not writes_text(vocabulary.normalizer.charsmap),
         "a control token is a single character": {"control", "unknown"} & {*kind[lengths == 1]},
         "two pieces are spelled alike": len({*pieces}) < len(pieces),
         "its scores have no certain order": np.isnan(scores).any()
@@ -86,7 +89,7 @@ def build_tables(vocabulary: Vocabulary) -> tuple[Tables, Array]:
     rows, results, tied = _ranked(ids, vocabulary.ranks)
     tables = Tables(symbols, len(pieces), _pair_table(rows), results, tied, trie, trie_ids)
     tables = tables._replace(unknown=np.array(unknown, np.int32))
-    return tables, _cut_table([*normal, *user])
+    return tables, find_gaps([*normal, *user])
 
 
 def byte_tables(vocabulary: Vocabulary) -> Tables:
@@ -158,16 +161,3 @@ def _pair_table(rows: Sequence[tuple[int, int, int]] | Array) -> Array:
     while not fill_pairs(table, entries):
         table = np.zeros(2 * len(table), np.int64)
     return table
-
-
-def _cut_table(pieces: Sequence[str]) -> Array:
-    """No merge crosses between two bytes that no piece has side by side. Indexed by `second << 8 | first`."""
-    cuts = np.ones((256, 256), np.uint8)
-    joined = b"\xff".join(map(str.encode, pieces))
-    data = np.frombuffer(joined.replace(SPACE_MARK.encode(), b" "), np.uint8)
-    cuts[data[1:], data[:-1]] = 0
-    first, _, last = SPACE_MARK.encode()  # in text, a literal U+2581 joins whatever a space joins
-    cuts[first] &= cuts[ord(" ")]
-    cuts[:, last] &= cuts[:, ord(" ")]
-    cuts[0x80:0xC0] = 0  # inside a character
-    return cuts.ravel()

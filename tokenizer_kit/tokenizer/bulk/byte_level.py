@@ -15,11 +15,11 @@ from ..batches import as_texts
 from ..cutting.patterns import scan_of
 from ..cutting.scanner import NUMERIC, Engine, Scanner
 from ..formats.json_steps import steps_of
-from ..vocabulary import Json, Vocabulary
-from .bpe_kernel import NO_PREFIX, UNLESS_SPACE
+from ..vocabulary import Vocabulary
+from .bpe import BpeEncoder
 from .bpe_tables import byte_tables
-from .driver import BulkEncoder
-from .merging import ID_BITS
+from .cache import ID_BITS
+from .driver import NO_PREFIX, UNLESS_SPACE
 
 
 def tokenizers_engine(pattern: str, text: str) -> str:
@@ -43,10 +43,6 @@ def tiktoken_engine(pattern: str, text: str) -> str:
     return bytes(probe.encode_ordinary(text)).decode()
 
 
-def _single_steps(part: Json | None) -> list[Json]:
-    return [dict(step) for step in steps_of(part) if step["type"] != "Sequence"]
-
-
 def why_not(vocabulary: Vocabulary) -> str | None:
     """Why the kernel cannot be sure to give the library's ids for this byte-level model, if it cannot."""
     spelling, merges = vocabulary.spelling, vocabulary.merges
@@ -55,7 +51,7 @@ def why_not(vocabulary: Vocabulary) -> str | None:
         "the model is not BPE": vocabulary.model_type != "bpe",
         "its pieces mark the inside or the end of a word": spelling.inside or spelling.end,
         "it normalizes text by more than NFC": any(
-            step["type"] != "NFC" for step in _single_steps(vocabulary.normalizer.steps)
+            step["type"] != "NFC" for step in steps_of(vocabulary.normalizer.steps)
         ),
         "it does not cut text by one of the named patterns alone": not scan_of(vocabulary),
         "two pieces have one rank": merges is None and len({*scores}) < len(scores),
@@ -64,18 +60,19 @@ def why_not(vocabulary: Vocabulary) -> str | None:
     return next((reason for reason, found in problems.items() if found), None)
 
 
-class ByteEncoder(BulkEncoder):
+class ByteEncoder(BpeEncoder):
     """For a model that `why_not` accepts. `engine` is that of the library whose ids it must give."""
 
     def __init__(self, vocabulary: Vocabulary, engine: Engine) -> None:
         cutting = scan_of(vocabulary)
         assert cutting
         self._scanner = Scanner(cutting.pattern, engine, cutting.lone_digits)
-        self.nfc = bool(_single_steps(vocabulary.normalizer.steps))
-        self._start(vocabulary, byte_tables(vocabulary), UNLESS_SPACE if cutting.prefix_space else NO_PREFIX)
+        self._nfc = bool(steps_of(vocabulary.normalizer.steps))
+        self.prefix = UNLESS_SPACE if cutting.prefix_space else NO_PREFIX
+        super().__init__(vocabulary, byte_tables(vocabulary))
 
-    def normalized(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        if not self.nfc:
+    def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+        if not self._nfc:
             return texts
         from tokenizers.normalizers import NFC
 
@@ -91,14 +88,14 @@ class ByteEncoder(BulkEncoder):
         return self._scanner.find_cuts(data, starts, cuts, firsts)
 
 
-class SegmentEncoder(BulkEncoder):
+class SegmentEncoder(BpeEncoder):
     """Merges each text as one segment, under any byte-level model."""
 
     def __init__(self, vocabulary: Vocabulary, threads: int | None) -> None:
         merged = "normal" if vocabulary.merges else "unused"  # a listed merge may lead to an added token
         kinds = tuple(kind if kind in ("normal", "byte") else merged for kind in vocabulary.kinds)
-        self._normalize, self._threads = None, thread_count(threads)
-        self._start(vocabulary, byte_tables(replace(vocabulary, kinds=kinds)), NO_PREFIX)
+        self._threads = thread_count(threads)
+        super().__init__(vocabulary, byte_tables(replace(vocabulary, kinds=kinds)))
 
     def encode_segments(self, segments: pa.LargeStringArray) -> pa.LargeListArray:
         self._bytes_seen = -text_bytes(segments)  # distinct segments gain nothing from a large cache

@@ -1,9 +1,10 @@
-"""A WordPiece or Unigram `tokenizer.json` on the bulk kernel. The library keeps texts with added tokens."""
+"""A WordPiece or Unigram `tokenizer.json` on the bulk kernel."""
 
 import json
 import re
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial, reduce
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -11,25 +12,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...kernels import character, kernel, signed, u
-from ...storage.arrays import Array, text_array, text_buffers, to_arrow, to_numpy
-from ..batches import flat_rows, in_parts
-from ..formats.json_steps import Spec, metaspace, parsed, replacing, search_for, sought_tokens, steps_of
+from ...storage.arrays import Array, offsets_of, text_array, text_buffers
+from ..formats.json_steps import Spec, metaspace, parsed, replacing, steps_of
 from ..vocabulary import SPACE_MARK
+from .driver import Encoder
+from .json_encoder import JsonEncoder
 from .normalizing import CharacterTable, Step, step_for
-from .piece_kernel import Model
-from .pieces import PieceEncoder, trie_of, unigram_encoder
+from .pieces import DROPPED, Model, PieceEncoder, UnigramEncoder
+from .trie import trie_of
 
 # What a splitter makes of a character. Letters run together, and so do the others.
-_DROPPED, _ALONE, _LETTER, _OTHER = 1, 2, 3, 4
-_WORD_SPLITTERS = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit")
+_ALONE, _LETTER, _OTHER = 2, 3, 4
+WORD_SPLITTERS = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit")
+_EDGES = {"Isolated": 0, "MergedWithPrevious": 1}  # the first edge of a match that is a cut
 _MARK = ord(SPACE_MARK)
 _MAX_PATTERN = 50_000  # bytes; Arrow refuses a very large one
 _TEXT = r"(?:[0-9A-Za-z\x80-\U0010ffff]|\\x[0-7][0-9a-f])+"
 _TEXTS = rf"{_TEXT}(?:\|{_TEXT})*"
 _BEFORE = rf"{_TEXT}\(\?=\(\?:{_TEXTS}\)\)"
 _SPELLINGS = re.compile(rf"{_TEXTS}|\(\?:{_BEFORE}(?:\|{_BEFORE})*\)")
-
-_Encode = Callable[[pa.LargeStringArray], tuple[Array, Array]]
 
 
 def _state(part: Any) -> Spec:
@@ -41,7 +42,7 @@ def _steps(part: Any) -> list[Spec]:
     return [step for step in steps_of(_state(part)) if step["type"] != "Sequence"]
 
 
-def pieces_encoder(library: Any) -> "LibraryTwin | str":
+def pieces_encoder(library: Any) -> JsonEncoder | str:
     """What encodes as `library` does, or why the kernel cannot be sure to."""
     steps = []
     for spec in _steps(library.normalizer):
@@ -49,50 +50,36 @@ def pieces_encoder(library: Any) -> "LibraryTwin | str":
             return f"the kernel does not follow its {spec['type']} normalizer"
         steps.append(step)
     prepare = _wordpiece if type(library.model).__name__ == "WordPiece" else _unigram
-    splitters = _steps(library.pre_tokenizer)
-    patterns: list[str] = []
-    while splitters and (pattern := _spelled_out(splitters[0])):
-        splitters, patterns = splitters[1:], [*patterns, pattern]
-    build = prepare(library, splitters)
-    return build if isinstance(build, str) else LibraryTwin(library, steps, patterns, build)
+    build = prepare(library, steps, _steps(library.pre_tokenizer))
+    return build if isinstance(build, str) else JsonEncoder(library, build)
 
 
-def _spelled_out(splitter: Spec) -> str | None:
-    """A pattern for Arrow that finds the texts which `splitter` cuts, if it only cuts at listed spellings.
-
-    The kit's export has such splitters, for user symbols and for the names of special pieces.
-    """
-    if splitter["type"] != "Split" or splitter["invert"]:
-        return None
+def _lists_spellings(splitter: Spec) -> bool:
+    """Whether it only cuts at listed texts, as the kit's export does at user symbols and special names."""
+    if splitter["type"] != "Split" or splitter["invert"] or splitter["behavior"] not in _EDGES:
+        return False
     pattern = splitter["pattern"].get("Regex", "")
-    listed = len(pattern.encode()) <= _MAX_PATTERN and _SPELLINGS.fullmatch(pattern)
-    return pattern.replace("(?=", "(?:") if listed else None
+    return len(pattern.encode()) <= _MAX_PATTERN and bool(_SPELLINGS.fullmatch(pattern))
 
 
-def _classes(splitter: Spec) -> CharacterTable:
+def word_classes(splitter: Spec) -> CharacterTable:
     split = parsed("pre_tokenizer", dict(splitter)).pre_tokenizer.pre_tokenize_str
-    kinds = {(1,): _DROPPED, (1, 1, 1): _ALONE, (3,): _LETTER, (1, 2): _OTHER}
+    kinds = {(1,): DROPPED, (1, 1, 1): _ALONE, (3,): _LETTER, (1, 2): _OTHER}
     return CharacterTable(lambda char: kinds[tuple(len(word) for word, _ in split("a" + 2 * char))])
 
 
-def _wordpiece(library: Any, splitters: list[Spec]) -> Callable[[], _Encode] | str:
+def _wordpiece(library: Any, steps: list[Step], splitters: list[Spec]) -> Callable[[], Encoder] | str:
     model = library.model
-    if len(splitters) != 1 or splitters[0]["type"] not in _WORD_SPLITTERS:
+    if len(splitters) != 1 or splitters[0]["type"] not in WORD_SPLITTERS:
         return "it does not cut text into words by whitespace and punctuation alone"
     if (unknown := model.token_to_id(model.unk_token)) is None:
         return "it has no unknown token"
-
-    def build() -> _Encode:
-        classes = _classes(splitters[0])
-        trie, inside = trie_of(library.get_vocab(False), model.continuing_subword_prefix)
-        found = Model(trie, unknown, inside, min(model.max_input_chars_per_word, 2**31))
-        return PieceEncoder(found, lambda data, *rest: _cut_words(classes.covering(data), data, *rest)).encode
-
-    return build
+    return partial(_WordPieceEncoder, library, steps, word_classes(splitters[0]), unknown)
 
 
-def _unigram(library: Any, splitters: list[Spec]) -> Callable[[], _Encode] | str:
-    match splitters:
+def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> Callable[[], Encoder] | str:
+    listing = list(takewhile(_lists_spellings, splitters))
+    match splitters := splitters[len(listing) :]:
         case [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "prepend_scheme": "always", "split": True}]:
             pass
         case [{"type": "Metaspace", "prepend_scheme": "always" | "never"}]:
@@ -119,76 +106,76 @@ def _unigram(library: Any, splitters: list[Spec]) -> Callable[[], _Encode] | str
     if reason := next((reason for reason, found in problems.items() if found), None):
         return reason
 
-    def build() -> _Encode:
-        pieces = unigram_encoder(ids, scores, unknown, scores.min() - 10, byte_ids, by_word=spaces["split"])
-        classes = _classes(splitters[0]) if len(splitters) == 2 else CharacterTable(lambda _: _LETTER)
-        spaced = partial(_spaced, classes, spaces["prepend_scheme"] == "always")
-        return lambda texts: pieces.encode(spaced(texts))
+    def build() -> Encoder:
+        encoder = _MetaspaceEncoder(ids, scores, (unknown, scores.min() - 10), byte_ids, spaces["split"])
+        classes = word_classes(splitters[0]) if len(splitters) == 2 else CharacterTable(lambda _: _LETTER)
+        encoder.steps, encoder.listing = steps, listing
+        encoder.mark_spaces = partial(_with_spaces, classes, spaces["prepend_scheme"] == "always")
+        return encoder
 
     return build
 
 
-class LibraryTwin:
-    """Normalizes by `steps`, and encodes with what `build` makes when it is first needed.
+class _Normalizing(PieceEncoder):
+    steps: list[Step]
 
-    The library encodes a text that may hold an added token, or that matches one of `patterns`.
-    """
+    def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+        for step in self.steps:
+            texts = step(texts)
+        return texts
 
-    def __init__(
-        self, library: Any, steps: list[Step], patterns: list[str], build: Callable[[], _Encode]
-    ) -> None:
-        self._library, self._steps, self._build = library, steps, build
-        sought = sought_tokens(library)
-        if library.normalizer is not None:
-            sought += list(map(library.normalizer.normalize_str, sought))
-        searches = [search for search in (search_for(sought), *patterns) if search is not None]
-        self._search = "|".join(searches) if searches else None
 
-    @cached_property
-    def _encode_normalized(self) -> _Encode:
-        return self._build()
+class _WordPieceEncoder(_Normalizing):
+    def __init__(self, library: Any, steps: list[Step], classes: CharacterTable, unknown: int) -> None:
+        super().__init__()
+        trie, inside = trie_of(library.get_vocab(False), library.model.continuing_subword_prefix)
+        longest = min(library.model.max_input_chars_per_word, 2**31)
+        self.model = Model(trie, unknown, inside, longest, classes.table)
+        self.steps, self._classes = steps, classes
 
-    def encode(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        return in_parts(self._encode_part, texts, threads)
+    def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
+        return cut_words(self._classes.covering(data[: starts[-1]]), data, starts, cuts, firsts)
 
-    def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
-        normal = texts
-        for step in self._steps:
-            normal = step(normal)
-        if self._search is None:
-            return self._encode_normalized(normal)
-        marked = pc.or_(*(pc.match_substring_regex(each, self._search) for each in (texts, normal)))
-        rows = to_numpy(pc.indices_nonzero(marked)).astype(np.int64)
-        found = self._library.encode_batch_fast(
-            texts.take(to_arrow(rows)).to_pylist(), add_special_tokens=False
-        )
-        theirs, sizes = flat_rows([row.ids for row in found])
-        ids, lengths = self._encode_normalized(normal.filter(pc.invert(marked)))
-        places = rows - np.arange(len(rows))
-        starts = np.append(0, lengths.cumsum())[places]
-        return np.insert(ids, starts.repeat(sizes), theirs), np.insert(lengths, places, sizes)
+
+class _MetaspaceEncoder(_Normalizing, UnigramEncoder):
+    listing: list[Spec]  # the splitters that only cut at listed texts
+    mark_spaces: Step
+
+    def encode_normalized(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
+        parts = reduce(_split_at_spellings, self.listing, texts)
+        ids, lengths = super().encode_normalized(self.mark_spaces(parts))
+        if parts is texts:
+            return ids, lengths
+        firsts = text_buffers(parts)[1].searchsorted(text_buffers(texts)[1])
+        return ids, np.diff(offsets_of(lengths)[firsts])
+
+
+def _split_at_spellings(texts: pa.LargeStringArray, splitter: Spec) -> pa.LargeStringArray:
+    """The same bytes in more texts. Arrow has no look-ahead, and only tells which texts to search."""
+    pattern, (data, offsets) = splitter["pattern"]["Regex"], text_buffers(texts)
+    rows = pc.indices_nonzero(pc.match_substring_regex(texts, pattern.replace("(?=", "(?:"))).to_pylist()
+    find, first = re.compile(pattern.encode()).finditer, _EDGES[splitter["behavior"]]
+    matches = (match for row in rows for match in find(data.data, offsets[row], offsets[row + 1]))
+    cuts = [at for match in matches for at in match.span()[first:]]
+    return text_array(data, np.sort(np.append(offsets, cuts))) if cuts else texts
 
 
 @kernel
-def _cut_words(
-    classes: Array, data: Array, offsets: Array, starts: Array, ends: Array, firsts: Array
-) -> None:
-    begun = ended = firsts[0] = signed(0)
-    for text in range(len(offsets) - 1):
-        at, last = offsets[text], signed(_DROPPED)
-        while at < offsets[text + 1]:
+def cut_words(classes: Array, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
+    """As `Encoder._find_cuts`. Dropped characters lead the next word, or end a text as a segment."""
+    count = signed(0)
+    for text in range(len(starts) - 1):
+        at, last, firsts[text] = starts[text], signed(0), count
+        while at < starts[text + 1]:
             code, size = character(data, at)
-            kind = classes[u(code)]
-            cut = (kind != last) | (kind == _ALONE)
-            starts[u(begun)] = ends[u(ended)] = at
-            begun += cut & (kind != _DROPPED)
-            ended += cut & (last != _DROPPED)
+            kind, cuts[u(count)] = classes[u(code)], at
+            count += ((kind != last) | (kind == _ALONE)) & (last != DROPPED)
             at, last = at + size, kind
-        ends[ended] = at
-        ended = firsts[text + 1] = begun
+    firsts[len(starts) - 1], cuts[count] = count, starts[len(starts) - 1]
+    return count
 
 
-def _spaced(classes: CharacterTable, prefix: bool, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+def _with_spaces(classes: CharacterTable, prefix: bool, texts: pa.LargeStringArray) -> pa.LargeStringArray:
     """With a space for each U+2581 that `Metaspace` leaves or puts, and without the dropped characters."""
     data, offsets = text_buffers(texts)
     data, offsets = data[offsets[0] : offsets[-1]], offsets - offsets[0]
@@ -204,7 +191,7 @@ def _mark_spaces(classes: Array, prefix: bool, data: Array, offsets: Array, out:
         at, due = offsets[text], prefix
         while at < offsets[text + 1]:
             code, size = character(data, at)
-            kept, space = classes[u(code)] != _DROPPED, (code == 32) | (code == _MARK)
+            kept, space = classes[u(code)] != DROPPED, (code == 32) | (code == _MARK)
             out[u(used)] = 32
             used += kept & (due | space)
             out[u(used)] = data[u(at)]

@@ -26,12 +26,11 @@ from ...kernels import (
     vector_at,
 )
 from ...storage.arrays import Array
+from .cache import CHUNK, ID_BITS, copy_chunk
 
-ID_BITS = 20
 NO_PAIR = (1 << 63) - 1
 LANE = 64  # places for the symbols of a segment
 LANES = 64  # that are merged together: more would not stay in the processor's cache
-CHUNK = 16  # ids that are copied at once, so that arrays of ids need this much room after them
 LEAVES = 16  # at least, in a tournament: one depth for most segments spares mispredicted branches
 SYMBOL, PREVIOUS, NEXT, ORIGIN, PLACE = range(5)  # columns of a segment's tokens
 ALIVE, ACTIVE, BEST, OWNER, ASKED = range(5)  # what is kept of each lane; the last takes four numbers
@@ -50,19 +49,6 @@ def _lowest(_: Any, array: Any, index: Any) -> Any:
         return builder.sext(builder.call(reduce, [values]), ir.IntType(64))
 
     return types.int64(array, types.int64), generate
-
-
-@intrinsic
-def copy_chunk(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
-    """Copy `CHUNK` int32."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(32), CHUNK)
-        values = builder.load(vector_at(context, builder, source, args[0], args[1], vector), align=4)
-        builder.store(values, vector_at(context, builder, target, args[2], args[3], vector), align=4)
-        return context.get_dummy_value()
-
-    return types.void(source, types.int64, target, types.int64), generate
 
 
 @inlined
@@ -285,7 +271,7 @@ def _update(tree: Array, node: int, value: int) -> int:
 
 @kernel
 def merge_window(data: Array, start: int, end: int, model: Any, scratch: Any, out: Array, at: int) -> int:
-    return merge(data, start, end, model, scratch[0], scratch[1], out, at)
+    return merge(data, start, end, model, scratch.tokens, scratch.tree, out, at)
 
 
 @part

@@ -46,18 +46,18 @@ class CharacterTable:
 
     def __init__(self, describe: Callable[[str], int]) -> None:
         self._describe = describe
-        self._table = np.zeros(0x110000, np.int64)
-        self._table[:128] = [describe(chr(code)) for code in range(128)]
+        self.table = np.zeros(0x110000, np.int64)
+        self.table[:128] = [describe(chr(code)) for code in range(128)]
 
     def covering(self, data: Array) -> Array:
         """The table, with every character of the UTF-8 in `data`."""
         unseen = np.empty(len(data) // 2, np.int32)
         data = data.view()
         data.flags.writeable = False  # or the kernel is compiled for each kind of array
-        if count := _find_unseen(data, self._table, unseen):
+        if count := _find_unseen(data, self.table, unseen):
             codes = np.flatnonzero(np.bincount(unseen[:count]))
-            self._table[codes] = [self._describe(chr(code)) for code in codes.tolist()]
-        return self._table
+            self.table[codes] = [self._describe(chr(code)) for code in codes.tolist()]
+        return self.table
 
 
 @kernel

@@ -1,103 +1,209 @@
-"""Encodes prepared text with WordPiece or Unigram, on the kernels of `piece_kernel`."""
+"""Encodes with WordPiece or Unigram: the segments that the cache lacks are searched in a trie of pieces."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from ...errors import InputError
-from ...kernels import empty_table, kernel, signed, u
-from ...storage.arrays import Array, text_buffers
-from ..batches import as_texts
+from ...compiling import part
+from ...kernels import Array, character, inlined, kernel, signed, u
 from ..vocabulary import SPACE_MARK
-from .piece_kernel import CACHED_IDS, Lattice, Model, encode_segments, fill_trie
+from .cache import BLOCK, Cache, fill_values, look_up, new_segment, store_found, write_ids
+from .driver import Encoder, find_gaps
+from .trie import ROOT, find_edge, id_at, longest_piece, trie_of
 
-CACHE_ROWS = 1 << 18  # 17 MB for each thread
-PADDING = 24  # bytes that the key of a segment reads
-
-# Given bytes and offsets, writes each segment's start and end, and each text's first segment.
-Cut: TypeAlias = Callable[[Array, Array, Array, Array, Array], None]
-
-
-def trie_of(pieces: Mapping[str, int], prefix: str = "") -> tuple[Array, int]:
-    """The trie, and the node that `prefix` leads to."""
-    data, offsets = text_buffers(as_texts([*pieces, prefix]))
-    ids = np.array([*pieces.values(), -1], np.int64)
-    trie = np.zeros(2 << len(ids).bit_length(), np.int64)
-    while (node := fill_trie(trie, data, offsets, ids)) < 0:
-        trie = np.zeros(2 * len(trie), np.int64)
-    return trie, node
+DROPPED = 1  # the class of the whitespace that leads a word of WordPiece
+_RESET = 100_000.0  # past this score, sentencepiece counts from 0 again
+_LEVEL_AT = 62  # the two top bits of a cached value say up to which score its path is sure
 
 
-class PieceEncoder:
-    def __init__(self, model: Model, cut: Cut) -> None:
-        self._model, self._cut = model, cut
-        self._idle_caches: list[Array] = []
+class Model(NamedTuple):
+    """WordPiece has no `scores`. Unigram finds entries: ids, and after them the bytes of unknown text."""
 
-    def encode(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
-        """All ids, and the length of each row."""
-        source, offsets = text_buffers(texts)
-        data = np.concatenate([source[offsets[0] : offsets[-1]], np.zeros(PADDING, np.uint8)])
-        if len(data) >= 2**31:
-            raise InputError("A text grows to over 2 GB when it is normalized. Split it.")
-        starts, ends, ids = (np.empty(len(data) + CACHED_IDS, np.int32) for _ in range(3))
-        firsts, lengths = np.empty(len(offsets), np.int64), np.empty(len(texts), np.int64)
-        self._cut(data, offsets - offsets[0], starts, ends, firsts)
-        starts, ends = starts[: firsts[-1]], ends[: firsts[-1]]
-        room = int((ends - starts).max(initial=0)) + 1 if len(self._model.scores) else 0
+    trie: Array
+    unknown: int = 0  # WordPiece: the id of a word that has no pieces
+    inside: int = 0  # WordPiece: the node that "##" leads to
+    longest: int = 0  # WordPiece: the characters of the longest word that is not unknown
+    classes: Array = np.empty(0, np.int64)  # WordPiece: by code point
+    scores: Array = np.empty(0)  # by entry
+    worst: float = 0.0  # the largest size of a score
+    limits: Array = np.empty(0)  # by level: the size of score up to which a cached path is sure
+    single: bool = False  # sums are float32, as in sentencepiece
+    by_word: bool = False  # each space starts a search of its own
+
+
+class Lattice(NamedTuple):
+    """By position in a segment: the best path that ends there, and the score of the next best."""
+
+    best: Array
+    second: Array
+    entry: Array
+    start: Array
+
+
+class PieceEncoder(Encoder):
+    model: Model
+
+    def _encode_segments(self, data: Array, cuts: Array, firsts: Array, cache: Cache, out: Array) -> int:
+        room = int(np.diff(cuts).max(initial=0)) + 1 if len(self.model.scores) else 0
         lattice = Lattice(np.empty(room), np.empty(room), np.empty(room, np.int32), np.empty(room, np.int32))
-        cache = self._take_cache()
-        rows = cache.view(np.int32)
-        count = encode_segments(self._model, lattice, data, starts, ends, firsts, cache, rows, ids, lengths)
-        self._idle_caches.append(cache)
-        return ids[:count].copy(), lengths
-
-    def _take_cache(self) -> Array:
-        """One that no other thread uses, with each row in a cache line. Pages cost nothing until written."""
-        with suppress(IndexError):
-            return self._idle_caches.pop()
-        return empty_table(2 * CACHE_ROWS).reshape(-1, 8)
+        return _search_segments(data, cuts, firsts, self.model, lattice, cache, out)
 
 
-def unigram_encoder(
-    pieces: Mapping[str, int],
-    scores: Array,
-    unknown: int,
-    unknown_score: float,
-    byte_ids: Sequence[int] | None,
-    *,
-    by_word: bool = False,
-) -> PieceEncoder:
+class UnigramEncoder(PieceEncoder):
     """For text that has a space for each U+2581, which must be a piece. Sums have the type of `scores`."""
-    spelled = {piece.replace(SPACE_MARK, " "): id for piece, id in pieces.items() if " " not in piece}
-    # The first byte of an unknown character bears its score.
-    all_scores = np.append(scores, np.where(np.arange(256) & 0xC0 == 0x80, 0.0, unknown_score))
-    ids = np.append(np.arange(len(scores)), byte_ids or [unknown] * 256).astype(np.int32)
-    worst, single = float(np.abs(all_scores).max()), scores.dtype == np.float32
-    model = Model(trie_of(spelled)[0], unknown, 0, 0, all_scores, ids, worst, single, by_word)
 
-    # No path crosses between two bytes that no piece has side by side.
-    joined = np.frombuffer(b"\xff".join(map(str.encode, spelled)), np.uint8)
-    apart = np.ones((256, 256), np.uint8)
-    apart[joined[:-1], joined[1:]] = 0
-    apart[:, 0x80:0xC0] = 0
-    apart[:, ord(" ")] |= by_word
-    return PieceEncoder(model, lambda *arrays: _cut_between(apart, *arrays))
+    def __init__(
+        self,
+        pieces: Mapping[str, int],
+        scores: Array,
+        unknown: tuple[int, float],
+        byte_ids: Sequence[int] | None,
+        by_word: bool = False,
+    ) -> None:
+        """`unknown` is the id and the score of a character that is no piece."""
+        super().__init__()
+        spelled = {piece.replace(SPACE_MARK, " "): id for piece, id in pieces.items() if " " not in piece}
+        ids = np.append(np.arange(len(scores)), byte_ids or [unknown[0]] * 256).astype(np.int32)
+        self.fusing, single = (ids, unknown[0]), scores.dtype == np.float32
+        # The first byte of an unknown character bears its score.
+        scores = np.append(scores, np.where(np.arange(256) & 0xC0 == 0x80, 0.0, unknown[1]))
+        worst = float(np.abs(scores).max())
+        limits = (_RESET / 1.01 if single else worst * 2**28) / 8 ** np.arange(4)
+        trie = trie_of(spelled)[0]
+        self.model = Model(trie, scores=scores, worst=worst, limits=limits, single=single, by_word=by_word)
+        self.cut_table = find_gaps(spelled)
+        self.cut_table.reshape(256, 256)[ord(" ")] |= by_word
+
+
+@part
+def _word_pieces(model: Model, data: Array, start: int, end: int, out: Array, first: int) -> int:
+    """Write the word's ids from `out[first]` on, and return their number."""
+    characters, count, node = 0, signed(0), signed(ROOT)
+    while start < end and model.classes[u(character(data, start)[0])] == DROPPED:
+        start += character(data, start)[1]
+    for at in range(start, end):
+        characters += data[u(at)] & 0xC0 != 0x80
+    while start < end:
+        id = signed(-1)
+        if characters <= model.longest:
+            id, start = longest_piece(model.trie, node, data, start, end)
+        if id < 0:
+            out[u(first)] = model.unknown
+            return 1
+        out[u(first + count)] = id
+        count, node = count + 1, model.inside
+    return count
+
+
+@inlined
+def _rounded(model: Model, score: float) -> float:
+    return np.float64(np.float32(score)) if model.single else score
+
+
+@inlined
+def _offer(lattice: Lattice, start: int, end: int, entry: int, score: float) -> None:
+    """Of equal scores the first stays, which is that of the longest piece."""
+    best = lattice.best[u(end)]
+    lattice.second[u(end)] = max(lattice.second[u(end)], min(best, score))
+    if score > best:
+        lattice.best[u(end)], lattice.entry[u(end)], lattice.start[u(end)] = score, entry, start
+
+
+@part
+def _best_path(
+    model: Model, lattice: Lattice, data: Array, start: int, size: int, score: float, out: Array, first: int
+) -> tuple[int, float, float]:
+    """Viterbi's search from `score` on, with the library's own sums. Writes entries from `out[first]` on.
+
+    Returns their number, the score after them, and the least by which a choice on the path was won.
+    """
+    best, bytes_from = lattice.best, len(model.scores) - 256
+    for at in range(size + 1):
+        best[u(at)] = lattice.second[u(at)] = -np.inf
+    best[0] = score
+    at, reached = signed(0), signed(0)
+    while at < size:
+        score = best[u(at)]
+        if model.single and abs(score) > _RESET:
+            for ahead in range(at, reached + 1):
+                best[u(ahead)] = _rounded(model, best[u(ahead)] - score)
+        score, following, node, known = best[u(at)], at + 1, signed(ROOT), False
+        while following < size and data[u(start + following)] & 0xC0 == 0x80:
+            following += 1
+        for end in range(at + 1, size + 1):
+            node = find_edge(model.trie, node, signed(data[u(start + end - 1)]))
+            if not model.trie[u(node)]:
+                break
+            id = id_at(model.trie, node)
+            if id >= 0:
+                _offer(lattice, at, end, id, _rounded(model, score + model.scores[u(id)]))
+                known, reached = known or end == following, max(reached, end)
+        if not known:
+            _offer(lattice, at, following, signed(-1), _rounded(model, score + model.scores[u(bytes_from)]))
+            reached = max(reached, following)
+        at = following
+    count, margin = signed(0), np.inf
+    while at > 0:  # last first, at the end of the segment's room
+        margin, before = min(margin, best[u(at)] - lattice.second[u(at)]), signed(lattice.start[u(at)])
+        entry = lattice.entry[u(at)]
+        for byte in range(at - 1 if entry < 0 else before, before - 1, -1):
+            count += 1
+            out[u(first + size - count)] = entry if entry >= 0 else bytes_from + data[u(start + byte)]
+        at = before
+    for step in range(count):
+        out[u(first + step)] = out[u(first + size - count + step)]
+    return count, best[u(size)], margin
+
+
+@inlined
+def _new_value(model: Model, lattice: Lattice, data: Array, start: int, end: int, cache: Cache) -> int:
+    """Unigram's sums run on across segments, so their rounding can decide between two paths.
+
+    A path is therefore cached with the highest score at which it wins by more than rounding can undo.
+    """
+    if not len(model.scores):
+        return store_found(cache, _word_pieces(model, data, start, end, cache.found, 0))
+    size, rounding = end - start, 2.0**-23 if model.single else 2.0**-52
+    count, _, margin = _best_path(model, lattice, data, start, size, 0.0, cache.found, 0)
+    for level in range(4):
+        if margin > (size + 1) * rounding * (model.limits[level] + size * model.worst):
+            return store_found(cache, count) | level << _LEVEL_AT
+    return 0
 
 
 @kernel
-def _cut_between(
-    apart: Array, data: Array, offsets: Array, starts: Array, ends: Array, firsts: Array
-) -> None:
-    count = firsts[0] = signed(0)
-    for text in range(len(offsets) - 1):
-        if offsets[text] < offsets[text + 1]:
-            starts[count] = offsets[text]
-            for at in range(offsets[text] + 1, offsets[text + 1]):
-                ends[u(count)] = starts[u(count + 1)] = at
-                count += signed(apart[data[u(at - 1)], data[u(at)]])
-            ends[count] = offsets[text + 1]
-            count += 1
-        firsts[text + 1] = count
+def _search_segments(
+    data: Array, cuts: Array, firsts: Array, model: Model, lattice: Lattice, cache: Cache, out: Array
+) -> int:
+    unigram, at, text = len(model.scores) > 0, signed(0), signed(0)
+    # Only a search needs the score, so it lags: it is that of `out[:summed]`, which ends at byte `known`.
+    score, summed, known = 0.0, at, signed(0)
+    for first in range(0, len(cuts) - 1, BLOCK):
+        edges = cuts[first : first + BLOCK + 1]
+        missing, new = look_up(data, edges, cache)
+        for number in range(new):
+            _, _, row, start, end = new_segment(cache, number)
+            cache.table[row, 3] = _new_value(model, lattice, data, start, end, cache)
+        fill_values(cache, missing)
+        for place in range(len(edges) - 1):
+            value, start, end = cache.values[place], signed(edges[place]), signed(edges[place + 1])
+            edges[place] = at
+            if unigram:
+                again = model.by_word & (data[u(start)] == 32)
+                while firsts[u(text)] <= first + place:
+                    text, again = text + 1, True
+                score, summed, known = (0.0, at, start) if again else (score, summed, known)
+                sure = abs(score) + (end - known) * model.worst < model.limits[u(value >> _LEVEL_AT & 3)]
+                value = value & (1 << _LEVEL_AT) - 1 if sure else 0
+            if value:
+                at = write_ids(value, cache.ids, out, at)
+            elif unigram:
+                for item in range(summed, at):
+                    score = _rounded(model, score + model.scores[u(out[u(item)])])
+                count, score, _ = _best_path(model, lattice, data, start, end - start, score, out, at)
+                at = summed = at + count
+                known = end
+            else:
+                at += _word_pieces(model, data, start, end, out, at)
+    return at

@@ -11,9 +11,6 @@ from ..vocabulary import BYTE_PIECE, Json, Spelling
 
 Spec = Mapping[str, Any]
 
-_SEARCHED_CHARACTERS = 8  # of each added token, to tell the texts that may hold one
-_MAX_SEARCHED = 2_000
-
 
 @contextmanager
 def library_errors(problem: str) -> Iterator[None]:
@@ -98,18 +95,6 @@ def without_spellings(model: Spec, tokens: Collection[str]) -> dict[str, Any]:
         (a, b) for a, b in merges_of(model) if not (a in tokens or b in tokens or a + b[skip:] in tokens)
     ]
     return {**model, "vocab": kept, "merges": merges}
-
-
-def sought_tokens(library: Any) -> list[str]:
-    """The added tokens that the library finds in text."""
-    added = library.get_added_tokens_decoder().values()
-    return [token.content for token in added if not (token.special and library.encode_special_tokens)]
-
-
-def search_for(tokens: Collection[str]) -> str | None:
-    """A pattern for Arrow that matches at least the texts which hold one of `tokens`, if there are any."""
-    starts = {"".join(f"\\x{{{ord(char):x}}}" for char in text[:_SEARCHED_CHARACTERS]) for text in tokens}
-    return None if not starts else "|".join(sorted(starts)) if len(starts) <= _MAX_SEARCHED else "(?s)."
 
 
 def parsed(part: str, value: Json | None) -> Any:

@@ -13,16 +13,15 @@ from sentencepiece import SentencePieceNormalizer, SentencePieceProcessor, __ver
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from ...errors import InputError
-from ...storage.arrays import Array, offsets_of, text_buffers, to_numpy
+from ...storage.arrays import Array, to_numpy
 from ...storage.shards import thread_count
 from ..base import Tokenizer
-from ..batches import as_texts, check_pieces, flat_ids, id_lists
+from ..batches import as_texts, check_pieces, flat_ids, in_parts
 from ..vocabulary import SPACE_MARK as SPACE_MARK
 from ..vocabulary import Normalizer, Source, Splitter, Vocabulary
 
 if TYPE_CHECKING:
-    from ..bulk.driver import BulkEncoder
-    from ..bulk.unigram import UnigramEncoder
+    from ..bulk.driver import Encoder
 
 _MODEL_TYPES = {1: "unigram", 2: "bpe", 3: "word", 4: "char"}
 _PIECE_KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user", 5: "unused", 6: "byte"}
@@ -32,8 +31,6 @@ _SELF_TEST = 4  # the field in which older releases keep sample texts with their
 _LONG_TEXT = 10_000  # characters; sentencepiece's time grows faster than the text, and the kernel's does not
 _FOLLOWED = "0.2.3"  # the release whose Unigram sums the kernel is known to follow
 _SEPARATORS = ("<sep>", "[SEP]")
-# sentencepiece cannot be interrupted inside a call, and encodes this much in about a second.
-_BYTES_A_CALL = 4_000_000
 _IDS_A_CALL = 2_000_000
 
 
@@ -158,26 +155,24 @@ class SentencePieceTokenizer(Tokenizer):
         return bool(self._bulk.encode(as_texts([text]), 1)[0].as_py() == self._encode(text))
 
     @cached_property
-    def _bulk(self) -> "BulkEncoder | UnigramEncoder":
+    def _bulk(self) -> "Encoder":
         if self.model_type == "unigram":
-            from ..bulk.unigram import UnigramEncoder
+            from ..bulk.unigram import ModelEncoder
 
-            return UnigramEncoder(self.definition)
-        from ..bulk.driver import BulkEncoder
+            return ModelEncoder(self.definition)
+        from ..bulk import bpe
 
-        return BulkEncoder(self.definition, self._processor.Normalize)
+        return bpe.ModelEncoder(self.definition)
 
     def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
         if self.batch_encoder == "kernel":
             return self._bulk.encode(texts, threads)
-        offsets = text_buffers(texts)[1]
-        rows: list[Array] = []
-        while (start := len(rows)) < len(texts):
-            stop = int(np.searchsorted(offsets, offsets[start] + _BYTES_A_CALL))
-            part = texts[start:stop].view(pa.large_binary()).to_pylist()
-            rows += self._processor.Encode(part, return_type="numpy", num_threads=threads)
-        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-        return id_lists(np.concatenate([np.empty(0, np.int32), *rows]), offsets_of(lengths))
+        return in_parts(self._encode_part, texts, threads)
+
+    def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
+        strings = texts.view(pa.large_binary()).to_pylist()
+        rows: list[Any] = self._processor.Encode(strings, return_type="numpy", num_threads=1)
+        return np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows))
 
     def decode_batch(self, batch: Iterable[Iterable[int]]) -> list[str]:
         if (flat := flat_ids(batch)) is None:

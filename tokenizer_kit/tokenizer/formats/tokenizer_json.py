@@ -22,8 +22,7 @@ from .json_writer import json_bytes, tokenizer_json
 
 if TYPE_CHECKING:
     from ..bulk.byte_level import ByteEncoder
-    from ..bulk.json_bpe import WithAddedTokens
-    from ..bulk.json_pieces import LibraryTwin
+    from ..bulk.json_encoder import JsonEncoder
 
 _USUAL_NAMES = {
     "unk": ("<unk>", "[UNK]"),
@@ -170,7 +169,7 @@ class HuggingFaceTokenizer(Tokenizer):
             self._library.model = tokenizers.Tokenizer.from_str(bare).model
 
     @cached_property
-    def _bulk(self) -> "WithAddedTokens | LibraryTwin | str":
+    def _bulk(self) -> "JsonEncoder | str":
         """The kernel's encoder, or else what `batch_encoder` says."""
         if self.model_type in ("wordpiece", "unigram"):
             from ..bulk.json_pieces import pieces_encoder
@@ -179,12 +178,12 @@ class HuggingFaceTokenizer(Tokenizer):
             return f"tokenizers: {twin}" if isinstance(twin, str) else twin
         if not self.spelling.byte_level:
             return "tokenizers"
-        from ..bulk.json_bpe import WithAddedTokens
+        from ..bulk.json_encoder import JsonEncoder
 
         encoder = self._model_encoder(self._hidden)
-        return (
-            f"tokenizers: {encoder}" if isinstance(encoder, str) else WithAddedTokens(encoder, self._library)
-        )
+        if isinstance(encoder, str):
+            return f"tokenizers: {encoder}"
+        return JsonEncoder(self._library, lambda: encoder)
 
     @property
     def batch_encoder(self) -> str:
