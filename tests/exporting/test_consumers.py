@@ -146,7 +146,10 @@ def test_a_gguf_on_the_hub_is_read_by_ranges(made, tmp_path, monkeypatch):
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
             status, body = 404, b""
-            if self.path.startswith("/api/"):
+            if "/tree/" in self.path or "/paths-info/" in self.path:
+                entry = {"type": "file", "path": "q4.gguf", "size": len(content), "oid": "0" * 40}
+                status, body = 200, json.dumps([entry]).encode()
+            elif self.path.startswith("/api/"):
                 status, body = 200, b'{"id": "a/b", "siblings": [{"rfilename": "q4.gguf"}]}'
             elif self.path.endswith("q4.gguf"):
                 first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
@@ -158,7 +161,7 @@ def test_a_gguf_on_the_hub_is_read_by_ranges(made, tmp_path, monkeypatch):
             self.end_headers()
             self.wfile.write(body)
 
-        do_HEAD = do_GET
+        do_HEAD = do_POST = do_GET
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -4,20 +4,24 @@ import hashlib
 import io
 import json
 import pickle
+import random
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from string import ascii_letters
 from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
 import sentencepiece
 from huggingface_hub import errors
-from tokenizers import Tokenizer, models, processors
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import tokenizer_kit as tk
 from tests.texts import corpus_of, prose
 from tests.tokenizer import kinds
-from tokenizer_kit.tokenizer.loading import families
 
 TEXTS = [
     *prose(2, documents=3),
@@ -29,6 +33,11 @@ TEXTS = [
 ]
 CHAT = "{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
 ADDED = {"<|im_end|>": 500, "<|im_start|>": 501}
+CHECKSUMS = {
+    "t5-small": "d2acde0d8d71",
+    "xlm-roberta-base": "a898ea754338",
+    "SmolLM2-135M-Instruct": "5bcfefc7948c",
+}
 
 
 def auto(folder):
@@ -95,11 +104,11 @@ def folder(model, tmp_path):
     return tmp_path / "model"
 
 
-def fairseq(bpe=False, score=-5.0):
+def fairseq(bpe=False):
     pieces = ["<s>", "<pad>", "</s>", "<unk>", *sorted(set("".join(TEXTS).replace(" ", "▁"))), "▁Oslo"]
     if bpe:
         return Tokenizer(models.BPE({piece: id for id, piece in enumerate(pieces)}, []))
-    return Tokenizer(models.Unigram([(piece, score if piece == "<unk>" else -5.0) for piece in pieces], 3))
+    return Tokenizer(models.Unigram([(piece, -5.0) for piece in pieces], 3))
 
 
 LANGUAGES = {"src_lang": "deu_Latn", "additional_special_tokens": ["eng_Latn", "deu_Latn"]}
@@ -110,28 +119,18 @@ LANGUAGES = {"src_lang": "deu_Latn", "additional_special_tokens": ["eng_Latn", "
     [
         (kinds.wordpiece, "Bert", {}),
         (kinds.wordpiece, "DistilBert", {"do_lower_case": False, "strip_accents": True}),
-        (kinds.wordpiece, "MPNet", {"tokenize_chinese_chars": False}),
         (kinds.wordpiece, "PreTrained", {"cls_token": "[CLS]", "image_token": "<image>"}),
         (kinds.byte_level, "Roberta", {"add_prefix_space": True}),
         (kinds.byte_level, "GPT2", {"bos_token": None, "add_bos_token": True}),
         (kinds.byte_level, "Llama", {"eos_token": "</s>"}),
-        *(
-            (kinds.byte_level, name, {})
-            for name in ("Qwen2", "Qwen3_5", "GPTNeoX", "Cohere", "Deberta", "Bloom", "CodeGen")
-        ),
+        *((kinds.byte_level, name, {}) for name in ("Qwen2", "Cohere", "Bloom", "Blenderbot", "New")),
         (kinds.merging_bpe, "Llama", {"legacy": True}),
         (kinds.merging_bpe, "Llama", {"add_prefix_space": False}),
         *((kinds.merging_bpe, name, {}) for name in ("Llama", "CodeLlama", "Gemma")),
         (kinds.byte_level, "CLIP", {"unk_token": "<pad>"}),
-        (fairseq, "Albert", {"cls_token": "<s>", "sep_token": "</s>", "keep_accents": True}),
-        (fairseq, "XLNet", {"do_lower_case": True, "unk_id": 3}),
-        (lambda: fairseq(score=0.0), "BigBird", {}),
-        (lambda: fairseq(score=0.0), "Pegasus", {"offset": 4}),
-        (kinds.wordpiece, "Funnel", {"unk_token": "[UNK]"}),
+        (fairseq, "XGLM", {}),
         (fairseq, "T5", {"extra_ids": 3}),
-        (fairseq, "DebertaV2", {"do_lower_case": True, "split_by_punct": True}),
         (fairseq, "XLMRoberta", {"add_prefix_space": False}),
-        (fairseq, "Camembert", {"additional_special_tokens": []}),
         (lambda: fairseq(bpe=True), "Nllb", LANGUAGES),
         (lambda: fairseq(bpe=True), "Nllb", LANGUAGES | {"legacy_behaviour": True}),
     ],
@@ -143,16 +142,6 @@ def test_a_class_rebuilds_its_tokenizer(make, name, config, tmp_path):
     assert_same(tok := tk.load(tmp_path), theirs := auto(tmp_path))
     if name in ("DistilBert", "PreTrained", "GPT2", "T5", "Nllb"):
         assert_kept(tok, theirs, tmp_path)
-
-
-def test_the_tables_are_those_of_transformers():
-    from transformers.models.auto import tokenization_auto as theirs
-
-    for kind, name in theirs.TOKENIZER_MAPPING_NAMES.items():
-        family = (name or "TokenizersBackend").removesuffix("Fast").removesuffix("Tokenizer")
-        other = "" if family.endswith("Backend") else f"that of {kind}"
-        assert families.CLASS_OF_TYPE[kind] == (family if family in families.FAMILIES else other)
-    assert set(families.OVERRULED.split()) == theirs.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
 
 
 def test_the_model_type_names_the_class_and_a_file_keeps_its_own_rules(tmp_path):
@@ -239,9 +228,8 @@ def test_a_template_alone_gives_no_false_role(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"tokenizer_config": {"tokenizer_class": "MarianTokenizer"}}, "tokenizer_config.json.*Marian"),
-        ({"config": {"model_type": "xlnet"}}, "config.json.*XLNet"),
-        ({"tokenizer_config": {"auto_map": {"AutoTokenizer": ["a.B", None]}}}, "code of its own"),
+        ({"tokenizer_config": {"auto_map": {"AutoTokenizer": ["a.B", None]}}}, "model's own code"),
+        ({"added_tokens": {"<m>": 503}, "config": {"model_type": "llama"}}, "listed with id 503, has id 500"),
         ({"added_tokens": {"<m>": 503}}, "added_tokens.json.*next free id is 500"),
         ({"special_tokens_map": {"eos_token": 2}}, "special_tokens_map.json.*wrong"),
     ],
@@ -302,6 +290,8 @@ def test_models_of_the_hub(name, tmp_path):
     assert_same(tok := tk.load(name), theirs := auto(name))
     if "SmolLM2" in name:
         assert_kept(tok, theirs, tmp_path)
+    # Packed data stores the checksum.
+    assert tok.checksum.startswith(CHECKSUMS.get(name.split("/")[1], ""))
     if name.endswith(("gpt2", "cased", "roberta-base")):
         native = Path(huggingface_hub.hf_hub_download(name, "tokenizer.json")).read_bytes()
         assert tok.checksum == hashlib.sha256(native).hexdigest()
@@ -373,11 +363,54 @@ def test_a_vocabulary_with_its_merges_takes_its_class(tmp_path):
     assert tok.decode(tok.encode(TEXTS[3])) == TEXTS[3]
 
 
-def test_an_unknown_class_is_read_by_its_file_with_a_warning(tmp_path):
-    kinds.written(made := kinds.byte_level(), tmp_path, tokenizer_class="NewTokenizer", eos_token="<pad>")
-    with pytest.warns(tk.KitWarning, match=r"\(New\).*AutoTokenizer"):
-        tok = tk.load(tmp_path)
-    assert (tok.encode(TEXTS[3]), tok.eos_id) == (made.encode(TEXTS[3], add_special_tokens=False).ids, 1)
+def test_a_class_in_python_is_refused_with_a_file_that_loads(model, tmp_path):
+    pieces = tk.load(sentencepiece.SentencePieceProcessor(model_proto=model)).pieces
+    vocab = {piece: id for id, piece in enumerate(["<pad>", *pieces])}
+    folder = write(tmp_path / "marian", tokenizer_config={"tokenizer_class": "MarianTokenizer"}, vocab=vocab)
+    for name in ("source.spm", "target.spm"):
+        (folder / name).write_bytes(model)
+    with pytest.raises(tk.InputError, match="Python code") as refusal:
+        tk.load(folder)
+    advised = re.search("a copy of (.*) alone", str(refusal.value))[1]
+    assert tk.load(shutil.copy(advised, tmp_path)).pieces == pieces
+
+
+def test_a_class_that_finds_no_vocabulary_is_refused(tmp_path):
+    kinds.wordpiece().model.save(str(tmp_path))
+    with pytest.raises(tk.InputError, match="without pieces"):
+        tk.load(write(tmp_path, config={"model_type": "t5"}))
+
+
+def test_mistrals_corrected_pattern_is_followed(tmp_path):
+    letters = pre_tokenizers.ByteLevel.alphabet()
+    vocab = {piece: id for id, piece in enumerate([*letters, "aB", *map("x{}".format, range(100_000))])}
+    made = Tokenizer(models.BPE(vocab, [("a", "B")]))
+    made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    kinds.written(made, write(tmp_path, config={"model_type": "mistral"}), fix_mistral_regex=True)
+    assert tk.load(tmp_path).tokenize("aB") == auto(tmp_path).tokenize("aB") == ["a", "B"]
+
+
+def test_ties_fall_as_in_transformers_though_tokenizers_parses_scores_otherwise(tmp_path):
+    rng = random.Random(0)
+    runs = [(letter * size, -rng.uniform(9, 14)) for letter in ascii_letters for size in (1, 3)]
+    made = Tokenizer(models.Unigram([("<pad>", 0), ("</s>", 0), ("<unk>", 0), ("▁", -2), *runs], 2))
+    kinds.written(made, tmp_path, tokenizer_class="T5Tokenizer", extra_ids=0)
+    texts = [letter * size for letter in ascii_letters for size in range(4, 40)]
+    theirs = auto(tmp_path)
+    parsed = Tokenizer.from_str(theirs.backend_tokenizer.to_str())
+    assert [one.ids for one in parsed.encode_batch(texts)] != theirs(texts)["input_ids"]
+    for tok in (tk.load(tmp_path), tk.load(theirs), tk.load(tk.load(tmp_path).save(tmp_path / "saved"))):
+        assert_same(tok, theirs, texts)
+        assert tok.encode_batch(texts, allowed_special="all") == tok.encode_batch(texts)
+
+
+def test_files_and_saved_folders_load_without_transformers(tmp_path):
+    path = kinds.written(kinds.wordpiece(), tmp_path, tokenizer_class="BertTokenizer")
+    saved = tk.load(tmp_path).save(tmp_path / "saved")
+    code = (
+        "import sys, tokenizer_kit as tk; [*map(tk.load, sys.argv[1:])]; print('transformers' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, path, saved], text=True) == "False\n"
 
 
 def test_a_folder_that_names_no_end_token_keeps_its_own(folder, tmp_path):

@@ -59,7 +59,10 @@ def test_folders(tmp_path):
     words = tk.load(tmp_path)
     kinds.written(kinds.wordpiece(), tmp_path)
     (tmp_path / "manifest.json").write_text('{"name": "of another program"}')
-    folder = tk.load(tmp_path).save(words.save(tmp_path / "saved"))
+    assert words.save(words.save(tmp_path / "saved")) == tmp_path / "saved"
+    with pytest.raises(tk.StorageError, match="overwrite=True"):
+        tk.load(tmp_path).save(tmp_path / "saved")
+    folder = tk.load(tmp_path).save(tmp_path / "saved", overwrite=True)
     assert {path.name for path in folder.iterdir()} == {"manifest.json", "tokenizer.json", "vocab.tsv"}
     manifest = json.loads((folder / "manifest.json").read_bytes())
     (folder / "manifest.json").write_text(json.dumps(manifest | {"kind": "export"}))

@@ -12,9 +12,8 @@ from ..options import checked
 from ..storage.files import checksum
 from ..storage.manifests import MANIFEST, damaged_files, read_manifest
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.loading.folder import ADDED, ROLE_MAP, TEMPLATE
 from ..tokenizer.loading.load import load
-from ..tokenizer.settings import CONFIG, TOKENIZER_JSON
+from ..tokenizer.settings import ADDED, CONFIG, ROLE_MAP, TEMPLATE, TOKENIZER_JSON
 from .for_tokenizers import open_json
 from .writer import Writer, choose_writers
 

@@ -197,12 +197,15 @@ class Tokenizer(ABC):
         ids, sizes = range(self.vocab_size), list(map(len, self.all_piece_bytes))
         return pd.DataFrame({"id": ids, "piece": self.pieces, "kind": self.piece_kinds, "bytes": sizes})
 
-    def save(self, folder: str | Path) -> Path:
-        """Write the native file, `vocab.tsv` and `manifest.json`, in place of an earlier save if any.
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
+        """Write the native file, `vocab.tsv` and `manifest.json`.
 
         A tokenizer that came with a folder's settings also gets the files that `AutoTokenizer` reads.
+
+        Args:
+            overwrite: Replace another tokenizer, or files of the same names, in `folder`.
         """
-        return save_folder(Path(folder).expanduser(), *self.saved_files())
+        return save_folder(Path(folder).expanduser(), *self.saved_files(), overwrite=overwrite)
 
     @staticmethod
     def write_native(vocabulary: Vocabulary) -> tuple[bytes, dict[str, Any]]:

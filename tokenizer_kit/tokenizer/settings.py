@@ -9,6 +9,11 @@ from .vocabulary import Json as Json
 
 CONFIG = "tokenizer_config.json"
 TOKENIZER_JSON = "tokenizer.json"
+MODEL_CONFIG = "config.json"
+ROLE_MAP = "special_tokens_map.json"
+ADDED = "added_tokens.json"
+TEMPLATE = "chat_template.jinja"
+COMPANIONS = (CONFIG, MODEL_CONFIG, ROLE_MAP, ADDED, TEMPLATE)
 # In the order in which transformers gives ids to those that the vocabulary lacks.
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 _KEY = "folder_settings"
@@ -22,6 +27,9 @@ class Settings:
     A role of None has no token, and one that is left out is the model file's own. `family` is the
     transformers class whose rules apply, without "Tokenizer". `added` holds the added tokens of a `.model`,
     which has no room for their flags. `options` is the rest of `tokenizer_config.json`.
+
+    With `exact_scores`, a Unigram `tokenizer.json` has its scores as they are written, as in the classes of
+    transformers. The JSON parser of tokenizers changes the last bit of some, so that ties fall otherwise.
     """
 
     roles: dict[str, str | None] = field(default_factory=dict)
@@ -29,13 +37,15 @@ class Settings:
     family: str | None = None
     added: list[Json] = field(default_factory=list)
     options: Json = field(default_factory=dict)
+    exact_scores: bool = False
 
     @classmethod
     def of(cls, info: Mapping[str, Any]) -> "Settings":
         return cls(**info.get(_KEY, {"roles": info.get(_ROLES_KEY, {})}))
 
     def as_info(self) -> Json:
-        return {_KEY: asdict(self)} if self != Settings() else {}
+        fields = {name: value for name, value in asdict(self).items() if value is not False}
+        return {_KEY: fields} if self != Settings() else {}
 
     def put_in(self, info: Mapping[str, Any]) -> Json:
         """`info` with these settings in place of its own."""

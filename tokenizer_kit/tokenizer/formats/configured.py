@@ -131,7 +131,7 @@ def _with_class_steps(spec: Json, settings: Settings) -> Json:
     off = {"continuing_subword_prefix": None, "end_of_word_suffix": None, "ignore_merges": False}
     spec["model"] |= off | {"byte_fallback": True}
     if settings.family != "Llama":
-        return spec
+        return spec | {"pre_tokenizer": None}
     options = settings.options
     scheme = (
         "never"

@@ -124,6 +124,16 @@ def ids_of(spec: Json) -> dict[str, int]:
     return {token["content"]: token["id"] for token in spec.get("added_tokens", ())} | own
 
 
+def added_token(value: str | Json, **defaults: Any) -> Json:
+    """An entry of `added_tokens` with all its flags, from its text or from some of them."""
+    given = defaults | ({"content": value} if isinstance(value, str) else value)
+    if not isinstance(given["content"], str):
+        raise TypeError(f"a token is {given['content']!r:.40}")
+    flags = {name: bool(given.get(name)) for name in ("single_word", "lstrip", "rstrip", "special")}
+    flags["normalized"] = bool(given.get("normalized", not flags["special"]))
+    return {"id": given.get("id"), "content": given["content"], **flags}
+
+
 def numbered(tokens: Iterable[Json], ids: Mapping[str, int], size: int) -> list[Json]:
     """Added tokens with their ids: that in `ids`, else the next from `size`. The last of one text counts."""
     found: dict[str, Json] = {}

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...storage.files import write_bytes
+from ...storage.output import new_file
 from ..base import Tokenizer
 from ..vocabulary import Spelling
 
@@ -37,12 +37,13 @@ class ListedTokenizer(Tokenizer):
         outside = isinstance(id, int | np.integer) and not 0 <= id < self.vocab_size
         return UNKNOWN if outside else super().id_to_piece(id)
 
-    def save(self, folder: str | Path) -> Path:
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write a folder, or only the native file if the name ends as that does (`vocab.json`, `en.txt`)."""
         path = Path(folder).expanduser()
         if path.suffix.lower() != Path(self.file_name).suffix or path.is_dir():
-            return super().save(path)
-        write_bytes(path, self.native)
+            return super().save(path, overwrite=overwrite)
+        with new_file(path, overwrite=overwrite) as temporary:
+            temporary.write_bytes(self.native)
         return path
 
     def _decode(self, ids: Sequence[int]) -> str:

@@ -86,6 +86,8 @@ class HuggingFaceTokenizer(Tokenizer):
 
         if tokens is None:
             library = tokenizers.Tokenizer.from_str(file_text(self.native))
+            if self.settings.exact_scores:
+                library.model = self._build_model(json_object(self.native)["model"])
         else:
             spec = json_object(self.native)
             added = {token["content"]: token for token in spec.get("added_tokens", ())}
@@ -153,9 +155,15 @@ class HuggingFaceTokenizer(Tokenizer):
         if self.unk_id is None and first("unk") not in (self.bos_id, self.eos_id, self.pad_id):
             self.unk_id = first("unk")
 
-    def _hide_special_tokens(self, model: Spec) -> None:
+    def _build_model(self, model: Spec) -> Any:
         import tokenizers
 
+        if not self.settings.exact_scores:
+            return tokenizers.Tokenizer.from_str(json.dumps({"model": model})).model
+        vocab = list(map(tuple, model["vocab"]))
+        return tokenizers.models.Unigram(vocab, model.get("unk_id"), bool(model.get("byte_fallback")))
+
+    def _hide_special_tokens(self, model: Spec) -> None:
         own = self._library.model
         spelled = {self.pieces[id] for id in self.special_ids if len(self.pieces[id]) > 1}
         spelled = {piece for piece in spelled if own.token_to_id(piece) is not None}
@@ -163,10 +171,13 @@ class HuggingFaceTokenizer(Tokenizer):
         if spelled and self.spelling == Spelling((), True, plain_symbols=True) and "merges" in model:
             # Only a merge or `ignore_merges` leads to such a token, and building the model twice is slow.
             spelled = spelled if model.get("ignore_merges") else spelled & set(map("".join, merges_of(model)))
-        if spelled or (self.model_type == "unigram" and "byte" in self.piece_kinds):
+        if (
+            spelled
+            or self.settings.exact_scores
+            or (self.model_type == "unigram" and "byte" in self.piece_kinds)
+        ):
             # The model is swapped after loading, since added tokens take their ids from the original.
-            bare = json.dumps({"model": without_spellings(model, spelled)})
-            self._library.model = tokenizers.Tokenizer.from_str(bare).model
+            self._library.model = self._build_model(without_spellings(model, spelled))
 
     @cached_property
     def _bulk(self) -> "JsonEncoder | str":

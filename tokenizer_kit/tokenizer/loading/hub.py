@@ -1,21 +1,23 @@
 """Fetches a model's tokenizer files from the Hugging Face hub."""
 
 import io
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ...errors import InputError, warn
+from ...errors import InputError, KitError, warn
 from ..formats.gguf import has_vocabulary
-from .folder import COMPANIONS
+from ..settings import COMPANIONS
 
 _BLOCK = 4_000_000
 
 
-def download(name: str, vocabularies: list[str]) -> Path | BinaryIO:
+def download(name: str, vocabularies: list[str]) -> Path | str:
     """The first of `vocabularies` in the hub's cache, with every file beside it that bears on its meaning.
 
-    A GGUF file, which holds the weights too, is opened where it is.
+    Where there is none, the name of a GGUF file.
     """
     path = next(filter(None, (_fetch(name, file) for file in vocabularies)), None)
     files = [] if path else _listed(name)
@@ -23,7 +25,10 @@ def download(name: str, vocabularies: list[str]) -> Path | BinaryIO:
         path = _fetch(name, ranks[0])
     if path is None:
         if models := [file for file in files if file.endswith(".gguf") and has_vocabulary(file)]:
-            return _opened(name, models)
+            if len(models) > 1:
+                problem = f"{name} has {len(models)} GGUF files, and the vocabulary is that of {models[0]}."
+                warn(f"{problem} For another, download it and give its path.")
+            return models[0]
         raise InputError(
             f"{_not_here(name)} has none of {', '.join(vocabularies)} under that name, "
             "and lists no .gguf and no single .tiktoken."
@@ -43,40 +48,18 @@ def _listed(name: str) -> list[str]:
         return []
 
 
-def _opened(name: str, models: list[str]) -> BinaryIO:
+@contextmanager
+def open_gguf(name: str, file: str) -> Iterator[BinaryIO]:
+    """A GGUF file holds the weights too, so it is read where it is, by ranges."""
     import huggingface_hub as hub
 
-    if len(models) > 1:
-        problem = f"{name} has {len(models)} GGUF files, and the vocabulary is that of {models[0]}."
-        warn(f"{problem} For another, download it and give its path.")
-    return io.BufferedReader(_Remote(hub.hf_hub_url(name, models[0])), _BLOCK)
-
-
-class _Remote(io.RawIOBase):
-    """A file on the hub, read from its start by ranges."""
-
-    def __init__(self, url: str) -> None:
-        self._url, self._at = url, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        import huggingface_hub as hub
-
-        headers = hub.utils.build_hf_headers() | {"Range": f"bytes={self._at}-{self._at + len(buffer) - 1}"}
-        try:
-            with hub.get_session().stream("GET", self._url, headers=headers, follow_redirects=True) as answer:
-                if answer.status_code not in (206, 416):
-                    raise OSError(f"HTTP {answer.status_code}")
-                data = answer.read() if answer.status_code == 206 else b""
-        except Exception as error:
-            raise OSError(
-                0, f"the hub did not give a part of its GGUF file ({error}), so download it"
-            ) from None
-        buffer[: len(data)] = data
-        self._at += len(data)
-        return len(data)
+    try:
+        with hub.HfFileSystem().open(f"{name}/{file}", cache_type="none") as remote:
+            yield io.BufferedReader(remote, _BLOCK)
+    except KitError:
+        raise
+    except Exception as error:  # as in `_fetch`
+        raise InputError(f"The hub did not give {file} of {name} ({error!s:.300}). Download it.") from None
 
 
 def _fetch(name: str, file: str, **revision: Any) -> Path | None:
