@@ -5,7 +5,6 @@ import tokenizer_kit as tk
 from tests.texts import corpus_of, prose
 from tests.tokenizer import kinds
 from tests.tokenizer.kinds import empty_model
-from tokenizer_kit.notebook import comparison
 from tokenizer_kit.tokenizer.cutting.rule import Rule
 from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 
@@ -79,12 +78,6 @@ def test_a_corpus_gives_its_training_text(model_type, tmp_path):
 def test_no_text_is_refused():
     with pytest.raises(tk.InputError):
         tk.vocabulary_health(bpe("▁", "a"), {"text": [""]})
-
-
-def test_cut_examples():
-    table = comparison.cut_examples({"ours": bpe("20", "2", "0", "4", "▁")}).set_index("text")
-    assert table.loc["2024", ["tokens", "cut", "intact"]].tolist() == [3, "20|2|4", True]
-    assert table.loc["café", ["cut", "intact"]].tolist() == ["<unk>", False]
 
 
 def test_overlap_compares_bytes(tmp_path):

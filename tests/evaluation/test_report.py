@@ -2,7 +2,6 @@ import pytest
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import tokenizer_kit as tk
-from tokenizer_kit import notebook as nb
 from tokenizer_kit.evaluation import report, vocabularies
 from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 
@@ -45,7 +44,6 @@ def test_the_figures_of_a_worked_example(tok, tmp_path):
     assert [*corpus.sources, "train", "2", "13", "6", "2.17", "33.33%", "0.00%", "50.00%", "0.00%"] in rows
     assert ["5", "100.00%"] in rows
     assert ["pieces", "ab", "▁ab", "▁ab"] in rows
-    assert nb.report.measure(tok, corpus).coverage["share"][:6].tolist() == [2 / 6, 3 / 6, 4 / 6, 5 / 6, 1, 1]
 
 
 def test_users_text_stays_text_in_the_report(tok, tmp_path):

@@ -47,7 +47,6 @@ def test_another_share(files, tmp_path, training, measuring, workdir):
     corpus = tk.ingest(files, text_unit="line", held_out=measuring, workdir=tmp_path / workdir)
     tok = tk.load(trained(first).save(tmp_path / "saved"))
     assert figures(tok, corpus) == held_out(new_to(corpus, first))
-    assert nb.report.measure(tok, corpus).sources["documents"].tolist() == [len(new_to(corpus, first))]
 
 
 def test_all_tokenizers_get_the_text_that_is_new_to_all(files, tmp_path):

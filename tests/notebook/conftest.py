@@ -2,15 +2,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from tokenizer_kit.notebook import live, plots, session, views
+from tokenizer_kit.notebook import plots, session, views
+from tokenizer_kit.storage.ownership import running
 
 
 @pytest.fixture
 def shown(monkeypatch):
     """What the notebook layer displayed, as a MIME bundle for each output."""
     outputs = []
-    for module in (live, plots, views):
-        monkeypatch.setattr(module, "display", lambda bundle, raw: outputs.append(bundle))
+    monkeypatch.setattr(views, "display", lambda bundle, **_: outputs.append(bundle))
     return outputs
 
 
@@ -18,8 +18,10 @@ def shown(monkeypatch):
 def variables(monkeypatch):
     """The namespace of a notebook that papermill runs, without a kernel. `exec` runs a cell in it."""
     shell = SimpleNamespace(user_ns={})
-    monkeypatch.setattr(session, "get_ipython", lambda: shell)
-    monkeypatch.setattr(session, "begin", lambda: True)
+    monkeypatch.setattr(session, "shell", lambda: shell)
+    monkeypatch.setattr(session, "begin", lambda *_: True)
+    monkeypatch.setattr(running, "notebook", None)
+    monkeypatch.setattr(plots, "_drawn", {})
     return shell.user_ns
 
 

@@ -7,7 +7,6 @@ import pytest
 import tokenizer_kit as tk
 from tests.texts import corpus_of, prose
 from tokenizer_kit import notebook as nb
-from tokenizer_kit.notebook import changes
 
 ADAPT = Path(__file__).resolve().parents[2] / "notebooks" / "adapt.ipynb"
 SOURCES = {"large": prose(1, documents=200), "small": prose(2, documents=20, letters="αβγδεζηθ")}
@@ -21,7 +20,7 @@ def index(tmp_path):
 @pytest.mark.parametrize("option", [{"weights": 5}, {"weights": {"small": 9}}, {"parity": True}])
 def test_the_report_shows_what_each_source_gained_and_paid(index, option):
     tok = tk.train(index, vocab_size=500, **option)
-    plain = changes.plain_model(tok, index, {"vocab_size": 500, **option})
+    plain = nb.with_plain_model(tok, index)["plain"]
     assert plain.model == tk.train(index, vocab_size=500).model
     report = (nb.keep_tokenizer(tok, index.corpus, plain=plain) / "report.md").read_text("utf-8")
     rows = [line.split() for line in report.partition("gained and paid")[2].splitlines()]
@@ -31,8 +30,7 @@ def test_the_report_shows_what_each_source_gained_and_paid(index, option):
 
 
 def test_a_plain_model_is_compared_with_nothing(index):
-    options = {"vocab_size": 500, "weights": 1}
-    assert changes.plain_model(tk.train(index, **options), index, options) is None
+    assert list(nb.with_plain_model(tk.train(index, vocab_size=500, weights=1), index)) == ["ours"]
 
 
 def test_adapt_prunes_the_default_tokenizer_and_leaves_it_the_default(index, tmp_path):

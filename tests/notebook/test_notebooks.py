@@ -55,6 +55,7 @@ def test_a_notebook_is_committed_executed_clean_and_documented(path):
     assert all(entry["help"] and entry["inferred_type_name"] != "None" for entry in helps.values())
     assert all(cell.execution_count for cell in code_cells(path))
     assert notebook.metadata.kernelspec.name == "python3"
+    assert code_cells(path)[0].metadata.jupyter.source_hidden
     assert "widgets" not in notebook.metadata
     outputs = [output for cell in code_cells(path) for output in cell.outputs]
     assert {output.output_type for output in outputs} == {"display_data"}
@@ -87,11 +88,12 @@ def test_notebooks_agree_on_shared_defaults_or_say_why_not():
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_every_parameter_is_passed_on_in_sight(path):
+def test_every_parameter_is_passed_on(path):
     code = "\n".join(cell.source for cell in code_cells(path)[1:])
     used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
-    assert set(defaults(path)) - used <= {"plot_dir"}
-    assert "nb.options" not in code
+    for stage in re.findall(r"nb\.options\(tk\.(\w+)\)", code):
+        used |= set(inspect.signature(getattr(tk, stage)).parameters)
+    assert set(defaults(path)) - used <= {"plot_dir", "overwrite"}
     assert "nb.save_figures" in code
 
 
@@ -116,7 +118,7 @@ def test_train_runs_under_papermill(tmp_path, small_source):
     parameters = "-p source 2024 -p vocab_size 3.2e2 -p output_dir model -p special_tokens <sep>"
     result = run(tmp_path, "papermill", TRAIN, "out.ipynb", *parameters.split())
     assert result.returncode == 0, result.stderr
-    written = {path.name for path in (tmp_path / "model").iterdir()}
+    written = {path.name for path in (tmp_path / "model").glob("[!.]*")}
     assert written == {"tokenizer.model", "vocab.tsv", "manifest.json", "report.md", "figures.json"}
     stock = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "model" / "tokenizer.model"))
     assert stock.vocab_size() == 320

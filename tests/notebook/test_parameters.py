@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -54,8 +56,8 @@ def understood(variables, shown):
         ("special_tokens", "[<a>, no]", ["<a>", "no"]),
         ("special_tokens", "[<|im_end|>]", ["<|im_end|>"]),
         ("compare", "[FacebookAI/xlm-roberta-base]", ["FacebookAI/xlm-roberta-base"]),
-        ("source", "[corpus/]", ["corpus/"]),
-        ("source", "[*.txt, *.md]", ["*.txt", "*.md"]),
+        ("source", "[corpus/]", [Path("corpus")]),
+        ("source", "[*.txt, *.md]", [Path("*.txt"), Path("*.md")]),
         ("source", "[ab]*.[ch]", "[ab]*.[ch]"),
         ("text", "[CLS]", "[CLS]"),
         ("byte_fallback", "false", False),
@@ -101,30 +103,80 @@ def test_an_object_is_passed_on_as_it_is(understood):
     assert understood("source", frame) is frame
 
 
-def test_released_notebooks_keep_all_parameters_and_pass_on_undeclared_options(variables, shown):
-    exec(f"{CELL}vocab_size = '5e2'\nreserved = 3", variables)
-    nb.start(tk.ingest, tk.train)
-    exec("workdir: str = 'work'\ncharacter_weight = 2", variables)
-    expected = {"vocab_size": 500, "reserved": 3, "character_weight": 2}
-    assert expected.items() <= nb.options(tk.train).items()
-    assert nb.options(tk.ingest) == {"source": None, "workdir": "work"}
+def received(source=None, *, vocab_size=0, model_type="", special_tokens=(), dedup=None):
+    return locals()
 
 
-def test_released_notebooks_run_where_cells_keep_no_annotations(variables, shown):
-    """As from Python 3.14 on."""
-    exec("vocab_size = '5e2'\nworkdir = None\nstrides = '[0,8]'", variables)
-    variables.pop("__annotations__", None)
-    nb.start(tk.ingest, tk.train)
-    assert variables["strides"] == [0, 8]
-    assert float(nb.options(tk.train)["vocab_size"]) == 500
+@pytest.mark.parametrize(
+    ("arguments", "own"),
+    [
+        ("", {}),
+        ("'other',", {"source": "other"}),
+        ("source.upper(), vocab_size=7,", {"source": "DATA", "vocab_size": 7}),
+        (
+            "dedup=dict(vocab_size='model_type'), model_type=1,",
+            {"dedup": {"vocab_size": "model_type"}, "model_type": 1},
+        ),
+    ],
+)
+def test_options_are_the_parameters_that_the_call_does_not_pass(variables, shown, arguments, own):
+    exec(f"{CELL}source, vocab_size = 'data', '5e2'", variables)
+    variables |= {"nb": nb, "received": received}
+    exec(f"got = received({arguments}\n **nb.options(received))", variables)
+    declared = {
+        "source": "data",
+        "vocab_size": 500,
+        "model_type": "bpe",
+        "special_tokens": [],
+        "dedup": "exact",
+    }
+    assert variables["got"] == declared | own
 
 
-def test_secrets_in_urls_are_neither_shown_nor_saved(understood, shown, tmp_path):
-    url = "https://me:s3cr3t@host/a.txt?sig=s3cr3t"
-    assert understood("source", {"web": [url]}) == {"web": [url]}
+def test_options_lose_no_parameter_to_the_arguments_of_another_function(variables, shown):
+    exec(f"{CELL}source = 'data'", variables)
+    alone, passed = nb.options(received), dict([("a", 1)], dedup=2, **nb.options(received))
+    assert (alone["dedup"], passed["dedup"], passed["source"]) == ("exact", 2, "data")
+
+
+def test_a_default_of_counting_is_no_choice_for_training(variables, shown):
+    exec("split_digits: bool = True\nnormalization: str = 'nfkc'", variables)
+    nb.check_parameters(tk.build_index, tk.train)
+    assert nb.options(tk.train) == {"normalization": "nfkc"}
+
+
+def test_the_parameters_that_differ_are_shown_and_the_rest_are_folded(variables, shown):
+    cell = CELL.replace("= True", "= False").replace('"exact"', "None")
+    variables["In"] = [cell]
+    exec(f"{cell}vocab_size, dedup = 500, 'exact'", variables)
+    nb.check_parameters(tk.clean, tk.train)
+    assert shown[0]["text/plain"].startswith(
+        "Parameters: dedup='exact', vocab_size=500, byte_fallback=False. "
+    )
+    assert "model_type" in shown[0]["text/html"].partition("<details>")[2]
+    nb.refuse_given("model_type", because="it is")
+    with pytest.raises(tk.OptionError, match="vocab_size would have no effect, because it is"):
+        nb.refuse_given("model_type", "vocab_size", because="it is")
+
+
+@pytest.mark.parametrize("url", ["https://me:s3cr3t@host/a.txt", "https://host/a.txt?sig=s3cr3t"])
+def test_a_url_with_a_secret_comes_only_from_the_environment(understood, shown, tmp_path, monkeypatch, url):
+    monkeypatch.setenv("MY_URL", url)
+    for given in (url, [url], {"web": [url]}):
+        with pytest.raises(tk.OptionError, match="env:MY_URL") as caught:
+            understood("source", given)
+        assert "s3cr3t" not in str(caught.value)
+    assert understood("source", "{web: ['env:MY_URL']}") == {"web": [url]}
     nb.save_figures("mine", {}, output_dir=tmp_path)
     assert nb.read_figures(tmp_path)["source"][0] == {"web": ["https://host/a.txt"]}
-    assert "https://host/a.txt" in str(shown[0])
-    with pytest.raises(tk.OptionError) as caught:
-        understood("vocab_size", [url])
-    assert "s3cr3t" not in f"{shown} {caught.value}"
+    assert "s3cr3t" not in str(shown)
+    assert understood("text", url) == url
+    assert understood("source", "https://host/a.txt?download=true").endswith("true")
+    with pytest.raises(tk.OptionError, match="NO_SUCH_URL is not set"):
+        understood("source", "env:NO_SUCH_URL")
+
+
+@pytest.mark.parametrize("given", [["my data", "other data"], {"a": ["my data", "other data"]}])
+def test_a_source_is_never_text(understood, given):
+    with pytest.raises(tk.InputError, match="Nothing is at"):
+        tk.ingest(understood("source", given))

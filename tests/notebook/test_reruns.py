@@ -62,7 +62,7 @@ def test_a_summary_describes_one_tokenizer(run, small_source):
         return f"With {size} pieces, a token holds {len(''.join(texts)) / tokens:.2f} bytes"
 
     assert sentence(290) in run("held_out = 0", *before, train, measure, summary)
-    assert sentence(290) in run("vocab_size = 310", train, summary)
+    assert "`ours` is left from an earlier run" in run("vocab_size = 310", train, summary)
     assert sentence(310) in run(measure, summary)
 
 
@@ -88,8 +88,8 @@ def test_a_failed_cell_leaves_no_result_to_show(run, small_source):
     assert "The largest source is words" in run(f"source = {str(small_source)!r}", read, summary)
 
     assert run("held_out = 'some'", check).startswith("OptionError: Parameter held_out='some'")
-    assert run(summary).startswith("KitError: The parameters were refused")
-    assert "The largest source is words" in run("held_out = 0", check, "mine = 1", "mine = 1 / 0", summary)
+    assert "`held_out` has changed" in run(summary)
+    assert "The largest source is words" in run("held_out = 0.01", check, "mine = 1", "mine = 1 / 0", summary)
 
 
 def test_a_person_may_define_variables(run):

@@ -3,9 +3,7 @@ from matplotlib.figure import Figure
 
 import tokenizer_kit as tk
 from tests.tokenizer import kinds
-from tokenizer_kit.notebook import retrieval
-
-NO_INPUT = {"passages": None, "documents": None, "queries": None, "qrels": None, "overwrite": False}
+from tokenizer_kit import notebook as nb
 
 
 @pytest.fixture
@@ -13,24 +11,17 @@ def tok(tmp_path):
     return tk.load(kinds.written(kinds.byte_level(), tmp_path))
 
 
-def test_the_sample_never_stands_in_for_a_part_of_the_input(tmp_path):
-    given = NO_INPUT | {"queries": {"dev": "queries.tsv"}}
-    assert retrieval.arguments(given, str(tmp_path), None) == (tmp_path, given)
-
-
-def test_the_example_is_a_judged_pair(tok, capsys):
-    folder, options = retrieval.arguments(NO_INPUT, None, None)
-    retrieval.example(tk.pack_retrieval(tok, folder, **options), tok)
-    shown = capsys.readouterr().out
-    assert "what causes tides" in shown and "Tides rise and fall" in shown
+def test_the_example_is_a_judged_pair(tok, tmp_path):
+    query, passage, *_ = tk.pack_retrieval(tok, tmp_path / "out", **nb.sample_collection()).examples(tok)[
+        "text"
+    ]
+    assert "what causes tides" in query and "Tides rise and fall" in passage
 
 
 def test_views_of_passages_alone(tok, tmp_path):
     (tmp_path / "in.tsv").write_text("a\t##\nb\t##########\n")
     records = tk.pack_retrieval(tok, tmp_path / "out", passages=tmp_path / "in.tsv", max_seq_length=8)
     assert records.limit_costs().iloc[1].tolist() == ["passages", 8, 0.5, 0.25, 0.25]
-    assert retrieval.length_table(records).longest.tolist() == [12]
-    assert "1 (50.0%) truncated" in retrieval.findings(records)[0]
     assert records.examples(tok).values.tolist() == [
         ["first", "passages", "a", 0, 4, 0, 0, "##"],
         ["shortened", "passages", "b", 1, 8, 4, 0, "######"],
@@ -43,11 +34,6 @@ def test_every_cut_counts_and_one_is_shown(tok, tmp_path):
     options = {"passages": tmp_path / "in.tsv", "max_seq_length": 4096, "max_doc_character": 10}
     records = tk.pack_retrieval(tok, tmp_path / "out", **options)
     assert records.summary()[["truncated", "cut", "shortened"]].values.tolist() == [[0, 5, 5]]
-    assert retrieval.length_table(records)["share"].tolist() == [5 / 6]
     assert records.limit_costs().iloc[1, 2:4].tolist() == [5 / 6, 72 / (sum(sizes) + 12)]
-    assert "5 (83.3%) truncated" in retrieval.findings(records)[0]
     assert "83.3% of rows are truncated" in tk.plot.record_lengths(records, Figure().subplots()).get_title()
     assert records.examples(tok)[["id", "row", "lost_characters"]].values.tolist()[-1] == ["p1", 1, 2]
-
-    (records.folder / "passages_cuts").unlink()
-    assert "at least 5 (83.3%)" in retrieval.findings(records)[0]

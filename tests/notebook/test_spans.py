@@ -2,20 +2,13 @@ import pytest
 
 import tokenizer_kit as tk
 from tests.tokenizer import kinds
-from tokenizer_kit.notebook import spans, views
+from tokenizer_kit import notebook as nb
 
 
-def test_the_views_count_each_fate_and_escape_text(tmp_path, monkeypatch):
+def test_windows_show_their_spans_and_escape_text(tmp_path, shown):
     tok = tk.load(kinds.written(kinds.wordpiece(), tmp_path))
-    marked = [tk.Span(0, 4, "<img>"), tk.Span(0, 3, "<img>"), tk.Span(4, 5, "<img>"), tk.Span(5, 9, "B")]
-    documents = [tk.Document("Oslo Oslo", id="<i>", layers={"entities": marked})]
-    results = spans.align_all(documents, {"ours": tok})
-    assert spans.fit_table(results).iloc[0].tolist()[2:] == [4, 0.5, 0, 0.5, "overlap: 1, blank: 1"]
-    losses = spans.window_losses(documents, tok, [5], [0, 1, 3])
-    assert losses[["stride", "lost"]].to_numpy().tolist() == [[0, 3], [1, 2]]
-    shown = []
-    monkeypatch.setattr(views, "display", lambda data, raw: shown.append(data))
-    spans.show_windows(results["ours"][0], tok)
+    marked = [tk.Span(0, 4, "<img>"), tk.Span(5, 9, "B")]
+    nb.show_windows(tk.align(tk.Document("Oslo Oslo", id="<i>", layers={"entities": marked}), tok), tok)
     assert "[B “Oslo”: Os|##lo]" in shown[0]["text/plain"]
     assert "<img>" not in shown[0]["text/html"]
     assert "<i>" not in shown[0]["text/html"]
@@ -24,22 +17,18 @@ def test_the_views_count_each_fate_and_escape_text(tmp_path, monkeypatch):
 def test_an_answer_that_three_annotators_gave_is_not_lost_more_than_wholly(tmp_path):
     tok = tk.load(kinds.written(kinds.wordpiece(), tmp_path))
     documents = [tk.Document("Oslo", layers={"answers": [tk.Span(0, 4)] * 3})]
-    assert spans.window_losses(documents, tok, [3], [0])["share"].tolist() == [1]
+    assert tk.window_losses(tok, documents, max_lengths=[3], strides=[0])["share"].tolist() == [1]
 
 
 @pytest.mark.parametrize("layer", ["entities", "nested"])
-def test_the_views_count_the_losses_that_packing_lists(tmp_path, monkeypatch, layer):
+def test_the_tables_count_the_losses_that_packing_lists(tmp_path, layer):
     tok = tk.load(kinds.written(kinds.wordpiece(), tmp_path))
     documents = [tk.Document("a to Oslo", layers={layer: [tk.Span(0, 9, "ORG"), tk.Span(5, 9, "LOC")]})]
     with pytest.warns(tk.KitWarning, match="lost: 1"):
         lost = tk.pack_annotations(tok, documents, tmp_path / "a.parquet", layer=layer, strict=False)
-    monkeypatch.setattr("tokenizer_kit.notebook.released.options", lambda stage: {"layer": layer})
-    results, shown = spans.align_all(documents, {"ours": tok}), []
-    monkeypatch.setattr(views, "display", lambda data, raw: shown.append(data))
-    spans.show_lost(results["ours"])
-    assert "LOC\tOslo\toverlap" in shown[0]["text/plain"]
-    assert spans.fit_table(results)["lost"][0] == 0.5
-    assert spans.window_losses(documents, tok, [16], [0])["lost"].tolist() == [len(lost)] == [1]
+    assert tk.annotation_fit(tok, documents, layer=layer)["reason"].tolist() == ["", "overlap"]
+    losses = tk.window_losses(tok, documents, max_lengths=[16], strides=[0], layer=layer)
+    assert losses["lost"].tolist() == [len(lost)] == [1]
 
 
 def test_the_public_results_give_each_annotation_its_fate(tmp_path):
@@ -60,4 +49,4 @@ def test_the_public_results_give_each_annotation_its_fate(tmp_path):
     with pytest.raises(tk.OptionError, match="Did you mean 'entities'"):
         tk.window_losses(where, documents, layer="entity")
     with pytest.raises(tk.OptionError, match="not made with this tokenizer"):
-        spans.show_windows(tk.align(documents[0], tokens=["Oslo", "Oslo"]), where)
+        nb.show_windows(tk.align(documents[0], tokens=["Oslo", "Oslo"]), where)

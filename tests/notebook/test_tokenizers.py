@@ -5,7 +5,6 @@ import pytest
 import tokenizer_kit as tk
 from tests.tokenizer import kinds
 from tokenizer_kit import notebook as nb
-from tokenizer_kit.notebook import comparison
 
 
 @pytest.mark.filterwarnings("ignore::tokenizer_kit.KitWarning")
@@ -36,15 +35,7 @@ def test_a_damaged_default_is_not_passed_over(small_source):
 @pytest.mark.filterwarnings("ignore::tokenizer_kit.KitWarning")
 def test_what_is_trained_on_the_side_keeps_to_the_memory_limit(shown, small_source):
     ours = nb.find_tokenizer(source=small_source, memory_limit="1GB")
-    other = tk.train(tk.build_index(corpus := tk.ingest(small_source)), vocab_size=270)
-    baseline = comparison.contenders(other, "ours", None, corpus, memory_limit="1GB")["small BPE"]
-    assert ours.info["settings"]["memory_limit"] == baseline.info["settings"]["memory_limit"] == 10**9
-
-
-@pytest.mark.filterwarnings("ignore::tokenizer_kit.KitWarning")
-def test_a_tokenizer_that_equals_a_baseline_keeps_its_name(shown, small_source):
-    ours = tk.train(tk.build_index(corpus := tk.ingest(small_source)), vocab_size=8000)
-    assert list(comparison.contenders(ours, "ours", None, corpus)) == ["ours", "characters", "words"]
+    assert ours.info["settings"]["memory_limit"] == 10**9
 
 
 def test_no_tokenizer_is_trained_beside_those_to_compare(shown, small_source, tmp_path, variables):
@@ -54,7 +45,5 @@ def test_no_tokenizer_is_trained_beside_those_to_compare(shown, small_source, tm
         given[name] = str(kinds.written(getattr(kinds, name)(), tmp_path / name))
     exec(f"tokenizers: dict = {given!r}", variables)
     corpus = tk.ingest(small_source)
-    assert list(comparison.contenders(nb.find_tokenizer(source=small_source), "ours", given, corpus)) == list(
-        given
-    )
+    assert nb.find_tokenizer(source=small_source).checksum == tk.load(given["byte_level"]).checksum
     assert not (corpus.workdir / "model").exists()

@@ -4,7 +4,7 @@ import pandas as pd
 
 import tokenizer_kit as tk
 from tests.texts import corpus_of, prose
-from tokenizer_kit.notebook import sweeps
+from tokenizer_kit import notebook as nb
 from tokenizer_kit.storage.files import write_csv
 
 
@@ -29,7 +29,7 @@ def test_no_cell_that_a_sweep_saves_is_a_formula(tmp_path):
     corpus = corpus_of(tmp_path, {"=1+1": prose(1), "b": prose(2)})
     index = tk.build_index(corpus, user_symbols=["=1+1", "@SUM(A1)"])
     table = tk.sweep(index, vocab_sizes=[320], weights={"=1+1": 2})
-    folder = sweeps.save(table, index, row=0, output_dir=tmp_path / "out")
+    folder = nb.save_sweep(table, index, tmp_path / "out", row=0)
     saved = rows(folder / "sweep.csv") + rows(folder / "tokenizer" / "vocab.tsv", delimiter="\t")
     cells = {cell for row in saved for cell in row}
     assert {"'=1+1", "'=1+1=2", "\\=1+1", "\\@SUM(A1)"} <= cells

@@ -10,7 +10,6 @@ import sentencepiece
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of
 from tests.tokenizer import kinds
-from tokenizer_kit.notebook import report
 from tokenizer_kit.tokenizer import batches
 
 HUB = ["openai-community/gpt2", "google-bert/bert-base-cased", "FacebookAI/xlm-roberta-base"]
@@ -138,4 +137,4 @@ def test_bad_text_is_refused(tok):
 
 def test_the_report_measures_it(tok, index):
     tokens = sum(len(tok.encode(text)) for text in kinds.TEXTS)
-    assert report.measure(tok, index.corpus).sources["tokens"].tolist() == [tokens]
+    assert tk.evaluate(tok, index.corpus)["tokens"].tolist() == [tokens]

@@ -18,6 +18,8 @@ def execute(path: Path, target: Path, *, cwd: Path, parameters: dict[str, str]) 
     for number, cell in enumerate(notebook.cells):
         tags = cell.metadata.get("tags", [])
         cell.id, cell.metadata = f"cell-{number}", {"tags": tags} if tags else {}
+        if "parameters" in tags:
+            cell.metadata["jupyter"] = {"source_hidden": True}
         if "nbval-ignore-output" in tags:
             cell.outputs = [output for output in cell.outputs if output.output_type != "stream"]
     target.parent.mkdir(parents=True, exist_ok=True)

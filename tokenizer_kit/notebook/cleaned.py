@@ -1,7 +1,5 @@
 """What cleaning did to a corpus and to its vocabulary, and the cleaned corpus as files."""
 
-import base64
-import hashlib
 import re
 import shutil
 from collections.abc import Iterable
@@ -10,61 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ..corpus.corpus import Corpus, chunks, open_corpus, sample_texts
-from ..corpus.sample import sample_files
 from ..errors import StorageError
 from ..options import checked
-from ..storage.files import atomic
 from ..storage.manifests import read_manifest
 from ..storage.output import transaction
-from ..storage.stages import resolve_workdir, run_stage
 from ..tokenizer.loading.load import TokenizerLike, load
+from .parameters import parameter
+from .provenance import refuse_outdated
 
 Place = tuple[str, str, int]
 
 _KIND, _RECORD = "cleaned corpus", "removed.parquet"
 _EXAMPLES, _LEAD = 3, 25
 _COUNTED_BYTES = 10_000_000
-_NOTICE = (
-    "Page {} was not found on Quillowmere Docshelf. It may have moved when the Quillowmere archives were "
-    "reshelved. Try the Docshelf searchlight, browse the sitemap, or write to webkeeper@example.org and "
-    "tell the webkeeper which link brought you here. By staying on Quillowmere you accept our cookiejar."
-)
-
-
-@checked
-def sample_to_clean(workdir: str | Path | None = None) -> dict[str, Path]:
-    """A `source` for `tk.ingest`: the built-in sample, and `mirror`, a made-up source of copies and junk."""
-    home = resolve_workdir(workdir)
-    source = sample_files(home)
-    english = source["english"]
-
-    def build(folder: Path) -> dict[str, Any]:
-        with atomic(folder / "mirror.parquet") as path:
-            pq.write_table(pa.table({"text": _mirror(pq.read_table(english)["text"].to_pylist())}), path)
-        return {}
-
-    stage = run_stage(home, "sample", {"mirror": english.parent.name, "notice": _NOTICE}, build)
-    return source | {"mirror": stage.folder / "mirror.parquet"}
-
-
-def _mirror(pages: list[str]) -> list[str]:
-    """Copies with and without a footer, one error page over and over, and a case for each filter."""
-    noise = base64.b64encode(hashlib.shake_128().digest(900)).decode()
-    return [
-        *pages[:60],
-        *(f"{page}Mirrored by Quillowmere Docshelf, shelfmark {n}." for n, page in enumerate(pages[60:200])),
-        *map(_NOTICE.format, range(400)),
-        "OK",
-        "\x00\x01\x02\ufffd\ufffd PK",
-        "Buy now!\n" * 40,
-        f"data:image/png;base64,{noise}",
-        "A café with a déjà vu façade".encode().decode("latin-1"),
-        f"Set the token to {noise[:40]} before you start.",
-    ]
 
 
 @checked
@@ -72,11 +30,11 @@ def removed_examples(cleaned: Corpus) -> pd.DataFrame:
     """A few evenly spaced rows of `cleaned.removed()` for each reason, with their `text`.
 
     A near copy has the `kept_text` of the copy that stayed too, and both start shortly before they differ.
+
+    >>> nb.removed_examples(tk.clean(tk.ingest(["Twice.", "Twice."])))["text"].tolist()
+    ['Twice.']
     """
-    return examples_of(_uncleaned(cleaned), cleaned.removed())
-
-
-def examples_of(corpus: Corpus, record: pd.DataFrame) -> pd.DataFrame:
+    corpus, record = _uncleaned(cleaned), cleaned.removed()
     chosen = [
         rows.iloc[np.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES), dtype=int)]
         for _, rows in record.groupby("reason")
@@ -92,7 +50,11 @@ def examples_of(corpus: Corpus, record: pd.DataFrame) -> pd.DataFrame:
 
 @checked
 def edited_examples(cleaned: Corpus) -> pd.DataFrame:
-    """A row for each edit and file: the `count` of documents changed, and the first `before` and `after`."""
+    """A row for each edit and file: the `count` of documents changed, and the first `before` and `after`.
+
+    >>> nb.edited_examples(tk.clean(tk.ingest(["To a@b.org"]), mask_emails=True))["after"][0]
+    'To <EMAIL>'
+    """
     corpus = _uncleaned(cleaned)
     notes = cleaned.skipped()[len(corpus.skipped()) :]
     places = _places(notes.head(30))
@@ -141,7 +103,11 @@ def _excerpts(one: str, other: str) -> list[str]:
 
 @checked
 def lost_pieces(before: TokenizerLike, after: TokenizerLike, corpus: Corpus) -> pd.DataFrame:
-    """The pieces of `before` that `after` lacks (id, piece, uses), by their uses in a sample of `corpus`."""
+    """The pieces of `before` that `after` lacks (id, piece, uses), by their uses in a sample of `corpus`.
+
+    >>> len(nb.lost_pieces(tok, tk.train(index, vocab_size=400), corpus))
+    100
+    """
     before, after = load(before), load(after)
     uses = np.zeros(before.vocab_size, np.int64)
     for texts in sample_texts(corpus, "train", _COUNTED_BYTES).values():
@@ -152,10 +118,14 @@ def lost_pieces(before: TokenizerLike, after: TokenizerLike, corpus: Corpus) -> 
 
 @checked
 def save_cleaned(cleaned: Corpus, folder: str | Path) -> Path:
-    """Write `removed.parquet` and `corpus/`, which `tk.ingest` reads, into `folder`, and return it."""
+    """Write `removed.parquet` and `corpus/`, which `tk.ingest` reads, into `folder`, and return it.
+
+    >>> again = tk.ingest(nb.save_cleaned(tk.clean(corpus), "cleaned") / "corpus")
+    """
     folder = Path(folder).expanduser()
-    with transaction(folder, _KIND) as output:
-        there = (path for path in [*folder.glob("corpus/**/*"), folder / _RECORD] if path.is_file())
+    refuse_outdated()
+    with transaction(folder, _KIND, overwrite=bool(parameter("overwrite")), notebook="clean") as output:
+        there = (path for path in folder.glob("corpus/**/*") if path.is_file())
         ours = output.earlier["files"] if output.earlier else ()
         if others := [path for path in there if path.relative_to(folder).as_posix() not in ours]:
             raise StorageError(f"{others[0]} is not from an earlier cleaning. Choose another output_dir.")

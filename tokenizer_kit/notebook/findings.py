@@ -16,20 +16,28 @@ from ..evaluation.figures import MARGIN
 from ..evaluation.report import parity_findings as parity_findings
 from ..evaluation.sweep import curve_names
 from ..evaluation.verdict import split_caveats as split_caveats
-from ..storage.files import atomic, write_csv
-from .session import refuse_outdated
+from ..storage.files import write_csv
+from .results import draft_of
 from .views import say, table
 
 
 def verdict(result: pd.DataFrame) -> None:
-    """Say which tokenizer of `tk.evaluate`'s result to choose, for all sources and for each."""
+    """Say which tokenizer of `tk.evaluate`'s result to choose, for all sources and for each.
+
+    >>> nb.verdict(tk.evaluate({"ours": tok, "small": tk.train(index, vocab_size=300)}, corpus))
+    On...
+    """
     say(*judging.verdict(result), *split_caveats(result))
     if result["note"].str.contains("left out").any():
         say("Held-out documents that a tokenizer was trained on count as training text: see `note`.")
 
 
 def overall(result: pd.DataFrame) -> None:
-    """Show each tokenizer of `tk.evaluate`'s result on all sources together, with what its size costs."""
+    """Show each tokenizer of `tk.evaluate`'s result on all sources together, with what its size costs.
+
+    >>> nb.overall(tk.evaluate({"ours": tok}, corpus))
+    tokenizer...
+    """
     rows = judging.overall(result)
     if rows.empty:
         return say("There is no text that all of these tokenizers were measured on.")
@@ -44,13 +52,21 @@ def overall(result: pd.DataFrame) -> None:
 
 
 def choices(result: pd.DataFrame) -> None:
-    """Show the choice for each source of `tk.evaluate`'s result, among the tokenizers that suit it."""
+    """Show the choice for each source of `tk.evaluate`'s result, among the tokenizers that suit it.
+
+    >>> nb.choices(tk.evaluate({"ours": tok}, corpus))
+    source...
+    """
     note = "Saves: the share of the runner-up's tokens, with its 95% interval."
     table(judging.choices(result), rows=250, percent=["saves"], note=note)
 
 
 def change_sentence(result: pd.DataFrame, what: str) -> str:
-    """How the last tokenizer in these rows of `tk.evaluate` compares with the first, on the text `what`."""
+    """How the last tokenizer in these rows of `tk.evaluate` compares with the first, on the text `what`.
+
+    >>> nb.change_sentence(tk.evaluate({"before": "base.model", "after": tok}, corpus), "my text")
+    'On my text, bytes per token went from ...
+    """
     sums = result.groupby("tokenizer", sort=False)[["bytes", "tokens"]].sum()
     size, before, after = sums["bytes"].iloc[0], sums["tokens"].iloc[0], sums["tokens"].iloc[-1]
     sentence = (
@@ -61,22 +77,27 @@ def change_sentence(result: pd.DataFrame, what: str) -> str:
 
 
 def save_evaluation(result: pd.DataFrame, folder: str | Path) -> Path:
-    """Write evaluation.parquet and evaluation.csv, in which no name is a formula. Returns the folder."""
-    return save_result(result, folder, "evaluation")
+    """Write evaluation.parquet and evaluation.csv, in which no name is a formula. Returns the folder.
+
+    >>> folder = nb.save_evaluation(tk.evaluate({"ours": tok}, corpus), "evaluation")
+    """
+    with draft_of(folder, "evaluate") as draft:
+        write_result(result, draft / "evaluation")
+    return Path(folder).expanduser()
 
 
-def save_result(result: pd.DataFrame, folder: str | Path, name: str) -> Path:
+def write_result(result: pd.DataFrame, stem: Path) -> None:
     """Write it whole as Parquet, and without its `details` as CSV."""
-    refuse_outdated()
-    folder = Path(folder).expanduser()
-    with atomic(folder / f"{name}.parquet") as path:
-        result.to_parquet(path, index=False)
-    write_csv(folder / f"{name}.csv", result.drop(columns="details"))
-    return folder
+    result.to_parquet(stem.with_suffix(".parquet"), index=False)
+    write_csv(stem.with_suffix(".csv"), result.drop(columns="details"))
 
 
 def sweep_models(sweep: pd.DataFrame) -> pd.DataFrame:
-    """A row per tokenizer of `tk.sweep`'s result. `model` names its curve; a share is its highest."""
+    """A row per tokenizer of `tk.sweep`'s result. `model` names its curve; a share is its highest.
+
+    >>> nb.sweep_models(tk.sweep(index, vocab_sizes=[300, 400]))["pieces"].tolist()
+    [300, 400]
+    """
     named, keys = sweep.assign(model=curve_names(sweep)), ["model", "vocab_size"]
     shares = named.columns.intersection(["unknown", "unstable_boundaries"])
     named[shares] = named.groupby(keys)[shares].transform("max")
@@ -84,7 +105,11 @@ def sweep_models(sweep: pd.DataFrame) -> pd.DataFrame:
 
 
 def favoured_sizes(sweep: pd.DataFrame) -> None:
-    """Say which size of each curve of `tk.sweep`'s result needs the least compute, and compare the curves."""
+    """Say which size of each curve of `tk.sweep`'s result needs the least compute, and compare the curves.
+
+    >>> nb.favoured_sizes(tk.sweep(index, vocab_sizes=[300, 400]))
+    bpe: compute per byte is least at ...
+    """
     curves = sweep_models(sweep).groupby("model", sort=False)
     least = curves["corpus_flops_per_byte"].min()
     for name, rows in curves:
@@ -114,18 +139,19 @@ def favoured_sizes(sweep: pd.DataFrame) -> None:
 
 
 def save_sweep(sweep: pd.DataFrame, index: tk.Index, folder: str | Path, *, row: int | None = None) -> Path:
-    """Write `sweep.csv`, and the tokenizer of `row`, or else of the first favoured row, to `tokenizer/`."""
+    """Write `sweep.csv`, and the tokenizer of `row`, or else of the best row, to `tokenizer/`.
+
+    >>> folder = nb.save_sweep(tk.sweep(index, vocab_sizes=[300, 400]), index, "sweep", row=0)
+    Saved row 0: bpe, 300 pieces...
+    """
     if sweep.attrs.get("index", index.fingerprint) != index.fingerprint:
         raise OptionError("This sweep was made from another index. Run tk.sweep again.")
-    refuse_outdated()
-    folder = Path(folder).expanduser()
-    row = int(sweep["favoured"].idxmax()) if row is None else row
+    row = int(sweep["corpus_flops_per_byte"].idxmin()) if row is None else row
     if row not in sweep.index:
         raise OptionError(f"save_row={row}: the sweep has rows 0 to {len(sweep) - 1}.")
     tok = tk.train(index, **json.loads(sweep["settings"][row]))
-    tok.save(folder / "tokenizer")
-    write_csv(folder / "sweep.csv", sweep.reset_index(names="row"))
-    say(
-        f"Saved row {row}: {tok.model_type}, {tok.vocab_size:,} pieces. All rows are beside it, in sweep.csv."
-    )
-    return folder
+    with draft_of(folder, "sweep") as draft:
+        tok.save(draft / "tokenizer")
+        write_csv(draft / "sweep.csv", sweep.reset_index(names="row"))
+    say(f"Saved row {row}: {tok.model_type}, {tok.vocab_size:,} pieces. All rows are in sweep.csv.")
+    return Path(folder).expanduser()

@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from IPython.display import display
-
 from ..errors import KitError, OptionError
 from ..markup import counted, paragraph, visible, without_math
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.formats.character import CharacterTokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from .merges import Merges, Step
-from .session import attended, refuse_outdated
-from .views import token_boxes, token_label, token_view
+from .session import attended
+from .views import show_output, token_boxes, token_label, token_view
 
 _MAX_WORD = 100
 # A widget dies with its kernel, and a reopened notebook has only an error in its place. So the still view is
@@ -31,6 +29,9 @@ def playground(
     """Show `text` cut by each of the named `tokenizers`, and the merges that build `word`.
 
     In JupyterLab both can be typed over. A lone tokenizer stands beside a baseline of its own characters.
+
+    >>> nb.playground({"ours": tok}, text="Hello")
+    ours: ... tokens...
     """
     if not isinstance(tokenizers, Mapping) or not tokenizers:
         raise OptionError(f'tokenizers={tokenizers!r:.80}: name one or more, such as {{"ours": tok}}.')
@@ -41,12 +42,11 @@ def playground(
     first = next((name for name in loaded if loaded[name].model_type == "bpe"), next(iter(loaded)))
     plain = "\n".join(token_view(tokenizer, text, name)[1] for name, tokenizer in loaded.items())
     still = without_math(view.cuts(text) + view.every_step(first, word))
-    refuse_outdated()
     if not attended():
-        return display({"text/html": still, "text/plain": plain}, raw=True)
-    display({"text/html": f'{_ONE_VIEW}<div class="tk-still">{still}</div>', "text/plain": plain}, raw=True)
+        return show_output(plain, {"text/html": still})
+    show_output(plain, {"text/html": f'{_ONE_VIEW}<div class="tk-still">{still}</div>'})
     widget = _widget(view, text, first, word).add_class("tk-live")
-    display(widget._repr_mimebundle_() | {"text/plain": "Run this cell to type your own text."}, raw=True)
+    show_output("Run this cell to type your own text.", widget._repr_mimebundle_())
 
 
 def _baseline(tokenizer: Tokenizer) -> Tokenizer:

@@ -1,57 +1,59 @@
-"""A notebook's parameters: its annotated variables, checked and converted to what was meant."""
+"""A notebook's parameters: its annotated variables, which are checked, shown and passed on to the stages."""
 
 import ast
+import dis
 import inspect
-import os
-import re
+import sys
 import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from types import FrameType
 from typing import Any
 
 import pandas as pd
-import yaml
-from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from ..corpus.indexing.index import build_index
 from ..errors import OptionError, suggest, warn, without_secrets
-from . import session
-from .views import show_table
+from ..markup import paragraph, table_html
+from ..storage.ownership import running
+from . import provenance, session
+from .values import convert, resolve_places
+from .views import show_html
 
 Stage = Callable[..., Any]
 
-_CONFIG = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-_OFF = ("false", "no", "none", "null", "off")
-_TOKEN_LISTS = ("special_tokens", "user_symbols", "allowed_special")
-_PLAIN_LIST = re.compile(r"\[([^][{}'\"]+)\]")
-_ADDED_BY_PAPERMILL = ("PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH")
+_UNSET: tuple[Any, ...] = (None, "", [], {})
+_usual: dict[str, Any] = {}  # each option's default in the first stage that has one
 
 
-def check_parameters(*stages: Stage) -> None:
+def check_parameters(*stages: Stage, notebook: str | None = None) -> None:
     """Check and convert the notebook's parameters in place, show them, and turn on progress bars.
 
     A parameter is a variable with an annotation, such as `vocab_size: int = 32_000`. Under papermill, any
     other value that is set between the parameters and this call is refused as a misspelt `-p`.
 
+    >>> nb.check_parameters(tk.ingest, tk.train)  # outside a notebook
+    Traceback (most recent call last):
+    tokenizer_kit.errors.OptionError: No parameters are set...
+
     Args:
         stages: The functions that the notebook will call. A value that the last would refuse then fails
             before the first has run.
+        notebook: The name under which it owns the files that it writes. By default, the stages' names.
     """
-    check(stages)
-
-
-def check(stages: Sequence[Stage], also: Sequence[str] = ()) -> None:
-    """The names in `also` count as parameters if they are set, even without an annotation."""
-    first = session.begin()
-    namespace, types = session.namespace(), declared()
+    first = session.shell() and session.begin(provenance.begin_cell, provenance.end_cell)
+    namespace, types, hints = session.namespace(), declared(), _hints(stages)
     if not types:
         raise OptionError(
             "No parameters are set. Run the notebook's first code cell, which declares them. From Python "
             "3.14 on, it must start with `from __future__ import annotations`, or their types are not kept."
         )
     if first and not session.attended():
-        _refuse_unknown([*types, *also])
-    types |= {name: Any for name in also if name in namespace and name not in types}
-    hints = _hints(stages)
+        _refuse_unknown(list(types))
+    running.notebook = notebook or " ".join(stage.__name__ for stage in stages)
+    _usual.clear()
+    for stage in stages:
+        _usual.update({name: each for name, each in _defaults(stage).items() if _usual.get(name) is None})
     for name, kind in types.items():
         try:
             namespace[name] = convert(name, namespace[name], kind, hints.get(name, ()))
@@ -60,11 +62,36 @@ def check(stages: Sequence[Stage], also: Sequence[str] = ()) -> None:
                 raise
             # It may be a person's own variable, whose annotation Python does not enforce.
             warn(str(error))
-    unset = [name for name in types if session.is_plain(namespace[name]) and namespace[name] in (None, [])]
-    given = {name: without_secrets(repr(namespace[name])) for name in types if name not in unset}
-    settings = pd.DataFrame({"parameter": list(given), "value": list(given.values())})
-    session.parameters_checked()
-    show_table(settings, note=f"Not set: {', '.join(unset)}." if unset else "")
+        namespace[name] = resolve_places(name, namespace[name])
+    _show_parameters()
+
+
+def options(stage: Stage) -> dict[str, Any]:
+    """The notebook's parameters that `stage` takes, less those that the surrounding call passes itself.
+
+    >>> tk.train(index, vocab_size=300, **nb.options(tk.train)).vocab_size
+    300
+    """
+    provenance.refuse_outdated()
+    namespace, types, hints = session.namespace(), declared(), _hints([stage])
+    passed = _passed_by_call(sys._getframe(1), stage)
+    taken = inspect.signature(stage).parameters
+    names = [name for name in taken if name in types and name not in passed]
+    provenance.note_read(*names)
+    given = {name: convert(name, namespace[name], types[name], hints.get(name, ())) for name in names}
+    # `tk.train` takes these from its index, and would count their defaults as choices.
+    counting = _defaults(build_index) if "index" in taken else {}
+    chosen = [name for name in given if name not in counting or given[name] != counting[name]]
+    return {name: resolve_places(name, given[name]) for name in chosen}
+
+
+def refuse_given(*names: str, because: str) -> None:
+    """Refuse any of the parameters `names` that is not at its default, since it could have no effect.
+
+    >>> nb.refuse_given("steps", because="there is no model")
+    """
+    if given := [name for name in _changed(surely=True) if name in names]:
+        raise OptionError(f"{', '.join(given)} would have no effect, because {because}.")
 
 
 def declared() -> dict[str, Any]:
@@ -81,25 +108,66 @@ def declared() -> dict[str, Any]:
 
 def parameter(name: str) -> Any:
     """A parameter of the running notebook. None if it has no such one, or there is no notebook."""
-    with suppress(OptionError):
-        return session.namespace()[name] if name in declared() else None
-    return None
+    return session.namespace()[name] if name in declared() else None
 
 
-def option_names(stage: Stage) -> list[str]:
-    return [
-        name for name, each in inspect.signature(stage).parameters.items() if each.default is not each.empty
-    ]
+def _defaults(stage: Stage) -> dict[str, Any]:
+    known = (each for each in inspect.signature(stage).parameters.values() if each.default is not each.empty)
+    return {one.name: list(one.default) if isinstance(one.default, tuple) else one.default for one in known}
+
+
+def _passed_by_call(frame: FrameType, stage: Stage) -> set[Any]:
+    """The arguments of the call around `**nb.options(stage)`. Under `%%time` only its bytecode is there."""
+    steps = list(dis.get_instructions(frame.f_code))
+    later = (step for step in steps if step.offset > frame.f_lasti and step.opname == "DICT_MERGE")
+    call = next((step.positions for step in later), None)
+    # What collects the arguments has the position of the whole call: first the positional ones, then names.
+    own = [step for step in steps if step.positions == call and step.opname in ("BUILD_TUPLE", "LOAD_CONST")]
+    if not own or own[0].offset > frame.f_lasti:
+        return set()
+    positional, *keywords = (step.argval for step in own)
+    passed = {name for each in keywords for name in (each if isinstance(each, tuple) else [each])}
+    called = (step.argval for step in steps if step.positions and call and step.positions[::2] == call[::2])
+    if stage.__name__ in called:
+        count = positional if isinstance(positional, int) else len(positional)
+        passed.update(list(inspect.signature(stage).parameters)[:count])
+    return passed
+
+
+def _changed(*, surely: bool = False) -> list[str]:
+    """The parameters that differ from what their cell declares or, if it was edited, from their stage's.
+
+    One that no stage takes may have been edited too. Unless `surely`, it counts if it has any value.
+    """
+    namespace, written, changed = session.namespace(), {}, []
+    for source in namespace.get("In", ()):
+        with suppress(SyntaxError, ValueError):
+            for node in ast.parse(source).body:
+                if isinstance(node, ast.AnnAssign) and node.value:
+                    written[ast.unparse(node.target)] = ast.literal_eval(node.value)
+    for name in declared():
+        value = namespace[name]
+        given = not session.is_plain(value) or value != written.get(name, value)
+        if given or (value not in _UNSET and value != _usual.get(name, value if surely else False)):
+            changed.append(name)
+    return changed
+
+
+def _show_parameters() -> None:
+    values = {name: without_secrets(repr(session.namespace()[name])) for name in declared()}
+    given = ", ".join(f"{name}={values[name]:.200}" for name in _changed())
+    line = f"Parameters: {given}. The rest have their defaults." if given else "All parameters are defaults."
+    table = table_html(pd.DataFrame(values.items(), columns=["parameter", "value"]))
+    show_html(f"{paragraph(line)}<details><summary>All parameters</summary>{table}</details>", line)
 
 
 def _refuse_unknown(known: Sequence[str]) -> None:
     """papermill only warns. It sets its values after the declared ones, and a namespace keeps that order."""
-    namespace, annotated = session.namespace(), declared()
+    namespace = session.namespace()
     for name in reversed(list(namespace)):
-        if name in annotated:
+        if name in known:
             return
-        ours = name.startswith("_") or name in (*known, *_ADDED_BY_PAPERMILL)
-        if not ours and session.is_plain(namespace[name]):
+        if not name.startswith(("_", "PAPERMILL_")) and session.is_plain(namespace[name]):
             raise OptionError(
                 f"This notebook has no parameter {name!r}. {suggest(name, known)} "
                 "A variable of your own needs an annotation, or a place below this cell."
@@ -110,64 +178,8 @@ def _hints(stages: Sequence[Stage]) -> dict[str, list[Any]]:
     """For each option, its type in every stage that has it."""
     hints: dict[str, list[Any]] = {}
     for stage in stages:
-        for name, kind in typing.get_type_hints(stage, include_extras=True).items():
+        kinds = typing.get_type_hints(stage, include_extras=True)
+        for name in kinds.keys() & _defaults(stage):
             # Each stage has formats of its own, and a notebook's is that of its last.
-            hints[name] = [kind] if name == "format" else [*hints.get(name, ()), kind]
+            hints[name] = [*([] if name == "format" else hints.get(name, ())), kinds[name]]
     return hints
-
-
-def options_of(stage: Stage, leave_out: Sequence[str] = ()) -> dict[str, Any]:
-    """The variables that are named as options of `stage`, converted."""
-    namespace, types, hints = session.namespace(), declared(), _hints([stage])
-    taken = [name for name in inspect.signature(stage).parameters if name not in leave_out]
-    names = [name for name in taken if name in types or (name in namespace and name in option_names(stage))]
-    return {name: convert(name, namespace[name], types.get(name, Any), hints.get(name, ())) for name in names}
-
-
-def convert(name: str, value: Any, kind: Any, stage_kinds: Sequence[Any] = ()) -> Any:
-    """`value` as `kind`, if it fits the stages too. An object, such as a DataFrame, stays as it is."""
-    if not session.is_plain(value):
-        return value
-    own, *others = (TypeAdapter(each, config=_CONFIG) for each in (kind, *stage_kinds))
-    problems = []
-    for reading in _readings(value, tokens=name in _TOKEN_LISTS):
-        try:
-            converted = own.validate_python(reading)
-            taken = [other.validate_python(converted) for other in others]
-        except ValidationError as error:
-            problems.append(error.errors()[0])
-        else:
-            # A stage may read "false" as None, and then a cell's `if` must agree with it.
-            return None if any(each is None for each in taken) else converted
-    problem = problems[0]
-    example = {"list_type": """, such as '["a", "b"]'""", "dict_type": """, such as '{"a": 0.5}'"""}
-    shown = without_secrets(repr(value))
-    raise OptionError(f"Parameter {name}={shown:.80}: {problem['msg']}{example.get(problem['type'], '')}.")
-
-
-def _readings(value: Any, *, tokens: bool) -> Iterator[Any]:
-    """What `value` may stand for, the likeliest first. `-p` gives a list as text, and text as a number."""
-    text = str(value).strip()
-    bracketed = isinstance(value, str) and text.startswith(("[", "{"))
-    if bracketed:
-        try:
-            yield ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError):
-            if "," in text or ":" in text:
-                with suppress(yaml.YAMLError):
-                    yield yaml.load(text, yaml.BaseLoader)
-            # YAML takes no item that starts with "*". Among tokens, "[CLS]" is one and "[<a>]" is a list.
-            plain = not os.path.lexists(text) and _PLAIN_LIST.fullmatch(text)
-            if plain and (not tokens or re.fullmatch("<.+>", plain[1].strip())):
-                yield [item.strip() for item in plain[1].split(",")]
-    yield value
-    if isinstance(value, list | tuple | dict):
-        return
-    yield str(value)
-    with suppress(ValueError):
-        yield float(text)
-    if value is None or text.lower() in _OFF:
-        yield None
-        yield []
-    elif not (bracketed and "," in text):
-        yield [value]

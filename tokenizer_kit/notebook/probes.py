@@ -19,7 +19,8 @@ from ..models.probing.passages import TRAIN_BYTES
 from ..models.probing.ranking import by_seed, probe_ranking
 from ..storage.files import write_csv
 from ..tokenizer.base import Tokenizer
-from .findings import save_result
+from .findings import write_result
+from .results import draft_of
 from .tokenizers import load_tokenizers
 from .views import say, table
 
@@ -32,6 +33,9 @@ def probe_entrants(
     """`tokenizers` by name, and one that is trained on `corpus` for each of `recipes`.
 
     A recipe holds options of `tk.train`, and `shared` those that it leaves out.
+
+    >>> list(nb.probe_entrants(corpus, {"ours": tok}, {"small": {"vocab_size": 300}}))
+    ['ours', 'small']
     """
     require_extra()
     entered = load_tokenizers(tokenizers)
@@ -46,7 +50,11 @@ def probe_entrants(
 
 
 def probe_table(result: pd.DataFrame) -> None:
-    """Show `tk.probe_ranking(result)`, with the digits that tell its figures apart."""
+    """Show `tk.probe_ranking(result)`, with the digits that tell its figures apart.
+
+    >>> nb.probe_table(tk.probe(tok, corpus, train_bytes=2000, seeds=1, width=32))
+    source...
+    """
     ranking = probe_ranking(result)
     figures = {name: ranking[name].map("{:.4f}".format) for name in ("bits_per_byte", "low", "high")}
     note = (
@@ -57,17 +65,25 @@ def probe_table(result: pd.DataFrame) -> None:
 
 
 def probe_verdict(result: pd.DataFrame) -> None:
-    """Say which tokenizer of `tk.probe`'s result did best, if that can be told, and what to beware of."""
+    """Say which tokenizer of `tk.probe`'s result did best, if that can be told, and what to beware of.
+
+    >>> nb.probe_verdict(tk.probe(tok, corpus, train_bytes=2000, seeds=1, width=32))
+    On...
+    """
     ranking, count = probe_ranking(result), result["tokenizer"].nunique()
     whole, *sources = (ranking.iloc[at : at + count] for at in range(0, len(ranking), count))
     say(*_standing(whole), *_exceptions(whole, sources), *_cautions(result))
 
 
 def save_probe(result: pd.DataFrame, folder: str | Path) -> Path:
-    """Write probe.parquet, probe.csv and ranking.csv. Returns the folder."""
-    folder = save_result(result, folder, "probe")
-    write_csv(folder / "ranking.csv", probe_ranking(result))
-    return folder
+    """Write probe.parquet, probe.csv and ranking.csv. Returns the folder.
+
+    >>> folder = nb.save_probe(tk.probe(tok, corpus, train_bytes=2000, seeds=1, width=32), "probe")
+    """
+    with draft_of(folder, "probe") as draft:
+        write_result(result, draft / "probe")
+        write_csv(draft / "ranking.csv", probe_ranking(result))
+    return Path(folder).expanduser()
 
 
 def _standing(rows: pd.DataFrame) -> Iterator[str]:

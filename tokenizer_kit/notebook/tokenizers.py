@@ -9,12 +9,14 @@ import tokenizer_kit as tk
 from ..corpus.corpus import Corpus
 from ..errors import without_secrets
 from ..evaluation.evaluate import named_tokenizers
-from ..evaluation.report import write_report
+from ..evaluation.report import report_text
+from ..storage.output import publishing
 from ..storage.stages import locked, resolve_workdir
 from ..tokenizer.base import Tokenizer
 from .parameters import parameter
-from .session import refuse_outdated
-from .views import show_sentences
+from .provenance import refuse_outdated
+from .results import draft_of
+from .views import say
 
 _DEFAULT = "default-tokenizer"
 
@@ -25,18 +27,44 @@ def keep_tokenizer(
     *,
     output_dir: str | Path | None = None,
     plain: Tokenizer | None = None,
+    result: Any = None,
+    usage: Any = None,
 ) -> Path:
     """Save `tokenizer` with its report, and return the folder. A copy becomes the default.
 
-    The report compares it with `plain`, the same model without weights or parity.
+    The report compares it with `plain`, the same model without weights or parity. It takes its figures from
+    `result` and `usage`, the tables of `tk.evaluate` on held-out and on all text, or else measures them.
+
+    >>> folder = nb.keep_tokenizer(tok, corpus, output_dir="trained")
     """
     refuse_outdated()
-    root = corpus.workdir
-    with locked(root / _DEFAULT, root):
-        folder = tokenizer.save(output_dir or root / "tokenizer")
-        write_report(tokenizer, corpus, folder, plain=plain)
-        tokenizer.save(root / _DEFAULT)
+    for facts in (table.attrs for table in (result, usage) if table is not None):
+        measured = facts["tokenizers"]["ours"]["checksum"], facts["corpus"]["fingerprint"]
+        if measured != (tokenizer.checksum, corpus.fingerprint):
+            raise tk.OptionError("These figures are of another tokenizer or corpus. Run tk.evaluate again.")
+    report = report_text(tokenizer, corpus, result=result, usage=usage, plain=plain)
+    root, folder = corpus.workdir, Path(output_dir or corpus.workdir / "tokenizer").expanduser()
+    with locked(root / _DEFAULT, root), publishing(root / _DEFAULT, "train", overwrite=True) as copy:
+        tokenizer.save(copy)
+        with draft_of(folder, "train") as draft:
+            (tokenizer.save(draft) / "report.md").write_bytes(report.encode())
     return folder
+
+
+def with_plain_model(tok: Tokenizer, index: tk.Index) -> dict[str, Tokenizer]:
+    """`tok` as "ours", after the same model without weights or parity as "plain", if it has either.
+
+    >>> list(nb.with_plain_model(tk.train(index, vocab_size=300, weights={"code": 3}), index))
+    ['plain', 'ours']
+    """
+    settings = tok.info["settings"]
+    if settings["weights"] or settings.get("parity"):
+        plain = settings | {"weights": None, "parity": False, "parallel": None}
+        try:
+            return {"plain": tk.train(index, **plain, threads=parameter("threads")), "ours": tok}
+        except tk.OptionError as error:  # A source of weight 0 may have too many characters to fit.
+            say(f"There is no plain model to compare with. {error}")
+    return {"ours": tok}
 
 
 def find_tokenizer(
@@ -45,6 +73,9 @@ def find_tokenizer(
     """`tokenizer`, else the last result of train.ipynb, else one trained on `tk.ingest(**ingest)`.
 
     It says which of these it took. A notebook that was given `tokenizers` to compare trains none beside them.
+
+    >>> found = nb.find_tokenizer("my-tokenizer")
+    Using the tokenizer given, my-tokenizer: bpe, 500 pieces.
     """
     root = resolve_workdir(workdir)
     if tokenizer is not None:
@@ -64,7 +95,7 @@ def find_tokenizer(
         found = tk.train(index, **machine)
         source = without_secrets(ingest.get("source") or "the built-in sample")
         origin = f"the default tokenizer, trained on {source}"
-    show_sentences(f"Using {origin}: {found.model_type}, {found.vocab_size:,} pieces.")
+    say(f"Using {origin}: {found.model_type}, {found.vocab_size:,} pieces.")
     return found
 
 
@@ -72,6 +103,9 @@ def load_tokenizers(tokenizers: Any, *, baselines: Any = None) -> dict[str, Toke
     """`tokenizers` and then `baselines` by name. Each is a dict of names to what `tk.load` takes, or a list.
 
     A baseline that cannot be loaded, as when the hub is out of reach, is skipped with the reason.
+
+    >>> list(nb.load_tokenizers({"ours": tok}, baselines={"base": "base.model"}))
+    ['ours', 'base']
     """
     found = named_tokenizers(tokenizers) if tokenizers else {}
     optional = baselines if isinstance(baselines, Mapping) else {str(each): each for each in baselines or ()}
@@ -79,7 +113,7 @@ def load_tokenizers(tokenizers: Any, *, baselines: Any = None) -> dict[str, Toke
         try:
             tok = tk.load(where)
         except tk.InputError as error:
-            show_sentences(f"Skipped the baseline {name}. {error}")
+            say(f"Skipped the baseline {name}. {error}")
             continue
         if all(tok.checksum != other.checksum for other in found.values()):
             found[name + " (baseline)" * (name in found)] = tok

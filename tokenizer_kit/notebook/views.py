@@ -15,7 +15,7 @@ from ..markup import counted, paragraph, table_cells, table_html, visible, witho
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import readable
-from .session import refuse_outdated
+from .provenance import refuse_outdated
 
 # Translucent, under the theme's own text colour.
 _TINTS = ("86,180,233", "230,159,0", "0,158,115", "204,121,167")
@@ -25,30 +25,61 @@ _EDGE = '<span style="display:none">│</span>'
 _BYTE_NAME = regex.compile(r"&lt;0x[0-9A-F]{2}&gt;")
 
 
-def say(*sentences: str) -> None:
-    """Show each of `sentences` as a paragraph of plain text."""
+class _Output(dict[str, Any]):
+    """A MIME bundle. Outside a notebook IPython prints it, which gives the plain text."""
+
+    def __str__(self) -> str:
+        return self["text/plain"]
+
+
+def show_output(plain: str, others: dict[str, Any], **more: Any) -> None:
     refuse_outdated()
-    if sentences:
-        show_sentences(*sentences)
+    display(_Output(others | {"text/plain": plain}), raw=True, **more)
 
 
-def show_sentences(*sentences: str, also: dict[str, Any] | None = None) -> None:
-    markup, plain = without_math("".join(map(paragraph, sentences))), "\n".join(map(visible, sentences))
-    display({"text/html": markup, "text/plain": plain, **(also or {})}, raw=True)
+def show_html(markup: str, plain: str, also: dict[str, Any] | None = None) -> None:
+    show_output(plain, {"text/html": without_math(markup), **(also or {})})
 
 
-def table(frame: pd.DataFrame, *, rows: int = 30, percent: Sequence[str] = (), note: str = "") -> None:
-    """Show the first `rows` of `frame` without its index, and say how many are left out.
+def say(*sentences: str) -> None:
+    """Show each of `sentences` as a paragraph of plain text.
 
-    A column named `share`, and those in `percent`, are shown as percentages. One that has `_low` and
-    `_high` columns is shown with its interval, in the digits that tell the ends apart.
+    >>> nb.say("It costs <b>$5</b>.")
+    It costs <b>$5</b>.
     """
+    if sentences:
+        show_html("".join(map(paragraph, sentences)), "\n".join(map(visible, sentences)))
+
+
+def table(
+    frame: pd.DataFrame | pd.Series, *, rows: int = 30, percent: Sequence[str] = (), note: str = ""
+) -> None:
+    """Show the first `rows` of a DataFrame or a Series, and say how many are left out.
+
+    The index is shown unless it only numbers the rows. A column named `share`, and those in `percent`, are
+    shown as percentages. One that has `_low` and `_high` columns is shown with its interval.
+
+    >>> nb.table(corpus.summary().groupby("source")["files"].sum())
+    source files code 1 news 1
+    """
+    frame, percent = _flatten(frame), ("share", *percent)
     if len(frame) > rows:
         note = f"The first {rows:,} of {len(frame):,} rows. {note}".strip()
     if frame.empty:
         return say(note or "None.")
-    refuse_outdated()
-    show_table(_with_intervals(frame.head(rows), ("share", *percent)), ("share", *percent), note)
+    frame = _with_intervals(frame.head(rows), percent)
+    plain = "\n".join([*map("\t".join, table_cells(frame, percent)), note]).strip()
+    show_html(table_html(frame, percent) + (paragraph(note) if note else ""), plain)
+
+
+def _flatten(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    """A frame with one row of column names, whose index is among its columns if it says anything."""
+    numbered = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
+    if isinstance(frame, pd.Series):
+        frame, numbered = frame.to_frame("value" if frame.name is None else frame.name), False
+    frame = frame.reset_index(drop=numbered, allow_duplicates=True)
+    names = (" ".join(map(str, name)).strip() if isinstance(name, tuple) else name for name in frame)
+    return frame.set_axis(list(names), axis="columns")
 
 
 def _with_intervals(frame: pd.DataFrame, percent: Sequence[str]) -> pd.DataFrame:
@@ -67,19 +98,20 @@ def _with_intervals(frame: pd.DataFrame, percent: Sequence[str]) -> pd.DataFrame
     return frame
 
 
-def show_table(frame: pd.DataFrame, percent: Sequence[str] = (), note: str = "") -> None:
-    plain = "\n".join([*map("\t".join, table_cells(frame, percent)), note]).strip()
-    markup = table_html(frame, percent) + (paragraph(note) if note else "")
-    display({"text/html": without_math(markup), "text/plain": plain}, raw=True)
-
-
 def tokens(tokenizer: TokenizerLike, text: str, *, title: str = "", limit: int = 500) -> None:
-    """Show `text` as coloured tokens. A space is ▁, and byte and unknown pieces are outlined."""
+    """Show `text` as coloured tokens. A space is ▁, and byte and unknown pieces are outlined.
+
+    >>> nb.tokens(tok, "é", title="ours")
+    ours: 2 tokens <0xC3>|<0xA9>
+    """
     show_html(*token_view(load(tokenizer), text, title, limit))
 
 
 def as_text(tokenizer: TokenizerLike, frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame`, which has the columns `id` and `piece`, with byte-level pieces as the text they stand for."""
+    """`frame`, which has the columns `id` and `piece`, with byte-level pieces as the text they stand for.
+
+    >>> shown = nb.as_text(tok, tok.inspect("Hello"))
+    """
     return frame.assign(piece=list(map(load(tokenizer).show_piece, frame["id"])))
 
 
@@ -87,6 +119,9 @@ def pieces_holding(tokenizer: TokenizerLike, search: str) -> pd.DataFrame:
     """The rows of the vocabulary whose text holds `search`, in any letter case. ▁ counts as a space.
 
     If no text does, those whose stored spelling does, such as `Ġthe` or `##ing`.
+
+    >>> nb.pieces_holding(tok, "<eos>")["piece"].tolist()
+    ['<eos>']
     """
     tokenizer = load(tokenizer)
     vocabulary, wanted = tokenizer.vocabulary(), search.replace("▁", " ").casefold()
@@ -145,7 +180,11 @@ def token_label(tokenizer: Tokenizer, symbol: int | str) -> str:
 
 
 def caveats(corpus: Corpus) -> None:
-    """Say what is easily missed about a corpus: the columns read, files passed over, no held-out text."""
+    """Say what is easily missed about a corpus: the columns read, files passed over, no held-out text.
+
+    >>> nb.caveats(tk.ingest("book.txt", held_out=0))
+    No document is held out...
+    """
     sources: dict[tuple[str, ...], list[str]] = {}
     for source, columns in corpus.text_columns.items():
         sources.setdefault(columns, []).append(source)
@@ -164,9 +203,13 @@ def caveats(corpus: Corpus) -> None:
 
 
 def files(*folders: str | Path | None) -> None:
-    """Say what each folder holds. One inside the current folder is named relative to it."""
+    """Say what each folder holds. One inside the current folder is named relative to it.
+
+    >>> nb.files("translations")
+    The folder translations holds eng.txt, nob.txt.
+    """
     for folder in filter(None, folders):
-        names = sorted(child.name for child in Path(folder).expanduser().iterdir())
+        names = sorted(child.name for child in Path(folder).expanduser().glob("[!.]*"))
         say(
             f"The folder {short_path(folder)} holds {', '.join(names[:12])}{' and more' * (len(names) > 12)}."
         )
@@ -175,8 +218,3 @@ def files(*folders: str | Path | None) -> None:
 def short_path(path: str | Path) -> Path:
     full = Path(path).expanduser().resolve()
     return full.relative_to(Path.cwd()) if full.is_relative_to(Path.cwd()) else full
-
-
-def show_html(markup: str, plain: str) -> None:
-    refuse_outdated()
-    display({"text/html": without_math(markup), "text/plain": plain}, raw=True)

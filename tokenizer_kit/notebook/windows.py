@@ -22,6 +22,9 @@ def show_windows(
 ) -> None:
     """Show each window's tokens, with the label and the text of each span above those that it lands on.
 
+    >>> nb.show_windows(tk.align(doc, tok), tok)
+    None, window 1 of 1: ...
+
     Args:
         alignment: What `tk.align` gave.
         tokenizer: The one that it was made with.

@@ -1,4 +1,4 @@
-"""A run's figures and parameters as JSON, and many runs as one DataFrame."""
+"""Where a notebook's results go, the figures that are saved beside them, and many runs as one DataFrame."""
 
 import glob
 import hashlib
@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,50 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, OptionError, suggest, warn, without_secrets
+from ..markup import paragraph
 from ..options import checked
 from ..storage.files import write_json
+from ..storage.manifests import damaged_files, read_manifest
+from ..storage.output import publishing
+from ..storage.ownership import FIGURES
 from ..storage.stages import resolve_workdir
 from . import session
-from .parameters import declared
-from .views import short_path, show_sentences
+from .parameters import declared, parameter
+from .provenance import refuse_outdated
+from .views import short_path, show_html
 
-_FILE = "figures.json"
 _MIME = "application/vnd.tokenizer-kit.figures+json"
+
+
+def in_workdir(name: str, workdir: str | Path | None = None) -> Path:
+    """The path `name` in `workdir`, which by default is `$TOKENIZER_KIT_WORKDIR`, else `./work`.
+
+    >>> nb.in_workdir("packed", "work").name
+    'packed'
+    """
+    return resolve_workdir(workdir) / name
+
+
+def may_replace(folder: str | Path) -> bool:
+    """Whether `overwrite` is set, or `folder` is the notebook's default and nobody has changed its files.
+
+    >>> exported = tk.export(tok, "new", overwrite=nb.may_replace("new"))
+    """
+    if parameter("overwrite") or parameter("output_dir"):
+        return bool(parameter("overwrite"))
+    return bool(manifest := read_manifest(Path(folder))) and not damaged_files(Path(folder), manifest or {})
+
+
+def draft_of(folder: str | Path, notebook: str, *, add: bool = False) -> AbstractContextManager[Path]:
+    """An empty folder, whose files take the place of the notebook's earlier ones in one transaction.
+
+    With `add`, the earlier ones stay.
+
+    >>> with nb.draft_of("results", "mine") as draft:
+    ...     saved = tok.save(draft / "tokenizer")
+    """
+    refuse_outdated()
+    return publishing(Path(folder).expanduser(), notebook, overwrite=bool(parameter("overwrite")), add=add)
 
 
 @checked
@@ -35,6 +71,9 @@ def save_figures(
 ) -> None:
     """Write a run's figures with its parameters as JSON, and keep a copy in the cell's output.
 
+    >>> nb.save_figures("mine", {"pieces": tok.vocab_size}, output_dir="run")
+    The figures and parameters are in run...
+
     Args:
         notebook: The name of the notebook, such as "train".
         figures: Numbers and names. One that is named as a parameter takes its place in `read_figures`, so
@@ -44,9 +83,8 @@ def save_figures(
             a name that differs with the parameters.
         workdir: The work directory.
     """
-    session.refuse_outdated()
-    given = {name: session.namespace()[name] for name in declared()} if session.running() else {}
-    parameters = _as_json(given)
+    refuse_outdated()
+    parameters = _as_json({name: session.namespace()[name] for name in declared()})
     record = {
         "notebook": notebook,
         # Cells that a person runs may have seen other parameters than those that are set at the end.
@@ -56,17 +94,24 @@ def save_figures(
         "tables": {name: _as_json(frame.to_dict("records")) for name, frame in (tables or {}).items()},
     }
     if output_dir:
-        path = Path(output_dir).expanduser() / _FILE
+        path = Path(output_dir).expanduser() / FIGURES
     else:
         run = hashlib.sha256(json.dumps([parameters, record["figures"]]).encode()).hexdigest()[:12]
         path = resolve_workdir(workdir) / "figures" / f"{notebook}-{run}.json"
-    write_json(path, record)
-    show_sentences(f"The figures and parameters are in {short_path(path)}.", also={_MIME: record})
+    with draft_of(path.parent, notebook, add=True) if output_dir else nullcontext(path.parent) as draft:
+        write_json(draft / path.name, record)
+    line = f"The figures and parameters are in {short_path(path)}."
+    show_html(paragraph(line), line, {_MIME: record})
 
 
 @checked
 def read_figures(runs: str | Path | Sequence[str | Path], *, table: str | None = None) -> pd.DataFrame:
     """A row for each run: its file as `run`, its `notebook`, its figures and its parameters.
+
+    >>> nb.save_figures("mine", {"pieces": 500}, output_dir="run")
+    The figures...
+    >>> nb.read_figures("run")["pieces"].tolist()
+    [500]
 
     Args:
         runs: Executed notebooks, JSON files of `save_figures` or their folders: a path, a glob or a list.
@@ -96,12 +141,12 @@ def _files(patterns: Sequence[str | Path]) -> Iterator[Path]:
         for path in map(Path, matches):
             if not path.is_dir():
                 found.append(path)
-            elif (path / _FILE).exists():
-                found.append(path / _FILE)
+            elif (path / FIGURES).exists():
+                found.append(path / FIGURES)
             else:
                 found += sorted(path.glob("*.json" if path.name == "figures" else "*.ipynb"))
         if not found:
-            raise InputError(f"runs={pattern!r} names no executed notebook and no {_FILE}.")
+            raise InputError(f"runs={pattern!r} names no executed notebook and no {FIGURES}.")
         yield from found
 
 

@@ -1,0 +1,107 @@
+"""What each variable of a notebook was made from, so that a result older than its input is refused.
+
+An input is a parameter, a corpus, an index or a tokenizer. A result also has the inputs of the results that
+it was made from. The order of the cells plays no part: only values are compared.
+"""
+
+import ast
+import dis
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType
+from typing import Any
+
+from ..corpus.corpus import Corpus
+from ..corpus.indexing.index import Index
+from ..errors import KitError
+from ..tokenizer.base import Tokenizer
+from . import session
+
+Inputs = frozenset[tuple[str, Any]]  # names, each with the stamp of the value that was used
+
+_CHANGE_NO_RESULT = ("threads", "scheduler", "verbose", "force_rescan", "overwrite")
+_FAILED = object()  # the stamp of a variable that a failed cell was about to replace
+_made_from: dict[str, tuple[int, Inputs]] = {}  # with the id of the value that this is true of
+_read: set[str] = set()  # by the running cell
+_assigned: dict[str, int] = {}  # by the running cell, with the id of the value before it
+
+
+def begin_cell(cell: Any) -> None:
+    _read.clear()
+    _assigned.clear()
+    source = session.shell().transform_cell(re.sub(r"\A\s*%%time\b.*", "", cell.raw_cell))
+    with suppress(SyntaxError, ValueError):
+        for step in _global_steps(compile(source, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)):
+            if step.opname.startswith("STORE"):
+                _assigned[step.argval] = id(session.namespace().get(step.argval))
+            elif step.argval not in _assigned:
+                _read.add(step.argval)
+
+
+def end_cell(result: Any) -> None:
+    variables = session.namespace()
+    inputs = frozenset(each for each in cell_inputs() if each[0] not in _assigned)
+    for name, before in _assigned.items():
+        value = variables.get(name)
+        if result.success or id(value) != before:
+            # `earlier = tok` keeps a result on purpose, to compare it with the next.
+            kept = name not in _read and any(value is variables.get(other) for other in _read)
+            _made_from[name] = id(value), frozenset() if kept else inputs
+        elif _inputs_of(name):
+            _made_from[name] = before, frozenset([(name, _FAILED)])
+
+
+def note_read(*names: str) -> None:
+    """Count parameters as read by the running cell, though its code does not name them."""
+    _read.update(names)
+
+
+def cell_inputs() -> Inputs:
+    """The inputs of whatever the running cell makes."""
+    own = ((name, stamp) for name in _read if (stamp := _stamp(name)) is not None)
+    return frozenset(own).union(*map(_inputs_of, _read))
+
+
+def changed(inputs: Inputs) -> list[tuple[str, Any]]:
+    return [each for each in inputs if each[0] in session.namespace() and each[1] != _stamp(each[0])]
+
+
+def refuse_outdated() -> None:
+    """Refuse to show, save or build on a result of the running cell's whose input has changed since."""
+    for name in sorted(_read):
+        if stale := changed(_inputs_of(name)):
+            results = [made for made in _made_from if not session.is_plain(session.namespace().get(made))]
+            first = next((made for made in results if _inputs_of(made).intersection(stale)), name)
+            cause, stamp = min(_inputs_of(first).intersection(stale), key=str)
+            why = f"`{cause}` has changed since"
+            if stamp is _FAILED:
+                why = f"the cell that makes `{cause}` did not finish"
+            raise KitError(
+                f"`{name}` is left from an earlier run: {why}. "
+                f"Run the cells again, from the one that makes `{first}`."
+            )
+
+
+def _inputs_of(name: str) -> Inputs:
+    known = name in _made_from and _made_from[name][0] == id(session.namespace().get(name))
+    return _made_from[name][1] if known else frozenset()
+
+
+def _stamp(name: str) -> Any:
+    """What tells one value of an input from another. A variable that is no input has None."""
+    value = session.namespace().get(name)
+    if isinstance(value, Corpus | Index | Tokenizer):
+        return value.checksum if isinstance(value, Tokenizer) else value.fingerprint
+    if name in session.namespace().get("__annotations__", ()) and name not in _CHANGE_NO_RESULT:
+        return repr(value) if session.is_plain(value) else id(value)
+    return None
+
+
+def _global_steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """The loads and stores of the notebook's variables, in the order of the code."""
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            yield from _global_steps(step.argval)
+        elif step.opname in ("LOAD_NAME", "LOAD_GLOBAL", "STORE_NAME", "STORE_GLOBAL"):
+            yield step
