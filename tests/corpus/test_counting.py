@@ -1,16 +1,24 @@
+import json
 from collections import Counter
 
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import normalizers, pre_tokenizers
 
 from tests import twins
+from tests.texts import prose
+from tokenizer_kit.corpus.indexing import counting
 from tokenizer_kit.corpus.indexing.counting import count_segments
 from tokenizer_kit.kernels import padded
 from tokenizer_kit.storage.arrays import text_buffers
+from tokenizer_kit.tokenizer.batches import as_texts
+from tokenizer_kit.tokenizer.cutting.pipeline import steps_json
 from tokenizer_kit.tokenizer.cutting.rule import Rule
 from tokenizer_kit.tokenizer.cutting.splitting import MAX_SEGMENT, Cuts
+from tokenizer_kit.tokenizer.formats.json_steps import spelling_of
+from tokenizer_kit.tokenizer.vocabulary import Normalizer, Splitter, Vocabulary
 
 TEXT = st.text(
     st.sampled_from("ab  \t\n\r.(12\0é\u0301東。٣🙂\u00a0") | st.characters(codec="utf-8"), max_size=30
@@ -67,3 +75,63 @@ def test_any_splitter_serves_however_long_its_segments():
 
 def test_a_long_run_is_cut_at_the_cap():
     assert counted(["x" * (3 * MAX_SEGMENT + 1)]) == {"x" * MAX_SEGMENT: 3, "x": 1}
+
+
+@pytest.mark.parametrize("end", ["", "."])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"dummy_prefix": True},
+        {"normalization": "nfkc"},
+        {"split_rule": "o200k"},
+        {"split_rule": "whitespace"},
+    ],
+)
+def test_a_long_document_is_counted_in_short_parts_with_the_same_result(options, end, monkeypatch):
+    monkeypatch.setattr(counting, "LONG", 100)
+    rule, texts = Rule(**options), as_texts(["short", " a.b 東京. ".join(prose(1, documents=5)) + end, "too"])
+    parts = list(counting.short_batches(texts, rule))
+    assert max(len(text.encode()) for part in parts for text in part.to_pylist()) <= 210
+    assert segments_of(rule, parts) == segments_of(rule, [texts])
+
+
+def segments_of(rule, batches):
+    found = counting.count_under(rule, batches)
+    return Counter(
+        {
+            text: count
+            for texts, counts in found
+            for text, count in zip(texts.to_pylist(), counts, strict=True)
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "splitter",
+    [
+        pre_tokenizers.BertPreTokenizer(),
+        pre_tokenizers.Metaspace(),
+        pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]),
+        pre_tokenizers.Sequence([pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(True)]),
+        pre_tokenizers.Punctuation(),
+    ],
+    ids=repr,
+)
+@given(st.lists(TEXT, max_size=5))
+def test_a_rule_with_a_pipeline_counts_what_tokenizers_cuts(splitter, texts):
+    normalizer = normalizers.BertNormalizer()
+    steps = {
+        name: json.loads(part.__getstate__())
+        for name, part in [("normalizer", normalizer), ("pre_tokenizer", splitter)]
+    }
+    spelling = spelling_of(steps | {"model": {}}, "bpe")
+    model = Vocabulary(
+        "bpe",
+        spelling=spelling,
+        normalizer=Normalizer(steps=steps["normalizer"]),
+        splitter=Splitter(steps=steps["pre_tokenizer"]),
+    )
+    parts = (part for text in texts for part, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text)))
+    expected = Counter(spelling.read(part).decode() for part in parts)
+    assert segments_of(Rule(split_rule="none", steps=steps_json(model)), [as_texts(texts)]) == expected

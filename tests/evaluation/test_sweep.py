@@ -117,3 +117,16 @@ def test_costs_worked_by_hand(tmp_path):
 def test_mistakes(index, options, message):
     with pytest.raises(tk.OptionError, match=message):
         tk.sweep(index, **options)
+
+
+@pytest.mark.parametrize("types", [["byte_bpe", "bpe"], ["bpe", "byte_bpe"], ["whitespace", "char", "bpe"]])
+def test_the_best_row_is_the_cheapest_of_all_that_keep_the_text(index, types):
+    table = tk.sweep(index, vocab_sizes=[300, 500], model_types=types)
+    costs = table.query("model_type != 'whitespace'")["corpus_flops_per_byte"]
+    assert table.index[table["best"]].tolist() == costs.index[costs == costs.min()].tolist()
+
+
+def test_a_favoured_size_that_the_text_cannot_teach_is_named(index):
+    with pytest.warns(tk.KitWarning, match="too little text .* choose 300"):
+        assert len(tk.sweep(index, vocab_sizes=[300, 2000]).attrs["notes"]) == 1
+    assert tk.sweep(index, vocab_sizes=[300]).attrs["notes"] == []

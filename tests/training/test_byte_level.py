@@ -11,6 +11,7 @@ import regex
 import tokenizers
 
 import tokenizer_kit as tk
+from tests.texts import corpus_of
 from tokenizer_kit.tokenizer.cutting.patterns import PATTERNS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The counting rule differs")
@@ -120,8 +121,10 @@ def test_both_merge_rules_agree_and_all_text_round_trips(index, options, tmp_pat
     assert tk.train(index, **tok.info["settings"]).checksum == tok.checksum
 
 
-def test_the_pattern_is_the_index_s_or_else_cl100k(corpus, index):
-    assert trained(tk.build_index(corpus)).checksum == trained(index).checksum
+def test_the_pattern_is_the_index_s_or_else_qwen35(corpus, index):
+    named = tk.build_index(corpus, split_rule="qwen35")
+    assert trained(tk.build_index(corpus)).checksum == trained(named).checksum
+    assert tk.build_index(corpus, model_type="byte_bpe").fingerprint == named.fingerprint
     assert trained(tk.build_index(corpus, split_rule="o200k")).info["settings"]["split_rule"] == "o200k"
     assert tk.build_index(corpus, split_pattern=PATTERNS["cl100k"]).fingerprint == index.fingerprint
     assert (
@@ -216,3 +219,12 @@ def test_pieces_are_shown_as_text(index):
     assert findings.loc["unreachable", "pieces"] == 0
     assert {"<0x" in text for text in findings.loc["partial UTF-8", "examples"]} == {True}
     assert tk.evaluate(tok, index.corpus, split="train")["round_trip"].eq(1).all()
+
+
+def test_the_default_pattern_keeps_marks_with_their_letters(tmp_path):
+    texts = written(4, 50, ["किताबें", "हिन्दी", "में", "लिखी", "हुई", "हैं"])
+    index = tk.build_index(corpus_of(tmp_path, {"hindi": texts}))
+    ours, o200k = (
+        trained(index, vocab_size=290, split_rule=rule).encode_batch(texts) for rule in (None, "o200k")
+    )
+    assert len(ours.flatten()) <= 1.03 * len(o200k.flatten())

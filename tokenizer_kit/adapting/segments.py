@@ -26,19 +26,20 @@ def matching_rule(tok: Tokenizer, model: Vocabulary, given: Rule) -> Rule:
             return Rule(split_rule="none", steps=steps_json(model))
         numbers = any(len(name) > 1 and name.isascii() and name.isdecimal() for name in model.names)
         return Rule(split_rule="sentencepiece", split_digits=not numbers, steps=steps_json(model))
-    symbols = [piece for piece, kind in zip(tok.pieces, tok.piece_kinds, strict=True) if kind == "user"]
-    rule = Rule(
-        normalization="custom" if spec.charsmap else "identity",
-        charsmap=spec.charsmap,
+    charsmap = b"" if spec.escapes else spec.charsmap
+    named = given.normalization not in ("identity", "nfc") and given.normalizer().charsmap == charsmap
+    return Rule(
+        normalization=given.normalization if named else "custom" if charsmap else "identity",
+        charsmap=given.charsmap if named else charsmap,
         dummy_prefix=spec.dummy_prefix,
         remove_extra_whitespace=spec.remove_extra_whitespace,
         split_rule=tok.info.get("settings", {}).get("split_rule", "sentencepiece"),
         split_digits=model.splitter.split_digits,
-        user_symbols=tuple(symbol for symbol in symbols if SPACE_MARK not in symbol and " " not in symbol),
+        user_symbols=tuple(
+            name for name in model.named("user") if SPACE_MARK not in name and " " not in name
+        ),
+        escape_space_mark=spec.escapes,
     )
-    if given.normalizer().charsmap == rule.charsmap and given.normalization != "nfc":
-        return replace(rule, normalization=given.normalization, charsmap=given.charsmap)
-    return rule
 
 
 def why_marks_stay(model: Vocabulary) -> str | None:

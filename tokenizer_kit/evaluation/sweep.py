@@ -16,7 +16,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from ..corpus.corpus import Corpus
 from ..corpus.indexing.index import Index
 from ..corpus.measuring.selection import choose_text, piece_uses
-from ..errors import KitWarning, OptionError, suggest
+from ..errors import KitWarning, OptionError, suggest, warn
 from ..lazy import pd
 from ..options import Positive, checked
 from ..storage.arrays import Array, text_bytes
@@ -36,6 +36,7 @@ from .sweep_prefixes import is_prefix, prefix_uses
 Size = Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE)]
 Mixture = Mapping[str, Weight] | Temperature
 
+MOSTLY_RARE = 0.5  # of the pieces
 CURVE = ["model_type", "weights", "varied"]
 _LISTS = ("special_tokens", "user_symbols", "parallel")  # one value of these may be a list already
 
@@ -64,7 +65,7 @@ def sweep(
     """A row for each combination of the options, size and source. docs/training.md describes the columns.
 
     `train(index, **json.loads(row.settings))` gives a row's tokenizer. `attrs` holds the "settings" of the
-    sweep, its "corpus" and the fingerprint of its "index".
+    sweep, its "corpus", the fingerprint of its "index", and "notes" on sizes that the text cannot teach.
 
     >>> tk.sweep(index, vocab_sizes=[300, 400])["vocab_size"].unique().tolist()
     [300, 400]
@@ -123,6 +124,7 @@ def sweep(
             model = {**curve, "vocab_size": size, "pieces": uses.shape[1]}
             ends = ends if ends[0] is tok else (tok, word_ends(tok))
             learned = np.array(tok.piece_kinds[: uses.shape[1]]) == "normal"
+            learned[np.flatnonzero(learned)[: 256 * tok.spelling.byte_level]] = False  # the bytes
             rare = np.count_nonzero(uses[-1, learned] < rare_below) / max(learned.sum(), 1)
             # A model keeps only the checksum of its parallel text.
             again = {"vocab_size": size} | {
@@ -135,7 +137,9 @@ def sweep(
             ]
     table = _with_costs(rows, source_bytes(index), width, depth)
     used = {"width": width, "depth": depth, "rare_below": rare_below, "max_bytes": max_bytes}
-    table.attrs = facts(used, index.corpus, {}) | {"index": index.fingerprint}
+    table.attrs = facts(used, index.corpus, {}) | {"index": index.fingerprint, "notes": _cautions(table)}
+    for note in table.attrs["notes"]:
+        warn(note)
     return table
 
 
@@ -150,7 +154,7 @@ def curve_names(rows: pd.DataFrame) -> pd.Series:
 
 
 def with_curves(rows: pd.DataFrame) -> pd.DataFrame:
-    """Nothing `varied` in a sweep of 0.1, and CSV gives an empty name back as missing."""
+    """CSV gives an empty `varied` back as missing, and a stored sweep may lack the column."""
     return rows.assign(varied=rows["varied"].fillna("").astype(str) if "varied" in rows else "")
 
 
@@ -234,5 +238,24 @@ def _with_costs(rows: list[dict[str, Any]], sizes: Mapping[str, int], width: int
     table["corpus_flops_per_byte"] = (shares * table["flops_per_byte"]).groupby(models).transform("sum")
     cheapest = table.groupby(CURVE)["corpus_flops_per_byte"].transform("idxmin")
     table["favoured"] = table["vocab_size"] == table["vocab_size"].to_numpy()[cheapest]
+    # A model that loses text looks cheaper than it is, so it wins only if all do.
+    loses = (table["unknown"] > 0).groupby(models).transform("any") | (table["model_type"] == "whitespace")
+    first = np.lexsort((table["corpus_flops_per_byte"], ~table["favoured"], loses))[0]
+    table["best"] = np.logical_and.reduce([column == column[first] for column in models])
     last = {name: table.pop(name) for name in ("rare_below", "settings")}
     return table.assign(width=width, depth=depth, **last)
+
+
+def _cautions(table: pd.DataFrame) -> list[str]:
+    """A sentence for each curve whose favoured size has mostly rare pieces."""
+    notes = []
+    for name, rows in table.groupby(curve_names(table), sort=False):
+        if (row := rows[rows["favoured"]].iloc[0])["rare"] > MOSTLY_RARE:
+            taught = rows.loc[rows["rare"] <= MOSTLY_RARE, "pieces"]
+            way_on = f"choose {taught.max():,}, where most are not" if len(taught) else "try smaller sizes"
+            notes.append(
+                f"There is too little text for the favoured size of {name}: {row['rare']:.0%} of its "
+                f"{row['pieces']:,} pieces have fewer than {row['rare_below']} uses, so a model could "
+                f"not learn them from it. Add text, or {way_on}."
+            )
+    return notes

@@ -53,6 +53,7 @@ class Tokenizer(ABC):
     pad_id: int | None = None
     sep_id: int | None = None
     spelling = Spelling()
+    workdir: Path | None = None  # where this process trained it; it is not saved
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
         """`native` is the content of the kind's own file. Subclasses take the same two arguments."""

@@ -9,9 +9,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from ..corpus.corpus import SUPPLEMENTAL, chunks, sample_texts
+from ..corpus.indexing.counting import LONG
 from ..corpus.indexing.index import Index, rule_of, source_figures, weighted_counts
 from ..errors import InputError, OptionError, suggest
-from ..storage.arrays import Array, text_buffers
+from ..storage.arrays import Array, text_buffers, text_bytes
+from ..tokenizer.batches import as_texts
 from ..tokenizer.cutting.rule import Rule
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -86,7 +88,11 @@ def running_text(index: Index, weights: Mapping[str, float], budget: int) -> Ite
     wanted = {name: sizes[name] * (share / max(shares.values())) for name, share in shares.items() if share}
     for name, size in wanted.items():
         size *= min(budget / sum(wanted.values()), 1)
-        yield sample_texts(index.corpus, "train", round(size), source=name)[name]
+        texts = sample_texts(index.corpus, "train", round(size), source=name)[name]
+        # A sample has one document at least, however long.
+        if len(texts) == 1 and text_bytes(texts) > (most := max(round(size), 2 * LONG)):
+            texts = as_texts([str(texts[0].as_buffer()[:most], "utf-8", "ignore")])
+        yield texts
     if SUPPLEMENTAL in sizes:
         batches = [chunk.read() for chunk in chunks(index.corpus, "train", SUPPLEMENTAL)]
         for _ in range(math.ceil(weights.get(SUPPLEMENTAL, 1))):

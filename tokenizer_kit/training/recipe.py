@@ -8,7 +8,7 @@ from ..errors import OptionError
 from ..storage.shards import MemoryLimit
 from ..tokenizer.cutting.rule import Rule, as_piece, check_symbols
 from ..tokenizer.formats.sentencepiece import compiled
-from ..tokenizer.vocabulary import BUILT_IN, BYTE_OF, SPACE_MARK, Splitter, Vocabulary
+from ..tokenizer.vocabulary import BUILT_IN, BYTE_OF, ESCAPES, SPACE_MARK, Splitter, Vocabulary
 
 if TYPE_CHECKING:
     from ..corpus.measuring.parallel import Translations
@@ -96,16 +96,19 @@ class Recipe:
             "user": self.user_pieces,
             "byte": BYTES if self.byte_fallback else (),
         }
-        back = None
-        if self.model_type == "word" and self.byte_fallback:
-            # An unknown word falls back to bytes with its space mark, which would decode as a literal U+2581.
-            collapse = self.rule.remove_extra_whitespace
-            back = replace(compiled({SPACE_MARK: " "}), escape_spaces=False, remove_extra_whitespace=collapse)
+        normalizer, back = self.rule.normalizer(), None
+        undone = {escape: character for character, escape in ESCAPES.items() if normalizer.escapes}
+        # An unknown word falls back to bytes with its space mark, which would decode as a literal U+2581.
+        if spaces := self.model_type == "word" and self.byte_fallback:
+            undone[SPACE_MARK] = " "
+        if undone:
+            collapse = spaces and self.rule.remove_extra_whitespace
+            back = replace(compiled(undone), escape_spaces=False, remove_extra_whitespace=collapse)
         return Vocabulary(
             self.model_type,
             roles={"unk": 0, "bos": 1, "eos": 2, "pad": 3},
             byte_fallback=self.byte_fallback,
-            normalizer=self.rule.normalizer(),
+            normalizer=normalizer,
             splitter=Splitter(self.rule.split_digits, self.max_piece_length),
             denormalizer=back,
         ).with_entries((name, kind, 0) for kind, names in kinds.items() for name in names)
@@ -125,6 +128,8 @@ class Recipe:
             idle["sample_bytes"] = "without superword, the kit trains on the counts of all the text"
         if self.trainer != "kit" or not self.open_alphabet:
             idle["character_weight"] = "it needs byte_fallback, and neither character_coverage nor parity"
+        if not self.rule.can_escape:
+            idle["escape_space_mark"] = "it is for a .model with normalization='identity'"
         if not self.parity:
             idle["parallel"] = "it only steers parity=True"
         if self.rule.pattern:

@@ -66,6 +66,7 @@ def train(
     split_pattern: str | None = None,
     split_digits: bool | None = None,
     user_symbols: Sequence[str] | None = None,
+    escape_space_mark: bool | None = None,
     sample_bytes: Positive = 20_000_000,
     verbose: bool = False,
     threads: Positive | None = None,
@@ -73,7 +74,7 @@ def train(
 ) -> Tokenizer:
     """Train a `Tokenizer` on an index. The result is cached.
 
-    The options from `normalization` to `user_symbols` are those of `build_index`, and default to the
+    The options from `normalization` to `escape_space_mark` are those of `build_index`, and default to the
     index's. If one differs, the matching index is built. An option that cannot take effect is refused or
     named in a `KitWarning`, and a vocabulary that is smaller than asked for comes with one too.
 
@@ -110,10 +111,12 @@ def train(
         dummy_prefix: Put a space before each text.
         remove_extra_whitespace: Drop leading, trailing and repeated spaces.
         split_rule: Where no piece is learned across: "default", "compact" or "sentencepiece". For
-            "byte_bpe": "gpt2", "cl100k", "qwen2", "qwen35", "o200k" or "tekken".
+            "byte_bpe": "qwen35" (unless the index has a pattern), "gpt2", "cl100k", "qwen2", "o200k" or
+            "tekken".
         split_pattern: For "byte_bpe", a regular expression in place of `split_rule`. It may be slower.
         split_digits: Make each digit a token. A pattern decides that itself.
         user_symbols: Strings that are always one token.
+        escape_space_mark: Keep a literal U+2581, with which a `.model` spells a space, apart from spaces.
         sample_bytes: How much running text superwords and sentencepiece's trainer get.
         verbose: Run sentencepiece's trainer even if its result is cached, and show its log.
         threads: How many threads count text, if any is counted. None is all cores.
@@ -141,17 +144,21 @@ def train(
     # Roles change no piece, so they are no part of the cached model.
     tokenizer = with_roles(_train_once(chosen, index, recipe, verbose, threads), roles)
     tokenizer.info["settings"] |= roles
+    tokenizer.workdir = index.corpus.workdir
+    notes, given = tokenizer.info["notes"], any(options[name] is not None for name in _RULE)
+    if given and "split_rule" in chosen.takes and rule.settings() != rule_of(index).settings():
+        notes.append("The counting rule differs from the index's: a matching one was used.")
     # Values that the trainer has anyway are no loss.
     met = [("trainer", chosen.name), ("split_rule", chosen.split_rule)]
     for name in _changed(options):
         reason = recipe.idle().get(name) if name in chosen.takes else chosen.manner
         if reason and (name, options[name]) not in met:
-            tokenizer.info["notes"].append(f"{name}={options[name]!r:.200} had no effect: {reason}.")
+            notes.append(f"{name}={options[name]!r:.200} had no effect: {reason}.")
     if rule.pattern and split_digits is not None:
-        tokenizer.info["notes"].append(f"split_digits={split_digits} had no effect: {DIGITS}.")
-    elif rule_of(index).pattern and not rule.pattern and chosen.module != "bpe":
-        tokenizer.info["notes"].append("The index's split pattern had no effect: it is for 'byte_bpe'.")
-    for note in tokenizer.info["notes"]:
+        notes.append(f"split_digits={split_digits} had no effect: {DIGITS}.")
+    elif rule_of(index).pattern and "split_rule" not in chosen.takes:
+        notes.append("The index's split pattern had no effect: it is for 'byte_bpe'.")
+    for note in notes:
         warn(note)
     return tokenizer
 
@@ -207,13 +214,10 @@ def _train_once(
     stage = run_stage(corpus.workdir, "model", inputs, build, revision=REVISION, force=force)
     info = {"settings": settings, **corpus_info(index), **stage.manifest["info"]}
     tokenizer = from_file(trainer.kind, (stage.folder / file_name).read_bytes(), info)
-    notes = tokenizer.info["notes"]
     if tokenizer.vocab_size < recipe.vocab_size and not listed:
-        notes.append(
+        tokenizer.info["notes"].append(
             f"The text supports {tokenizer.vocab_size:,} pieces, not the {recipe.vocab_size:,} asked for."
         )
-    if trainer.name == "kit" and not listed and recipe.rule != rule_of(index):
-        notes.append("The counting rule differs from the index's: a matching one was used.")
     return tokenizer
 
 

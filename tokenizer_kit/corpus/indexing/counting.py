@@ -1,9 +1,11 @@
 """Counts the segments of texts in a hash table of fixed size."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...kernels import (
     SHORT,
@@ -24,6 +26,9 @@ from ...tokenizer.cutting.splitting import Splitter
 Batch = tuple[pa.LargeStringArray, Array]  # texts and their weights
 CODE_POINTS = 0x110000
 SLOTS = 1 << 19  # 16 MB; half of them hold the distinct segments of about 20 MB of text
+LONG = 4_000_000  # bytes of a document that are normalized and cut at a time
+# Where a long one is parted, the best first. No named rule joins a word to the space after it.
+_PARTINGS = [re.compile(each) for each in (rb"[a-z](?= [a-z])", rb"[^\s.](?=\s)", rb"(?s).(?![\x80-\xbf])")]
 BLOCK = 64  # segments whose rows are fetched from memory together
 
 
@@ -140,6 +145,22 @@ def count_segments(
             else:  # one block of segments is longer than the whole arena
                 arena = np.empty(2 * len(arena), np.uint8)
     yield drain()
+
+
+def short_batches(texts: pa.LargeStringArray, rule: Rule) -> Iterator[pa.LargeStringArray]:
+    """The texts, with each long one in parts that have the same segments, so that memory stays small."""
+    data, offsets = text_buffers(texts)
+    long = np.diff(offsets) > 2 * LONG
+    yield texts.filter(to_arrow(~long)) if long.any() else texts
+    for start, end in zip(offsets[:-1][long].tolist(), offsets[1:][long].tolist(), strict=True):
+        # The whitespace type parts words at full stops only in a text that ends in one.
+        dotted = rule.split_rule == "whitespace" and data[end - 999 : end].tobytes().rstrip().endswith(b".")
+        while start < end:
+            found = (each.search(data.data, start + LONG, min(start + 2 * LONG, end)) for each in _PARTINGS)
+            stop = next((match.end() for match in found if match), end)
+            part = text_array(data, np.array([start, stop]))
+            yield pc.replace_substring(part, ".", " .") if dotted else part
+            start = stop + bool(rule.dummy_prefix and stop < end and data[stop] == ord(" "))
 
 
 def count_under(rule: Rule, batches: Iterable[pa.LargeStringArray]) -> Iterator[Batch]:

@@ -21,11 +21,12 @@ import pyarrow.parquet as pq
 from ...errors import StorageError
 from ...lazy import pd
 from ...options import Positive, checked
-from ...storage.arrays import Array, release_memory, text_buffers, text_bytes, to_arrow, to_numpy
+from ...storage.arrays import Array, offsets_of, release_memory, text_buffers, text_bytes, to_arrow, to_numpy
 from ...storage.files import atomic
 from ...storage.progress import progress
 from ...storage.shards import MemoryLimit, Scheduler, database, map_shards, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, run_stage
+from ...tokenizer.batches import cut_by_bytes
 from ...tokenizer.cutting.rule import (
     REVISION,
     ModelType,
@@ -143,6 +144,7 @@ def build_index(
     split_pattern: str | None = None,
     split_digits: bool = True,
     user_symbols: Sequence[str] = (),
+    escape_space_mark: bool = False,
     force_rescan: bool = False,
     threads: Positive | None = None,
     memory_limit: MemoryLimit = None,
@@ -151,7 +153,7 @@ def build_index(
     """Count the segments of the training text, and return the counts as an `Index`. The result is cached.
 
     A segment is a stretch of text, such as a word with its space, that no piece is learned across. The
-    options up to `user_symbols` are the counting rule, which a tokenizer trained on this index inherits.
+    options up to `escape_space_mark` are the counting rule, which a tokenizer trained on this index inherits.
 
     >>> index = tk.build_index(corpus, split_rule="o200k")
     >>> index.most_common(3).columns.tolist()
@@ -170,6 +172,7 @@ def build_index(
         split_pattern: For byte-level BPE, a regular expression in place of `split_rule`. It counts slower.
         split_digits: Make each digit a token. A pattern decides that itself.
         user_symbols: Strings that are always one token.
+        escape_space_mark: Keep a literal U+2581, with which a `.model` spells a space, apart from spaces.
         force_rescan: Count again, even if the index is cached.
         threads: How many threads count. None is all cores.
         memory_limit: The memory to stay within, such as "4GB".
@@ -182,6 +185,7 @@ def build_index(
         remove_extra_whitespace,
         split_digits=split_digits,
         user_symbols=(*user_symbols,),
+        escape_space_mark=escape_space_mark,
         **split_fields(chosen, split_pattern),
     )
     return index_for(
@@ -229,26 +233,26 @@ class _Task:
     path: Path
     source: int
     chunks: list[Chunk]
-    bytes: int = 0
+    bytes: int
 
 
 def _tasks(corpus: Corpus, folder: Path) -> Iterator[_Task]:
     for source, name in enumerate(corpus.sources):
         members = chunks(corpus, "train", name)
-        total = sum(chunk.bytes for chunk in members)
-        share = total / max(1, -(-total // TASK_BYTES))
-        tasks: list[_Task] = []
-        for chunk in members:
-            if not tasks or tasks[-1].bytes >= share:
-                tasks.append(_Task(folder / f"{source}-{len(tasks)}.parquet", source, []))
-            tasks[-1].chunks.append(chunk)
-            tasks[-1].bytes += chunk.bytes
-        yield from tasks
+        ends = offsets_of(np.array([chunk.bytes for chunk in members], np.int64))
+        share = -(-ends[-1] // max(1, -(-ends[-1] // TASK_BYTES)))
+        for number, run in enumerate(cut_by_bytes(ends, max(share, 1))):
+            yield _Task(
+                folder / f"{source}-{number}.parquet",
+                source,
+                members[run],
+                int(ends[run.stop] - ends[run.start]),
+            )
 
 
 def _count_task(rule: Rule, task: _Task) -> int:
     """Write one task's counts, unless an interrupted run did. Returns the bytes of text counted."""
-    from .counting import count_segments
+    from .counting import count_segments, short_batches
 
     sizes = []
 
@@ -257,7 +261,7 @@ def _count_task(rule: Rule, task: _Task) -> int:
             stop_if_cancelled()
             texts = chunk.read()
             sizes.append(text_bytes(texts))
-            yield rule.prepare(texts)
+            yield from map(rule.prepare, short_batches(texts, rule))
 
     if not task.path.exists():
         options = {"compression": "none", "use_dictionary": ["source"], "write_statistics": False}

@@ -7,12 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...kernels import padded
 from ...storage.arrays import text_array, text_buffers
 from ..batches import as_texts
-from ..bulk.normalizing import Step, step_for
+from ..bulk.byte_level import tokenizers_engine
+from ..bulk.json_pieces import DROPPED, WORD_SPLITTERS, cut_words, word_classes
+from ..bulk.normalizing import CharacterTable, Step, step_for
 from ..formats.json_steps import Spec, parsed, replacing, step, steps_of
 from ..vocabulary import Vocabulary
-from .patterns import PATTERNS, pattern_splitter, scanner_name
+from .patterns import scanner_name
+from .scanner import Scanner
 
 NFC = json.dumps([[step("NFC")], []])
 
@@ -45,25 +49,37 @@ def _normalizer(spec: Spec) -> Step:
 def _cutters(spec: Spec) -> list[Step]:
     lead = partial(pc.replace_substring_regex, pattern=r"\A([^ ])", replacement=r" \1")
     match spec:
+        case {"type": kind} if kind in WORD_SPLITTERS or spec.get("individual_digits"):
+            return [partial(_cut_into_words, word_classes(spec))]
         case {"type": "Metaspace"}:
             leads = spec.get("add_prefix_space", True) and spec.get("prepend_scheme") != "never"
             return [lead] * leads + [_cut_before_spaces] * spec.get("split", True)
         case {"type": "ByteLevel", "add_prefix_space": leads}:
-            return [lead] * leads + [_pattern_cutter(PATTERNS["gpt2"])] * spec.get("use_regex", True)
-        case {"type": "Split", "pattern": {"Regex": text}, "behavior": "Isolated"} if scanner_name(text):
-            return [_pattern_cutter(text)]
+            return [lead] * leads + [_pattern_cutter("gpt2")] * spec.get("use_regex", True)
+        case {"type": "Split", "pattern": {"Regex": text}, "behavior": "Isolated"} if name := scanner_name(
+            text
+        ):
+            return [_pattern_cutter(name)]
     split = parsed("pre_tokenizer", dict(spec)).pre_tokenizer.pre_tokenize_str
     return [lambda texts: as_texts(part for text in texts.to_pylist() for part, _ in split(text))]
 
 
-def _pattern_cutter(pattern: str) -> Step:
-    split = pattern_splitter(pattern)
+def _pattern_cutter(name: str) -> Step:
+    scanner = Scanner(name, tokenizers_engine)
 
     def cut(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        data, _, edges = split(texts)
+        data, _, edges = scanner.split(texts)
         return text_array(data, edges.astype(np.int64))
 
     return cut
+
+
+def _cut_into_words(table: CharacterTable, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    data, starts = padded(*text_buffers(texts))
+    classes, edges = table.covering(data), np.empty(len(data), np.int32)
+    edges = edges[: cut_words(classes, data, starts, edges, np.empty_like(starts)) + 1]
+    dropped = "".join(map(chr, np.flatnonzero(classes == DROPPED)))
+    return pc.utf8_ltrim(text_array(data, edges.astype(np.int64)), dropped)
 
 
 def _cut_before_spaces(texts: pa.LargeStringArray) -> pa.LargeStringArray:

@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 import sentencepiece
 
 from ...errors import OptionError
+from ..batches import as_texts
 from ..formats.sentencepiece import compiled, model_file
-from ..vocabulary import SPACE_MARK, Normalizer, Vocabulary
+from ..vocabulary import ESCAPES, ESCAPING, SPACE_MARK, Normalizer, Vocabulary
 from .patterns import PATTERNS, pattern_name, pattern_splitter
 
 if TYPE_CHECKING:
+    from ..bulk.finding import Finder
     from .splitting import Splitter
 
 ModelType = Literal["bpe", "byte_bpe", "unigram", "char", "word", "character", "whitespace"]
@@ -25,7 +27,7 @@ SplitRule = Literal[
     "default", "compact", "sentencepiece", "gpt2", "cl100k", "qwen2", "qwen35", "o200k", "tekken"
 ]
 REVISION = 2  # of the stages that a rule determines
-DIGITS = "the pattern says where digits are cut, and 'qwen2' and 'tekken' make each a token"
+DIGITS = "the pattern says where digits are cut, and 'qwen35', 'qwen2' and 'tekken' make each a token"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Rule:
     split_rule: str = "default"
     split_digits: bool = True
     user_symbols: tuple[str, ...] = ()
+    escape_space_mark: bool = False
     split_pattern: str | None = None  # with it, `split_rule` is "custom"
     charsmap: bytes = field(default=b"", repr=False)  # the compiled normalization of another's model
     steps: str = ""  # a tokenizer.json's normalizer and pre-tokenizer, as `pipeline.steps_json` gives them
@@ -78,13 +81,22 @@ class Rule:
         """Whether NUL is text. No piece of a `.model` holds it, so there it stands for a cut."""
         return bool(self.pattern) or self.split_rule in ("none", "whitespace")
 
+    @property
+    def can_escape(self) -> bool:
+        """Only a `.model` spells a space as U+2581, and it has room for one table of replacements."""
+        return self.normalization == "identity" and not (self.keeps_nul or self.steps)
+
     def settings(self) -> dict[str, Any]:
         """As options of `build_index`. Fields that are unset, or that another overrules, are left out."""
         values = vars(self) | {"user_symbols": list(self.user_symbols)}
         values["charsmap"] = self.charsmap and hashlib.sha256(self.charsmap).hexdigest()
-        left_out = {name for name in ("split_pattern", "charsmap", "steps") if not values[name]}
-        left_out |= {self.pattern and "split_digits", self.split_pattern and "split_rule"}
-        return {name: value for name, value in values.items() if name not in left_out}
+        counts = {name: values[name] for name in ("split_pattern", "charsmap", "steps")}
+        counts |= {
+            "split_digits": not self.pattern,
+            "split_rule": not self.split_pattern,
+            "escape_space_mark": self.can_escape,
+        }
+        return {name: value for name, value in values.items() if counts.get(name, True)}
 
     def splitter(self) -> "Splitter":
         from .splitting import keep_whole, table_splitter  # loads Numba
@@ -97,15 +109,14 @@ class Rule:
         """SentencePiece's part of it. That library has no NFC."""
         name = "identity" if self.normalization == "nfc" else self.normalization
         table = Normalizer(name, self.charsmap) if self.charsmap else compiled(name)
+        if self.escape_space_mark and self.can_escape:
+            table = replace(compiled(ESCAPES), name=ESCAPING)
         return replace(
             table, dummy_prefix=self.dummy_prefix, remove_extra_whitespace=self.remove_extra_whitespace
         )
 
     def prepare(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        """The texts as a model sees them, but with plain spaces, and NUL in place of each user symbol.
-
-        Under a pattern no character is set aside, so the parts between user symbols become texts.
-        """
+        """The parts between user symbols, as a model sees them but with plain spaces."""
         if self.steps:
             from .pipeline import run_steps
 
@@ -114,29 +125,37 @@ class Rule:
             from ..formats.whitespace import split_words
 
             return split_words(texts)[0]
-        if self.pattern and self.user_symbols:
-            texts = pc.split_pattern_regex(texts, _any_of(self.user_symbols)).flatten()
+        texts = self._without_symbols(texts) if self.pattern else texts
         if self.normalization == "nfc":
             from .pipeline import NFC, run_steps
 
             texts = run_steps(NFC, texts)
         if self.pattern:
             return texts
+        escapes = ESCAPES if self.escape_space_mark and self.can_escape else {}
         if self.normalization not in ("identity", "nfc") or self.remove_extra_whitespace:
-            normalize = _normalizer(self).normalize
-            texts = pa.array([normalize(text) for text in texts.to_pylist()], pa.large_string())
+            texts, escapes = as_texts(map(_normalizer(self).normalize, texts.to_pylist())), {}
         elif self.dummy_prefix:
             texts = pc.utf8_replace_slice(texts, 0, 0, " ")
-        texts = pc.replace_substring_regex(texts, SPACE_MARK, " ")
-        if self.user_symbols:
-            symbols = [symbol.replace(SPACE_MARK, " ") for symbol in self.user_symbols]
-            texts = pc.replace_substring_regex(texts, _any_of(symbols), "\0")
+        # sentencepiece escapes nothing inside a user symbol.
+        texts = self._without_symbols(texts if escapes else _replace(texts, SPACE_MARK, " "))
+        for character, escape in escapes.items():
+            texts = _replace(texts, character, escape)
         return texts
+
+    def _without_symbols(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+        return _finder(self).split(texts)[0] if self.user_symbols else texts
+
+
+def _replace(texts: pa.LargeStringArray, character: str, new: str) -> pa.LargeStringArray:
+    """Arrow searches faster for a pattern than for a string, and few texts need the copy."""
+    found = pc.match_substring_regex(texts, character).true_count
+    return pc.replace_substring_regex(texts, character, new) if found else texts
 
 
 def default_split(model_type: str | None) -> str:
     """What `split_rule="default"` stands for."""
-    return "cl100k" if model_type == "byte_bpe" else "default"
+    return "qwen35" if model_type == "byte_bpe" else "default"
 
 
 def split_fields(split_rule: str | None, split_pattern: str | None) -> dict[str, Any]:
@@ -163,11 +182,6 @@ def split_fields(split_rule: str | None, split_pattern: str | None) -> dict[str,
     return {"split_rule": "custom", "split_pattern": split_pattern}
 
 
-def _any_of(symbols: Sequence[str]) -> str:
-    longest_first = sorted(symbols, key=len, reverse=True)
-    return "|".join("".join(f"\\x{{{ord(c):x}}}" for c in symbol) for symbol in longest_first)
-
-
 def as_piece(text: str) -> str:
     return text.replace(" ", SPACE_MARK)
 
@@ -188,3 +202,11 @@ def _normalizer(rule: Rule) -> sentencepiece.SentencePieceProcessor:
     ]
     vocabulary = Vocabulary("bpe", roles={"unk": 0}, normalizer=rule.normalizer()).with_entries(entries)
     return sentencepiece.SentencePieceProcessor(model_proto=model_file(vocabulary))
+
+
+@lru_cache(8)
+def _finder(rule: Rule) -> "Finder":
+    from ..bulk.finding import Finder
+
+    spaced = () if rule.pattern else (symbol.replace(SPACE_MARK, " ") for symbol in rule.user_symbols)
+    return Finder(dict.fromkeys([*rule.user_symbols, *spaced], 0))

@@ -20,7 +20,7 @@ import pyarrow as pa
 from ...corpus.indexing.counting import CODE_POINTS, character_counts, unweighted
 from ...corpus.indexing.index import Index
 from ...errors import InputError, KitError
-from ...storage.arrays import Array, text_buffers
+from ...storage.arrays import Array, text_bytes
 from ...storage.files import scratch, writing
 from ...storage.progress import log, progress
 from ...tokenizer.batches import as_texts
@@ -86,7 +86,7 @@ def _write_texts(
         rf"(?:\A|\u2581)(?:[^\u2581]{{{recipe.max_piece_length},}}|[^\u2581]*[\0\u2585][^\u2581]*)"
     )
     counts = np.zeros(CODE_POINTS, np.int64)
-    offered = skipped = nuls = 0
+    offered = skipped = 0
     with path.open("w", encoding="utf-8") as file, progress(workdir, "Reading text", None) as advance:
         for batch in texts:
             normalized = [as_piece(text) for text in rule.prepare(batch).to_pylist()]
@@ -97,16 +97,16 @@ def _write_texts(
             for text in normalized:
                 file.write(json.dumps(text, ensure_ascii=False) + "\n")
             counts += character_counts([unweighted(as_texts(normalized))])
-            data, offsets = text_buffers(batch)
-            nuls += int(np.count_nonzero(data[offsets[0] : offsets[-1]] == 0))
-            offered += (size := int(offsets[-1] - offsets[0]))
+            offered += (size := text_bytes(batch))
             advance(size)
     if not offered:
         raise InputError(
             "There is no text to train on. Check the source, its weights and the held-out share."
         )
-    counts[0] = nuls  # the rest stand for user symbols
-    return counts, {"bytes_offered": offered, "bytes_used": max(offered - (skipped if words else nuls), 0)}
+    return counts, {
+        "bytes_offered": offered,
+        "bytes_used": max(offered - (skipped if words else int(counts[0])), 0),
+    }
 
 
 def _job(recipe: Recipe, fixed: Vocabulary, alphabet: Sequence[str]) -> dict[str, Any]:
