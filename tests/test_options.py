@@ -1,8 +1,10 @@
+import inspect
 from pathlib import Path
 
 import pytest
 from pydantic import BaseModel, ValidationError
 
+from tests.tools.reference import public_names
 from tokenizer_kit import OptionError, build_index, train
 from tokenizer_kit.options import Positive, Share, checked
 
@@ -56,3 +58,13 @@ def test_an_error_from_inside_is_not_blamed_on_the_options():
 def test_a_misplaced_url_is_quoted_without_its_secrets():
     with pytest.raises(OptionError, match=r"'https://localhost/a' needs a name"):
         stage("folder", "https://me:secret@localhost/a?token=secret")
+
+
+def test_help_shows_a_short_signature():
+    assert str(inspect.signature(stage)) == "(folder, *, vocab_size=10, held_out=0.0)"
+    shown = {
+        name: str(inspect.signature(value))
+        for name, value in public_names().items()
+        if "Error" not in name and "Warning" not in name
+    }
+    assert [name for name in shown if "Annotated" in shown[name]] == []

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ParamSpec, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
-from .errors import OptionError, suggest, without_secrets
+from .errors import InputError, KitError, OptionError, suggest, tells_secrets, without_secrets
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,7 +25,8 @@ _MAKERS = {
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
     """Convert arguments to their annotated types, and raise `OptionError` for those that do not fit."""
-    names = list(inspect.signature(function).parameters)
+    parameters = inspect.signature(function).parameters
+    names = list(parameters)
 
     @cache
     def validated() -> Callable[..., R]:
@@ -50,9 +51,20 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return validated()(*args, **kwargs)
-        except ValidationError as error:
-            if error.title not in (function.__name__, function.__qualname__):
+        except Exception as error:
+            name = function.__name__
+            if isinstance(error, ValidationError) and error.title in (name, function.__qualname__):
+                problem: KitError = OptionError(f"{name}: {explain(error.errors()[0])}")
+            elif not tells_secrets(error):
                 raise
-            raise OptionError(f"{function.__name__}: {explain(error.errors()[0])}") from None
+            elif isinstance(error, KitError):
+                error.__cause__ = error.__context__ = None
+                raise
+            else:
+                problem = InputError(f"{name} met a {type(error).__name__} at a URL. Give a local path.")
+        raise problem  # Outside the handler, so that it has no context that could tell a secret.
 
+    # Help and Shift-Tab show names and defaults. The types are for pydantic, and would fill the screen.
+    plain = [each.replace(annotation=each.empty) for each in parameters.values()]
+    call.__signature__ = inspect.Signature(plain)  # type: ignore[attr-defined]
     return call

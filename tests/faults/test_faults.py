@@ -171,6 +171,10 @@ def test_a_cut_or_altered_file_is_made_again(job, inputs, finished, tmp_path, mo
             if files := [path for path in folder.iterdir() if path.name != "manifest.json"]:
                 spoil(max(files, key=lambda path: path.stat().st_size), how)
         assert contents(home) != contents(finished(job))
+        if job.startswith("pack"):  # In the user's own folder, it may be an edit.
+            with pytest.raises(tk.StorageError, match="was changed"):
+                run(job, inputs, home)
+            shutil.rmtree(home / "out")
         run(job, inputs, home)
         assert contents(home) == contents(finished(job))
 

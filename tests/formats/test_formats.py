@@ -57,6 +57,7 @@ def test_the_same_fingerprint_still_means_the_same_result(tmp_path):
     def meaning(folder):
         manifest = json.loads((folder / "manifest.json").read_bytes())
         del manifest["versions"]
+        manifest.pop("seal", None)
         manifest.pop("text_columns", None)  # a note for reports, which 0.1 did not write
         for name in manifest["files"]:
             if name.endswith(".parquet"):  # whose bytes name the library that wrote them

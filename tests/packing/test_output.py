@@ -1,5 +1,6 @@
 import errno
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import mkdtemp
 
+import psutil
 import pytest
 
 import tokenizer_kit as tk
@@ -71,7 +73,7 @@ def test_a_run_stopped_at_any_step_ends_with_the_same_bytes(tok, corpus, tmp_pat
 
 WRITERS = {
     "write_text": lambda tok, corpus, folder, again: corpus.write_text(
-        folder, shard_bytes=9000 if again else 5000
+        folder, shard_bytes=9000 if again else 5000, overwrite=again
     ),
     "save": lambda tok, corpus, folder, again: tok.save(folder),
     "export": lambda tok, corpus, folder, again: tk.export(tok, folder, overwrite=again),
@@ -199,7 +201,7 @@ def test_bad_input_leaves_the_earlier_output_whole(tmp_path):
     assert contents(tmp_path) == before
 
 
-def test_runs_at_once_build_once_and_damage_is_rebuilt(tmp_path):
+def test_runs_at_once_build_once_and_a_missing_file_is_rebuilt(tmp_path):
     builds = []
 
     def build(job):
@@ -210,6 +212,57 @@ def test_runs_at_once_build_once_and_damage_is_rebuilt(tmp_path):
         list(pool.map(lambda _: run_output(tmp_path, "pack", {}, build), range(4)))
     before = contents(tmp_path)
     assert (len(builds), before.keys()) == (1, {"a", "manifest.json"})
-    (tmp_path / "a").write_bytes(b"cut")
+    (tmp_path / "a").unlink()
     run_output(tmp_path, "pack", {}, build)
     assert contents(tmp_path) == before
+
+
+def test_a_changed_file_is_replaced_only_on_request(tok, corpus, tmp_path):
+    before = contents(tk.pack(tok, corpus, tmp_path).folder)
+    (tmp_path / "train.bin").write_bytes(b"mine")
+    with pytest.raises(tk.StorageError, match=r"train\.bin was changed .* overwrite=True"):
+        tk.pack(tok, corpus, tmp_path)
+    assert (tmp_path / "train.bin").read_bytes() == b"mine"
+    assert contents(tk.pack(tok, corpus, tmp_path, overwrite=True).folder) == before
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """As on Windows, a file that is mapped or open cannot be renamed."""
+    replace = os.replace
+
+    def refusing(source, target):
+        process = psutil.Process()
+        if str(source) in {each.path for each in [*process.memory_maps(), *process.open_files()]}:
+            raise PermissionError(errno.EACCES, "The file is being used by another process")
+        replace(source, target)
+
+    if not hasattr(psutil.Process, "memory_maps"):
+        pytest.skip("this system does not list mapped files")
+    monkeypatch.setattr(os, "replace", refusing)
+
+
+@pytest.mark.usefixtures("windows")
+@pytest.mark.parametrize("format", ["megatron", "llmc", "parquet"])
+def test_open_data_lets_its_folder_be_rewritten_and_never_gives_the_new_ids(tok, corpus, tmp_path, format):
+    used = tk.pack(tok, corpus, tmp_path, format=format)
+    unused, pickled, kept = tk.open_packed(tmp_path), pickle.dumps(used), used[0]
+    new = tk.pack(tok, corpus, tmp_path, format=format, shuffle_seed=1, overwrite=True)
+    assert new[0].tolist() != kept.tolist()
+    for old in (used, unused, pickle.loads(pickled)):
+        with pytest.raises(tk.StorageError, match="changed since it was opened"):
+            old[0]
+
+
+@pytest.mark.usefixtures("windows")
+def test_open_records_do_the_same(tok, tmp_path):
+    def pack(text):
+        (tmp_path / "in.tsv").write_text(text)
+        return tk.pack_retrieval(tok, tmp_path / "out", passages=tmp_path / "in.tsv", overwrite=True)
+
+    old = pack("1\tone\n")
+    kept, _ = old.passages[0], old.summary()
+    assert tok.decode(pack("2\ttwo\n").passages[0]) == "two" and tok.decode(kept) == "one"
+    for read in (lambda: old.passages[0], lambda: old.passages.id_of(0), old.summary):
+        with pytest.raises(tk.StorageError, match="changed since it was opened"):
+            read()

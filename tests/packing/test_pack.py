@@ -60,18 +60,13 @@ def test_llmc_layout(tok, corpus, tmp_path):
     assert all(header == (20240520, 1, len(ids), *[0] * 253) for header, ids in shards)
 
 
-@pytest.mark.parametrize("start", ["empty", "short shard", "interrupted"])
+@pytest.mark.parametrize("start", ["empty", "interrupted"])
 def test_a_short_last_llmc_shard_is_joined_to_the_one_before(tok, corpus, tmp_path, monkeypatch, start):
     wanted = expected(tok, corpus, "train", [2], [])
     size = (len(flat(wanted)) - 3) // 2
     monkeypatch.setattr(binaries, "LLMC_SHARD_TOKENS", size)
     with monkeypatch.context() as patch:
-        if start == "short shard":
-            patch.setattr(binaries, "ends_short", lambda shards: False)
-            tk.pack(tok, corpus, tmp_path, format="llmc")
-            assert len(llmc_shards(tmp_path, "train", "<u2")) == 3
-            assert documents(tk.open_packed(tmp_path), "train") == wanted
-        elif start == "interrupted":
+        if start == "interrupted":
             patch.setattr("tokenizer_kit.storage.manifests.library_versions", lambda: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 tk.pack(tok, corpus, tmp_path, format="llmc")

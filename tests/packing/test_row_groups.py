@@ -16,6 +16,8 @@ import pytest
 
 import tokenizer_kit as tk
 from tokenizer_kit.packing import parquet, row_groups
+from tokenizer_kit.storage.manifests import write_manifest
+from tokenizer_kit.storage.opened import Opened
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ def test_shuffled_reads_decode_a_row_group_at_most_twice(tok, corpus, tmp_path, 
 def test_one_pass_in_order_copies_nothing(tok, corpus, tmp_path, decoded):
     packed = tk.pack(tok, corpus, tmp_path / "a", format="parquet")
     assert len(list(packed)) == len(packed) and len(decoded) > row_groups.KEPT
-    assert not packed._part._flags.any()
+    assert not packed._groups._flags.any()
 
 
 def read_twice(windows):
@@ -76,8 +78,8 @@ def test_a_full_disk_makes_reads_slow_and_says_so(tok, corpus, tmp_path, decoded
 def one_id_each(folder, count):
     rows, path = [[70_000 + number] for number in range(count)], folder / "ids.parquet"
     pq.write_table(pa.table({"input_ids": pa.array(rows, pa.list_(pa.int32()))}), path, row_group_size=1)
-    names = [(path.name, number) for number in range(count)]
-    return rows, row_groups.RowGroups(folder, names, [1] * count, 80_000)
+    files = Opened(folder, write_manifest(folder, "pack", [path.name], {"vocab_size": 80_000}))
+    return rows, row_groups.RowGroups(files, [{"name": path.name, "tokens": [1] * count}])
 
 
 def test_reads_go_on_where_no_folder_can_be_written(tmp_path, monkeypatch):

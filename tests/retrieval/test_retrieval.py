@@ -1,5 +1,6 @@
 """Records against a plain line-by-line twin that uses the libraries directly."""
 
+import csv
 import errno
 import gzip
 import io
@@ -250,10 +251,22 @@ def test_beir(tok, pack, query_id):
     assert documents[0].tolist() == [1, *tok.encode("Tides"), 2, *tok.encode("rise\nand fall"), 2]
 
 
-def test_csv_quoting_is_pointed_out_and_kept(tok, pack):
-    with pytest.warns(tk.KitWarning, match="line 2: a field is quoted as in CSV"):
-        records = pack(passages='1\t"a" or "b"\n2\t"say ""hi"" now"\n')
-    assert decoded(tok, records.passages) == ['"a" or "b"', '"say ""hi"" now"']
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_table_that_was_saved_as_csv_is_read_as_meant(tok, pack, quoting, end):
+    def saved(rows):
+        csv.writer(file := io.StringIO(), delimiter="\t", quoting=quoting, lineterminator=end).writerows(rows)
+        return file.getvalue()
+
+    rows = [[7, '"a" or "b"'], [8, "plain"], [9, ""]]
+    records = pack(passages=saved(rows), queries=saved([[1, "q"]]), qrels=saved([[1, 0, 8, 2]]))
+    assert [[id, tok.decode(records.passages.by_id(id))] for id, _ in rows] == rows
+    assert records.qrels("dev").to_numpy().tolist() == [[0, 1, 2]]
+
+
+def test_doubled_quotes_are_text_in_a_file_that_has_bare_ones(tok, pack):
+    texts = ['"a" or "b"', '"say ""hi"" now"']
+    assert decoded(tok, pack(passages=tsv(enumerate(texts))).passages) == texts
 
 
 @pytest.mark.parametrize(
@@ -261,7 +274,7 @@ def test_csv_quoting_is_pointed_out_and_kept(tok, pack):
     [
         ({"passages": '1,"a b"\n'}, "If this is CSV"),
         ({"qrels": "1;0;1;1\n"}, "If this is CSV"),
-        ({"qrels": "1 0 1 1\r1 0 1 0\r"}, "not CR alone"),
+        ({"qrels": "1 0 1 1\r1 0 1 0\n1 0 1 2\n"}, "one kind of line end"),
     ],
 )
 def test_a_file_saved_in_another_form_gets_its_cause(pack, given, message):
@@ -308,7 +321,6 @@ def test_files_as_users_save_them(pack, suffix, change, options):
         ({"passages": b"1\ta\n2\tcaf\xe9\n"}, "line 2: not UTF-8"),
         ({"passages": "1\ta\n\tb\n"}, "line 2: the id is empty"),
         ({"passages": "pid\ttext\n1\ta\n"}, "line 1: 'pid' starts a header"),
-        ({"passages": '"1"\t"a"\n'}, "line 1: .* is quoted"),
         ({"passages": "\n"}, "is empty"),
         ({"passages": gzip.compress(b"1\ta\n")[:-9], "suffix": ".gz"}, "cut short"),
         ({"passages": '{"_id": "1", "text": "a"}\n{"_id"\n', "suffix": ".jsonl"}, "line 2: not valid JSON"),
@@ -496,3 +508,28 @@ def test_a_row_that_is_cut_and_truncated_counts_once(tok, pack):
     assert records.summary()["shortened"].tolist() == [short]
     cuts = [[row, len(text) - 60] for row, text in enumerate(texts) if len(text) > 60]
     assert np.fromfile(records.folder / "passages_cuts", "<u4").reshape(-1, 2).tolist() == cuts
+
+
+def test_by_default_no_cut_by_characters_changes_a_record(tok, pack, tmp_path):
+    text = " ".join(" ".join(prose(1)).split())[:14_000].rstrip()
+    assert len(text) > 13_990
+    assert decoded(tok, pack(passages=f"1\t{text}\n", max_seq_length=16_384).passages) == [text]
+    usual = [pack(str(most), passages=f"1\t{text}\n", max_doc_character=most) for most in (None, 10_000)]
+    assert usual[0].manifest["files"] == usual[1].manifest["files"]
+    drops_spaces = tk.load(kinds.written(kinds.wordpiece(), tmp_path))
+    sparse = pack("sparse", tokenizer=drops_spaces, passages=f"1\t{' ' * 20_000}{TEXTS[9]}\n")
+    assert sparse.passages[0].tolist()[1:-1] == drops_spaces.encode(TEXTS[9])
+
+
+def test_each_row_that_lost_text_is_listed_and_an_example_shows_its_cut(tok, pack):
+    texts = {"a": "so", "b": TEXTS[9], "c": TEXTS[29]}
+    records = pack(passages=tsv(texts.items()), max_seq_length=8, max_doc_character=60)
+    lost = [len(tok.encode(texts[id].rstrip()[:60])) - 6 for id in "bc"]
+    cut = len(TEXTS[29].rstrip()) - 60
+    assert records.shortened().values.tolist() == [
+        ["passages", "b", 1, lost[0], 0],
+        ["passages", "c", 2, lost[1], cut],
+    ]
+    examples = records.examples(tok)
+    assert examples["text"].iloc[-1].endswith(f" [cut here: {lost[0]} tokens lost]")
+    assert examples["lost_characters"].isna().tolist() == [False, True]

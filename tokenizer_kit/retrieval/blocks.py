@@ -15,7 +15,7 @@ from .loops import positions
 
 BLOCK_BYTES = 1 << 21
 MAX_LINE_BYTES = 100_000_000
-_LF = 10
+_LF, _CR = 10, 13
 
 
 class Block(NamedTuple):
@@ -26,15 +26,18 @@ class Block(NamedTuple):
 
 
 def line_blocks(file: InputFile, most_lines: int) -> Iterator[Block]:
-    """Lines end at LF only. They are not yet known to be UTF-8."""
+    """Lines end at LF, or at CR if the file starts with no LF. They are not yet known to be UTF-8."""
     first, count = 1, 1
     try:
         with file.open() as stream:
-            rest = np.frombuffer(stream.read(3).removeprefix(codecs.BOM_UTF8), np.uint8)
+            head = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+            rest, by_cr = np.frombuffer(head, np.uint8), b"\r" in head[:-2] and b"\n" not in head[:-1]
             while count:
                 data = np.empty(len(rest) + BLOCK_BYTES, np.uint8)
                 data[: len(rest)] = rest
                 size = len(rest) + (count := stream.readinto(data[len(rest) :].data))
+                if by_cr:
+                    data[positions(data[:size], _CR)] = _LF
                 if size and not count and data[size - 1] != _LF:
                     data[size], size = _LF, size + 1
                 edges = np.append(0, positions(data[:size], _LF) + 1)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,8 @@ LAYOUTS = {
 }
 _BEIR = pa.schema([(name, pa.large_string()) for name in ("_id", "title", "text")])
 _BEIR_HEADER = ["query-id", "corpus-id", "score"]
-_CR_ALONE = "Lines must end in LF or CRLF, not CR alone"
+_QUOTED = r'"([^"]|"")*"'
+_SAMPLED_LINES = 5000
 _RELEVANCE = re.compile(r"[-+]?[0-9]{1,9}(\.0*)?")
 
 
@@ -55,6 +57,25 @@ class CollectionFile:
     file: InputFile
     role: str
 
+    @cached_property
+    def quoted(self) -> bool:
+        """Whether the table was saved with CSV's quoting, as spreadsheets and pandas do. The first rows tell.
+
+        It was if an id is quoted, or if some field doubles its quotes and none has a bare one.
+        """
+        block = next(self.blocks(_SAMPLED_LINES), None)
+        if block is None or self.file.format == "json":
+            return False
+        lines = self._filled_lines(block)[1]
+        rows = [
+            line.rstrip("\r\n").split("\t")
+            for line in lines.filter(pc.match_substring(lines, '"')).to_pylist()
+        ]
+        cells = [cell for row in rows for cell in row if '"' in cell]
+        regular = all(re.fullmatch(_QUOTED, cell) for cell in cells)
+        ids = any(re.fullmatch(_QUOTED, row[0]) for row in rows)
+        return ids or (regular and any('""' in cell[1:-1] for cell in cells))
+
     @classmethod
     def at(cls, where: str | Path, role: str) -> "CollectionFile":
         path = Path(where).expanduser()
@@ -79,6 +100,7 @@ class CollectionFile:
             ids, *fields = self._json_columns(numbers, lines)
         else:
             cells, width = self._tsv_cells(numbers, lines), len(LAYOUTS[self.role])
+            cells = _unquote(cells) if self.quoted else cells
             columns = range(width if with_fields else 1)
             ids, *fields = (cells.take(to_arrow(np.arange(at, len(cells), width))) for at in columns)
         ids = pc.utf8_trim_whitespace(ids)
@@ -108,7 +130,7 @@ class CollectionFile:
                 return self._tsv_cells(numbers, trimmed)
         if len(wrong := np.flatnonzero(counts != len(layout))):
             line, count = lines[wrong[0]].as_py().rstrip("\r\n"), counts[wrong[0]]
-            fix = "Correct the row: a field holds no tab or LF, and quotes are text"
+            fix = "Correct the row: a field holds no tab or LF, even between quotes"
             if line.startswith("{"):
                 fix = "If this is JSON Lines, end the file's name in .jsonl"
             elif saved := _saved_otherwise(line):
@@ -139,8 +161,7 @@ class CollectionFile:
 
     def _json_row(self, number: int, line: str, names: list[str]) -> dict[str, str]:
         if isinstance(row := json_value(line), BadRow):
-            fix = _CR_ALONE if "\r" in line.strip() else "Write one object a line"
-            raise self.fault(number, f"{row.reason} ({row.detail}). {fix}.")
+            raise self.fault(number, f"{row.reason} ({row.detail}). Write one object a line.")
         if not isinstance(row, dict) or not {"_id", "text"} <= row.keys():
             raise self.fault(number, f"expected an object with '_id' and 'text', found {line.strip()!r:.80}.")
         row["_id"] = str(row["_id"]) if type(row["_id"]) is int else row["_id"]
@@ -156,6 +177,7 @@ class CollectionFile:
         for block in self.blocks():
             numbers, lines = self._filled_lines(block)
             for number, line in zip(numbers.tolist(), lines.to_pylist(), strict=True):
+                line = line.replace('"', "") if self.quoted else line
                 fields = [field.strip() for field in line.strip().split("\t")]
                 if not max(places) < len(fields) <= width:
                     fields = line.split()
@@ -166,10 +188,16 @@ class CollectionFile:
                     width, places = len(names), [names.index(name) for name in _BEIR_HEADER]
                 else:
                     fix = _saved_otherwise(line.strip()) or (
-                        "Write 'qid 0 pid relevance', unquoted and with a whole number last, or three "
+                        "Write 'qid 0 pid relevance', with a whole number last, or three "
                         f"fields under the header '{' '.join(_BEIR_HEADER)}'"
                     )
                     raise self.fault(number, f"{line.strip()!r:.80} is not a judgement. {fix}.")
+
+
+def _unquote(cells: pa.LargeStringArray) -> pa.LargeStringArray:
+    inside = pc.replace_substring_regex(cells, r'(?s)^"(.*)"\s*$', r"\1")
+    quoted = pc.match_substring_regex(cells, rf"^{_QUOTED}\s*$")
+    return pc.if_else(quoted, pc.replace_substring(inside, '""', '"'), cells)
 
 
 def _column_names(line: str) -> list[str]:
@@ -181,7 +209,7 @@ def _column_names(line: str) -> list[str]:
 def _saved_otherwise(line: str) -> str | None:
     """The fix for a line that failed because of how its file was saved."""
     if "\r" in line:
-        return _CR_ALONE
+        return "Save the file with one kind of line end"
     if "\0" in line:
         return "If this is UTF-16, save it as UTF-8"
     if "\t" not in line and re.match(r"[^\s,;]+[,;]\S", line):

@@ -8,11 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
-from ..tokenizer.base import Tokenizer
+from ..tokenizer.base import AllowedSpecial, Tokenizer
 from ..tokenizer.batches import as_texts, with_marks
 from ..tokenizer.losses import space_marks
 from .loops import fill_rows, positions
 from .records import record_type
+
+_ALL = 1 << 62
+_SETTLED_TOKENS = 64  # A cut changes the last tokens before it, and not this many.
 
 
 class Encoded(NamedTuple):
@@ -30,7 +33,10 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True)
 class RecordEncoder:
-    """`separator` is an id to put between fields, or a literal text to join them with."""
+    """`separator` is an id to put between fields, or a literal text to join them with.
+
+    With `fills_records`, a row is not cut by characters if that would change its record.
+    """
 
     tokenizer: Tokenizer
     start_ids: tuple[int, ...]
@@ -42,29 +48,38 @@ class RecordEncoder:
     keep_end_token: bool
     with_ids: bool
     repair_encoding: bool
+    fills_records: bool = False
 
     def encode(self, fields: list[pa.LargeStringArray], role: str, limit: int) -> Encoded:
         """With `with_ids`, the caller fills in the ids."""
         fields = [self._prepared(field) for field in fields]
         if role == "passages" and len(fields) == 2:
             fields = [_titled(*fields)]
-        literal = isinstance(self.separator, str)
-        if literal and len(fields) > 1:
-            fields = [pc.binary_join_element_wise(*fields, as_texts([str(self.separator)])[0])]
-        count, width = len(fields[0]), len(fields)
-        texts, reached, cut = _row_by_row(fields), np.full(count, width), np.zeros(count, np.int64)
-        if role != "queries":
-            texts, reached, cut = _cut(texts, width, self.max_doc_character)
-        batch = self.tokenizer.encode_batch(texts, allowed_special="all" if literal else (), threads=1)
+        if isinstance(self.separator, str) and len(fields) > 1:
+            fields = [pc.binary_join_element_wise(*fields, as_texts([self.separator])[0])]
+        whole, width = _row_by_row(fields), len(fields)
+        most = np.full(len(fields[0]), _ALL if role == "queries" else self.max_doc_character)
+        while True:
+            texts, reached, cut = _cut(whole, width, most)
+            ids, starts, full_lengths = self._encode_rows(texts, width, reached)
+            short = (cut > 0) & (full_lengths < limit + _SETTLED_TOKENS)
+            if not (self.fills_records and short.any()):
+                break
+            most[short] = _ALL
+        records, unknown = self._records(ids, starts, full_lengths, limit)
+        return Encoded(records, full_lengths.astype("<u4"), unknown, cut, space_marks(texts, positions))
+
+    def _encode_rows(self, texts: pa.LargeStringArray, width: int, reached: Array) -> tuple[Array, ...]:
+        """All ids, where each row's start, and each row's length with its start and end tokens."""
+        allowed: AllowedSpecial = "all" if isinstance(self.separator, str) else ()
+        batch = self.tokenizer.encode_batch(texts, allowed_special=allowed, threads=1)
         if width > 1 and isinstance(self.separator, int):
             batch = with_marks(batch, [], [self.separator])
         ids, offsets = to_numpy(batch.values), to_numpy(batch.offsets)
         starts = offsets[:-1:width]
         # The separator after a row's last field is not part of the row.
-        sizes = offsets[np.arange(count) * width + reached] - starts - (width > 1)
-        full_lengths = sizes + len(self.start_ids) + len(self.end_ids)
-        records, unknown = self._records(ids, starts, full_lengths, limit)
-        return Encoded(records, full_lengths.astype("<u4"), unknown, cut, space_marks(texts, positions))
+        sizes = offsets[np.arange(len(starts)) * width + reached] - starts - (width > 1)
+        return ids, starts, sizes + len(self.start_ids) + len(self.end_ids)
 
     def _prepared(self, field: pa.LargeStringArray) -> pa.LargeStringArray:
         # The repair comes first: the second half of a double-encoded "à" is a no-break space.
@@ -106,12 +121,12 @@ def _row_by_row(fields: list[pa.LargeStringArray]) -> pa.LargeStringArray:
     return texts.take(to_arrow(np.arange(len(texts)).reshape(len(fields), -1).T.ravel()))
 
 
-def _cut(texts: pa.LargeStringArray, width: int, most: int) -> tuple[pa.LargeStringArray, Array, Array]:
+def _cut(texts: pa.LargeStringArray, width: int, most: Array) -> tuple[pa.LargeStringArray, Array, Array]:
     """Keep `most` characters of each `width` texts. Also, by row: the texts reached and characters lost."""
-    if np.diff(text_buffers(texts)[1][::width]).max(initial=0) <= most:
+    if (np.diff(text_buffers(texts)[1][::width]) <= most).all():
         return texts, np.full(len(texts) // width, width), np.zeros(len(texts) // width, np.int64)
     sizes = to_numpy(pc.utf8_length(texts)).reshape(-1, width)
-    room = most - (sizes.cumsum(axis=1) - sizes)
+    room = most[:, None] - (sizes.cumsum(axis=1) - sizes)
     over = sizes > room
     mask = to_arrow(over.ravel())
     long = zip(texts.filter(mask).to_pylist(), np.maximum(room[over], 0).tolist(), strict=True)

@@ -22,9 +22,7 @@ from .blocks import Block
 from .collections import CollectionFile
 
 _HEADER = re.compile(r"([pq]|doc|document|passage|query|corpus)?[-_ ]?id", re.IGNORECASE)
-_CSV_QUOTED = r'\t"([^"\t]|"")*""([^"\t]|"")*"[\t\r\n]'
 _PICKLED_ROWS = 1 << 16
-_SAMPLED_LINES = 5000
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Ids:
     names: pa.LargeStringArray
     numbers: Array | None
     digest: str
+    longest_line: int
 
     def rows_of(self, names: Sequence[str]) -> Array:
         """The row of each of `names`, or -1. The hash table holds those, not the whole collection."""
@@ -47,14 +46,15 @@ class Ids:
 
 def scan_ids(source: CollectionFile, threads: int | None) -> Ids:
     """Read the whole file, and refuse a malformed row or a repeated id."""
-    digest, parts = xxhash.xxh3_128(), []
+    digest, parts, longest = xxhash.xxh3_128(b"quoted" * source.quoted), [], 0
     with (
         progress(None, f"Checking {source.file.name}", None, "rows") as advance,
         closing(map_shards(partial(_block_ids, source), source.blocks(), threads=threads)) as results,
     ):
-        for ids, data in results:
+        for ids, (data, offsets) in results:
             parts.append(ids)
-            digest.update(data)
+            digest.update(data[offsets[0] : offsets[-1]].data)
+            longest = max(longest, int(np.diff(offsets).max()))
             advance(len(ids))
     names = pa.concat_arrays([as_texts([]), *parts])
     parts.clear()
@@ -62,20 +62,15 @@ def scan_ids(source: CollectionFile, threads: int | None) -> Ids:
         raise InputError(f"{source.file.path} is empty. Give a file that holds the {source.role}.")
     if source.file.format != "json" and _HEADER.fullmatch(first := names[0].as_py()):
         raise source.fault(_line_of(source, 0), f"{first!r} starts a header. Remove that line.")
-    if source.file.format != "json" and re.fullmatch('".*"', first := names[0].as_py()):
-        raise source.fault(_line_of(source, 0), f"the id {first} is quoted. Save the file without quoting.")
     numbers = _numbers(names, source.role)
     _refuse_repeats(source, names, numbers)
     if numbers is None:
         _warn_of_strays(source, names)
-    if source.file.format != "json":
-        _warn_of_quoting(source)
-    return Ids(source, names, numbers, digest.hexdigest())
+    return Ids(source, names, numbers, digest.hexdigest(), longest)
 
 
-def _block_ids(source: CollectionFile, block: Block) -> tuple[pa.LargeStringArray, memoryview]:
-    data, offsets = text_buffers(block.lines)
-    return source.rows(block, with_fields=False).ids, data[offsets[0] : offsets[-1]].data
+def _block_ids(source: CollectionFile, block: Block) -> tuple[pa.LargeStringArray, tuple[Array, Array]]:
+    return source.rows(block, with_fields=False).ids, text_buffers(block.lines)
 
 
 def _numbers(names: pa.LargeStringArray, role: str) -> Array | None:
@@ -112,14 +107,6 @@ def _warn_of_strays(source: CollectionFile, names: pa.LargeStringArray) -> None:
         row = strays[0].as_py()
         problem = f"the id {names[row].as_py()!r:.80} is not a plain number, so all rows get row numbers."
         warn(str(source.fault(_line_of(source, row), problem)))
-
-
-def _warn_of_quoting(source: CollectionFile) -> None:
-    """Spreadsheets and pandas wrap a field that holds a quote, and double the quote. The first rows tell."""
-    first, lines = next(source.blocks(_SAMPLED_LINES))
-    if len(quoted := pc.indices_nonzero(pc.match_substring_regex(lines, _CSV_QUOTED))):
-        problem = "a field is quoted as in CSV. Its quotes are packed as text, the doubled ones twice."
-        warn(str(source.fault(first + quoted[0].as_py(), problem)))
 
 
 def _line_of(source: CollectionFile, row: int) -> int:

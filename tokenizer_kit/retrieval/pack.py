@@ -35,6 +35,7 @@ Limit = Annotated[int, Field(gt=0, le=1 << 20)]
 _SPLIT_NAME = re.compile(r"\w[\w.-]{0,99}")
 BLOCK_TOKENS = 1 << 22
 CHECKPOINT_BYTES = 1 << 25
+_CHARACTERS, _CHARACTERS_A_TOKEN = 10_000, 16
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def pack_retrieval(
     qrels: dict[str, str | Path] | None = None,
     max_seq_length: Limit = 128,
     max_query_length: Limit = 64,
-    max_doc_character: Positive = 10_000,
+    max_doc_character: Positive | None = None,
     pad_id: Count | None = None,
     lowercase: bool = False,
     separator: str | None = None,
@@ -95,7 +96,8 @@ def pack_retrieval(
         qrels: A file of judgements for some of those splits, which then keep only their judged queries.
         max_seq_length: The tokens in the record of a passage or document.
         max_query_length: The tokens in the record of a query.
-        max_doc_character: The characters of a passage or document that are encoded.
+        max_doc_character: The characters of a passage or document that are encoded. None is 10,000, and
+            more wherever the record has room for more.
         pad_id: In place of the tokenizer's own.
         lowercase: Lower-case the text first.
         separator: Text that joins a document's fields, in place of the separator token. Spellings of
@@ -121,7 +123,7 @@ def pack_retrieval(
         **_marks(tokenizer, limits),
         "pad_id": _pad_id(tokenizer, pad_id),
         "separator": _separator_id(tokenizer) if documents and separator is None else separator,
-        "max_doc_character": max_doc_character,
+        "max_doc_character": max_doc_character or max(_CHARACTERS, _CHARACTERS_A_TOKEN * max_seq_length),
         "lowercase": lowercase,
         "keep_end_token": keep_end_token,
         "with_ids": with_ids,
@@ -130,6 +132,8 @@ def pack_retrieval(
 
     query_ids = {split: scan_ids(file, threads) for split, file in query_files.items()}
     collection = scan_ids(source, threads)
+    if max_doc_character is None and collection.longest_line > options["max_doc_character"]:
+        options["fills_records"] = True
     parts, judged, absent = [Part(PASSAGES, collection, max_seq_length)], {}, {}
     for split, ids in query_ids.items():
         kept = None

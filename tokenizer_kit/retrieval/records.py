@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 
 from ..errors import InputError, NoSuchItem, OptionError, suggest
 from ..lazy import pd
-from ..markup import summary_html
+from ..markup import counted, summary_html
 from ..options import checked
-from ..storage.arrays import Array, to_numpy
+from ..storage.arrays import Array, to_arrow, to_numpy
 from ..storage.manifests import Manifest
 from ..storage.opened import Opened
 from ..tokenizer.loading.load import TokenizerLike
@@ -67,6 +67,18 @@ class RecordFile:
         """A pair for each row that `max_doc_character` cut: the row, and the characters that it lost."""
         listed = (name := CUTS.format(self._name)) in self._files.manifest["files"]
         return (self._files.array(name, _COUNT).copy() if listed else np.empty(0, _COUNT)).reshape(-1, 2)
+
+    def shortened(self, limit: int | None = None) -> Array:
+        """Whether each row loses text at `limit` tokens, which by default is `max_length`."""
+        short = self.full_lengths > (limit or self.max_length)
+        short[self.cuts[:, 0]] = True
+        return short
+
+    def losses(self, rows: Array | int) -> tuple[Array, Array]:
+        """The tokens that truncation took from `rows`, and the characters that were cut before that."""
+        characters, cuts = np.zeros(len(self), np.int64), self.cuts
+        characters[cuts[:, 0]] = cuts[:, 1]
+        return self.full_lengths[rows].astype(np.int64) - self.lengths[rows], characters[rows]
 
     def __len__(self) -> int:
         return self.facts["rows"]
@@ -163,36 +175,54 @@ class Records(Opened):
             skipped_judgements=[file.facts.get("skipped_judgements", 0) for file in self.files.values()],
         )
 
+    def shortened(self) -> pd.DataFrame:
+        """Return a row for each row that lost text: file, id, row, lost_tokens, cut_characters.
+
+        `cut_characters` lie past `max_doc_character` and were not encoded, so `lost_tokens` comes on top.
+        """
+        frames = []
+        for name, file in self.files.items():
+            rows = np.flatnonzero(file.shortened())
+            tokens, characters = file.losses(rows)
+            ids = file._names.take(to_arrow(rows)).to_pylist()
+            columns = {"id": ids, "row": rows, "lost_tokens": tokens, "cut_characters": characters}
+            frames.append(pd.DataFrame({"file": name, **columns}))
+        return pd.concat(frames, ignore_index=True)
+
     @checked
     def examples(self, tok: TokenizerLike) -> pd.DataFrame:
         """Return a few rows as a model will see them, decoded by the tokenizer that packed them.
 
         They are a query with its most relevant passage, or else the first row of each file, and then the
         first row that lost text, if any did. `example` says which. Of a long row, `text` has the start, or
-        the end if it is shown for its loss.
+        the end if it is shown for its loss. A mark at its end says what was lost.
         """
         tok, chosen = packed_with(tok, self.manifest), [("first", name, 0) for name in self.files]
         for split in list(self.manifest["settings"]["qrels"])[:1]:
             qrels = self.qrels(split)
             query, passage, _ = qrels.iloc[int(qrels["relevance"].argmax())].tolist()
             chosen = [("judged pair", QUERIES.format(split), query), ("judged pair", PASSAGES, passage)]
-        for name, file in self.files.items():
-            if len(lost := np.append(file.cuts[:1, 0], np.flatnonzero(file.full_lengths > file.max_length))):
-                chosen.append(("shortened", name, int(lost[0])))
-                break
+        lost = {name: file.shortened() for name, file in self.files.items()}
+        chosen += [("shortened", name, int(lost[name].argmax())) for name in lost if lost[name].any()][:1]
         rows = []
         for example, name, row in chosen:
             file = self.files[name]
-            ids, cuts = file[row], file.cuts
+            ids, (tokens, characters) = file[row], map(int, file.losses(row))
             more = "…" * (len(ids) > _SHOWN_TOKENS)
             ending = example == "shortened"
             text = (
                 more + tok.decode(ids[-_SHOWN_TOKENS:]) if ending else tok.decode(ids[:_SHOWN_TOKENS]) + more
             )
-            losses = int(file.full_lengths[row]) - len(ids), int(cuts[cuts[:, 0] == row, 1].sum())
-            rows.append((example, name, file.id_of(row), row, len(ids), *losses, text))
+            losses = [
+                counted(n, noun) for n, noun in ((tokens, "token"), (characters, "more character")) if n
+            ]
+            text += f" [cut here: {' and '.join(losses)} lost]" * bool(losses)
+            # The characters of truncated tokens are not known.
+            rows.append(
+                (example, name, file.id_of(row), row, len(ids), tokens, None if tokens else characters, text)
+            )
         columns = ["example", "file", "id", "row", "tokens", "lost_tokens", "lost_characters", "text"]
-        return pd.DataFrame(rows, columns=columns)
+        return pd.DataFrame(rows, columns=columns).astype({"lost_characters": "Int64"})
 
     def limit_costs(self) -> pd.DataFrame:
         """Return the shares that half of each file's limit, the limit and twice the limit would cut and pad.
@@ -214,9 +244,7 @@ class Records(Opened):
 
     def _shortened(self, file: RecordFile, limit: int) -> int:
         """The rows that lose text at `limit` tokens. A lower bound if the folder does not list its cuts."""
-        short = file.full_lengths > limit
-        short[file.cuts[:, 0]] = True
-        return max(int(short.sum()), file.facts["cut"])
+        return max(int(file.shortened(limit).sum()), file.facts["cut"])
 
     def _repr_html_(self) -> str:
         return summary_html("Records", [f"pad id {self.manifest['settings']['pad_id']}"], self.summary())

@@ -18,9 +18,9 @@ from ..errors import InputError, StorageError
 from ..lazy import pd
 from ..options import checked
 from .files import JOURNAL, holding, is_held, writing
-from .manifests import MANIFEST, Manifest, read_manifest
+from .manifests import MANIFEST, Manifest, fingerprint, read_manifest
 from .progress import log
-from .stages import fingerprint, is_claimed, living_runs, lock_path, resolve_workdir
+from .stages import is_claimed, living_runs, lock_path, resolve_workdir
 
 DAYS = 7
 Days = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -44,6 +44,9 @@ def list_workdir(workdir: str | Path | None = None, *, days: Days = DAYS) -> pd.
 
     A stage's state is "stale" if no run has used it for `days`, no living process has used it, and no stage
     that stays was made from it. Nothing is changed.
+
+    >>> set(tk.list_workdir(corpus.workdir).query("kind == 'index'")["state"])
+    {'in use'}
     """
     root = resolve_workdir(workdir)
     return _table([_row(root, entry) for entry in _survey(root, days)])
@@ -51,7 +54,11 @@ def list_workdir(workdir: str | Path | None = None, *, days: Days = DAYS) -> pd.
 
 @checked
 def remove_stale(workdir: str | Path | None = None, *, days: Days = DAYS) -> pd.DataFrame:
-    """Delete the stages that `list_workdir` calls stale, and return their rows. It is safe while jobs run."""
+    """Delete the stages that `list_workdir` calls stale, and return their rows. It is safe while jobs run.
+
+    >>> int(tk.remove_stale(corpus.workdir, days=30)["bytes"].sum())
+    0
+    """
     root, removed = resolve_workdir(workdir), []
     for entry in _survey(root, days):
         if entry.state == "stale":

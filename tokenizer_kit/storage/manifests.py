@@ -1,8 +1,9 @@
 """`manifest.json`: written last, it marks a folder as finished and says what it holds."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,35 @@ MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 ALWAYS_READ_BYTES = 8_000_000
 _SAME_MOMENT_NS = 2_000_000_000
+_DAMAGED = "{} is damaged or is not a tokenizer_kit manifest ({}). Restore it, or remove the folder."
 
 Manifest = dict[str, Any]
+
+
+class _MissingKey(StorageError, KeyError):
+    __str__ = StorageError.__str__
+
+
+class _Stored(dict[str, Any]):
+    """An object in a manifest. In one that has no seal, damage shows only when a key is missed."""
+
+    def __init__(self, path: Path, items: Manifest) -> None:
+        super().__init__(items)
+        self._path = path
+
+    def __missing__(self, key: str) -> Any:
+        raise _MissingKey(_DAMAGED.format(self._path, f"it lacks {key!r}"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def _seal(manifest: Manifest) -> str:
+    return fingerprint({key: manifest[key] for key in manifest.keys() - {"seal", "versions"}})
 
 
 @cache
@@ -46,10 +74,12 @@ def write_manifest(
         name: known[name] if isinstance(known.get(name), dict) else file_record(folder / name)
         for name in sorted(names)
     }
-    manifest = {"format_version": FORMAT_VERSION, "kind": kind, **content}
-    manifest |= {"files": files, "versions": library_versions()}
+    manifest = json.loads(
+        json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **content, "files": files})
+    )
+    manifest |= {"versions": library_versions(), "seal": _seal(manifest)}
     write_json(folder / file_name, manifest)
-    return json.loads(json.dumps(manifest))
+    return manifest
 
 
 def read_manifest(folder: Path, file_name: str = MANIFEST) -> Manifest | None:
@@ -58,21 +88,30 @@ def read_manifest(folder: Path, file_name: str = MANIFEST) -> Manifest | None:
     if not path.is_file():
         return None
     try:
-        manifest = json.loads(path.read_bytes())
-        newer = manifest["format_version"] > FORMAT_VERSION
-        if not newer:
-            manifest["kind"], manifest["files"].items()
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise StorageError(
-            f"{path} is damaged or is not a tokenizer_kit manifest ({error!r}). "
-            "Restore it, or remove the folder and run again."
-        ) from error
+        manifest = json.loads(path.read_bytes(), object_hook=partial(_Stored, path))
+        if not (newer := manifest["format_version"] > FORMAT_VERSION):
+            _check(manifest)
+    except _MissingKey:
+        raise
+    except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise StorageError(_DAMAGED.format(path, error)) from error
     if newer:
         raise StorageError(
             f"{path} has format version {manifest['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade tokenizer_kit; nothing was changed."
         )
     return manifest
+
+
+def _check(manifest: Manifest) -> None:
+    if "seal" in manifest and manifest["seal"] != _seal(manifest):
+        raise ValueError("it was changed after it was written")
+    if not isinstance(manifest["kind"], str):
+        raise ValueError("it has no kind")
+    for name, record in manifest["files"].items():
+        # A writer removes the files that are listed, so none may lie outside the folder.
+        if Path(name).anchor or ".." in Path(name).parts or record["bytes"] < 0 or not record["sha256"]:
+            raise ValueError(f"it lists {name!r:.80}")
 
 
 def damaged_files(folder: Path, manifest: Manifest, *, thorough: bool = False) -> list[str]:

@@ -48,7 +48,12 @@ class Opened:
             raise StorageError(
                 f"{folder / damaged[0]} is missing or altered. Run {step} again with overwrite=True."
             )
-        return cls(folder, manifest)
+        try:
+            return cls(folder, manifest)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise StorageError(
+                f"{folder / MANIFEST} is damaged ({error}). Restore it, or run {step} again."
+            ) from None
 
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:

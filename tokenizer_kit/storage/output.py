@@ -92,13 +92,12 @@ class Output:
 
         ledger = read_ledger(folder)
         if any(new.get(name) != record for name, record in listed.items()):
-            going |= {name for name in REPORTS if matches(folder / name, ledger.get(name))}
-        if self.notebook:  # Writing someone else's file again does not make it the notebook's.
-            foreign = {name for name in listed if name not in own and not self.overwrite}
-            written = {name: new[name] | {"notebook": self.notebook} for name in new.keys() - foreign}
-        else:
-            written = {name: ledger[name] for name in new if name in ledger and name in listed and again}
-        if ledger := {name: ledger[name] for name in ledger.keys() - going} | written:
+            going |= {name for name in REPORTS if matches(folder / name, ledger.get(name), own.get(name))}
+        ledger = {name: ledger[name] for name in ledger.keys() - going}
+        if self.notebook:  # Writing someone else's result again does not make it the notebook's.
+            foreign = set() if self.overwrite else listed.keys() - own.keys()
+            ledger |= {name: new[name] | {"notebook": self.notebook} for name in new.keys() - foreign}
+        if ledger:
             paths[LEDGER] = write_ledger(draft, ledger)
         self._swap({*going, LEDGER}, paths)
         return manifest
@@ -107,9 +106,9 @@ class Output:
         self, names: Iterable[str], new: Manifest, listed: Manifest, again: bool, detail: str = ""
     ) -> Manifest:
         """Refuse to lose any of the files `names`. Returns the records of those that are this run's own."""
-        renews = self.notebook and self.kind not in _KEPT_KINDS
-        own = files_of(self.notebook, self.folder, names, listed) if renews and self.notebook else {}
-        own |= listed if again else {}
+        own = dict(listed) if again else {}
+        if self.notebook and self.kind not in _KEPT_KINDS:
+            own |= files_of(self.notebook, self.folder, [*names, *REPORTS], listed)
         for name in () if self.overwrite else sorted(names):
             path = self.folder / name
             if path.is_file() and not matches(path, new.get(name), own.get(name)):

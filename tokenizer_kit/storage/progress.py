@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ..errors import hide_secrets
+
 LOG = "log.txt"
 LOG_SECONDS = 2.0
 
@@ -24,7 +26,7 @@ def log(workdir: Path | None, message: str) -> None:
     """Append a line to the log. A log that cannot be written stops no work."""
     if workdir is not None:
         with suppress(OSError), (workdir / LOG).open("a", encoding="utf-8", errors="replace") as file:
-            file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
+            file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {hide_secrets(message)}\n")
 
 
 @contextmanager

@@ -5,8 +5,6 @@ A process claims the stages that it uses, so that no other removes them: it keep
 """
 
 import atexit
-import hashlib
-import json
 import os
 import shutil
 import threading
@@ -19,6 +17,7 @@ from typing import Any
 from ..errors import StorageError
 from .files import JOURNAL, holding, is_held, remove_partial_files, resume, scratch, scratch_folders, writing
 from .manifests import MANIFEST, Manifest, damaged_files, read_manifest, write_manifest
+from .manifests import fingerprint as fingerprint
 from .progress import LOG, log
 
 LOCKS = "locks"
@@ -40,10 +39,6 @@ def resolve_workdir(workdir: str | Path | None) -> Path:
 
 def is_workdir(folder: Path) -> bool:
     return (folder / LOCKS).is_dir() and (folder / LOG).is_file()
-
-
-def fingerprint(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def locked(folder: Path, workdir: Path) -> AbstractContextManager[None]:
