@@ -56,7 +56,7 @@ def test_batches_equal_single_texts(tok, monkeypatch):
     assert batch.type == pa.large_list(pa.int32())
     assert batch.to_pylist() == expected
     assert tok.decode_batch(batch) == [tok.decode(ids) for ids in expected]
-    monkeypatch.setattr(batches, "_PART_BYTES", 30)
+    monkeypatch.setattr(batches, "_PART_ROWS", 3)
     for threads in (1, 2):
         assert tok.encode_batch(pa.array(TEXTS)[2:], threads=threads).to_pylist() == expected[2:]
     assert tok.encode_batch([]).to_pylist() == []

@@ -129,9 +129,9 @@ def test_bad_input_is_named(tok, method, value, message):
         getattr(tok, method)(value)
 
 
-@pytest.mark.parametrize("ids_a_call", [3, 1000])
-def test_any_arrow_batch_decodes_as_its_rows_do(tok, monkeypatch, ids_a_call):
-    monkeypatch.setattr("tokenizer_kit.tokenizer.formats.sentencepiece._IDS_A_CALL", ids_a_call)
+@pytest.mark.parametrize("ids_a_piece", [0, 1000])
+def test_any_arrow_batch_decodes_as_its_rows_do(tok, monkeypatch, ids_a_piece):
+    monkeypatch.setattr("tokenizer_kit.tokenizer.base._IDS_A_PIECE", ids_a_piece)
     batch = tok.encode_batch(["", *TEXTS, "", ""])
     narrow = batch.cast(pa.list_(pa.uint16()))
     for each in (batch, batch[2:], batch[:0], batch[:1], narrow[3:], pa.chunked_array([batch[3:], batch])):

@@ -18,17 +18,21 @@ from ..errors import InputError, OptionError, suggest
 from ..lazy import pd
 from ..storage.arrays import Array, to_numpy
 from ..storage.shards import thread_count
-from .batches import Texts, as_ids, as_texts, check_sizes, check_text, in_parts, with_marks
+from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, in_parts, with_marks
 from .saving import TABLE, save_folder, vocabulary_tsv
 from .settings import CONFIG, Settings
 from .vocabulary import ROLES, Source, Spelling, Vocabulary, readable
 
 if TYPE_CHECKING:
+    from .bulk.decoding import Speller
     from .bulk.finding import Finder
 
 Template: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 AllowedSpecial: TypeAlias = Literal["all"] | Collection[str]
+# Decoding joins `_spellings`, or the text of single tokens as a library gives it, or else needs a whole row.
+Decoding: TypeAlias = Literal["bytes", "tokens"] | None
 
+_IDS_A_PIECE = 4  # once batches have had this many ids for each piece, a table of all pieces is worth making
 _PARSERS = 4  # kept at most, since one can hold a copy of the model
 _LONG_TEXT = 100_000  # characters; from here on, a text is worth loading the kernel for
 
@@ -39,6 +43,10 @@ class Tokenizer(ABC):
     `pieces` and `piece_kinds` are indexed by id. A kind is "normal", "byte", "control", "unknown", "user"
     or "unused". The id of a special token is None if the tokenizer has no such token. `info` says how
     the kit trained it; for one made elsewhere it holds at most the settings of its folder.
+
+    >>> ids = tok.encode("one text", eos=True)
+    >>> tok.decode(ids), ids[-1] == tok.eos_id
+    ('one text', True)
     """
 
     kind: ClassVar[str]
@@ -54,6 +62,7 @@ class Tokenizer(ABC):
     sep_id: int | None = None
     spelling = Spelling()
     workdir: Path | None = None  # where this process trained it; it is not saved
+    _ids_decoded = 0
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
         """`native` is the content of the kind's own file. Subclasses take the same two arguments."""
@@ -71,9 +80,10 @@ class Tokenizer(ABC):
     @abstractmethod
     def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray: ...
 
-    @abstractmethod
     def _decode(self, ids: Sequence[int]) -> str:
         """`ids` is a list or a NumPy array of integers, which may lie outside the vocabulary."""
+        data = b"".join(map(self._spellings.__getitem__, self._check_ids(ids)))
+        return self._finish_text(data.decode(errors="replace"))
 
     def piece_bytes(self, id: int) -> bytes:
         """The text that a piece stands for, in UTF-8. Empty for control tokens and the unknown token.
@@ -169,7 +179,33 @@ class Tokenizer(ABC):
 
     def decode_batch(self, batch: Iterable[Iterable[int]]) -> list[str]:
         """The text of each row of `batch`, which may be what `encode_batch` returned."""
+        batch = batch if isinstance(batch, pa.Array | pa.ChunkedArray) else list(batch)
+        if self._decoding and (flat := flat_ids(batch)):
+            ids, offsets = flat
+            self._ids_decoded += len(ids)
+            worth = len(ids) and self._ids_decoded > _IDS_A_PIECE * self.vocab_size
+            if worth and ids.min() >= 0 and ids.max() < self.vocab_size:
+                return self._speller.decode(ids, offsets, self._finish_text, self._decode)
         return [self.decode(ids) for ids in batch]
+
+    @property
+    def _decoding(self) -> Decoding:
+        return "tokens"
+
+    @property
+    def _spellings(self) -> Sequence[bytes]:
+        return self.all_piece_bytes
+
+    def _finish_text(self, text: str) -> str:
+        """What decoding does to the joined text of the tokens."""
+        return text
+
+    @cached_property
+    def _speller(self) -> "Speller":
+        from .bulk.decoding import Speller, probe_speller
+
+        joined = self._decoding == "bytes"
+        return Speller(self._spellings) if joined else probe_speller(self._decode, self.all_piece_bytes)
 
     def tokenize(self, text: str) -> list[str]:
         """The pieces of `text`."""

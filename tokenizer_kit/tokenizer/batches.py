@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
@@ -127,8 +128,17 @@ def as_ids(ids: Any) -> Any:
 
 
 def flat_ids(batch: Any) -> tuple[Array, Array] | None:
-    """The inverse of `id_lists`, if `batch` is an Arrow column of integer lists without nulls."""
-    if not isinstance(batch, pa.Array | pa.ChunkedArray) or batch.null_count:
+    """The inverse of `id_lists`, if `batch` is a list or an Arrow column of rows of integers."""
+    if isinstance(batch, list):
+        flat, ends = array("i"), [0]
+        try:
+            for row in batch:
+                flat.fromlist(row if isinstance(row, list) else row.tolist())
+                ends.append(len(flat))
+        except (AttributeError, TypeError, OverflowError):
+            return None
+        return np.frombuffer(flat, np.int32), np.array(ends, np.int64)
+    if batch.null_count:
         return None
     if not (
         isinstance(batch.type, pa.ListType | pa.LargeListType) and pa.types.is_integer(batch.type.value_type)

@@ -28,6 +28,12 @@ _LETTER_OF = {byte: letter for letter, byte in BYTE_OF.items()}
 _SHOWN = {0x20: SPACE_MARK} | {0xDC00 + byte: f"<0x{byte:02X}>" for byte in range(128, 256)}
 
 
+def undo_escapes(text: str) -> str:
+    for plain, escaped in reversed(ESCAPES.items()) if "\ufdd0" in text else ():
+        text = text.replace(escaped, plain)
+    return text
+
+
 def readable(data: bytes) -> str:
     """A piece's bytes as text, with ▁ for a space and `<0xE4>` for a part of a character."""
     return data.decode(errors="surrogateescape").translate(_SHOWN)

@@ -1,7 +1,7 @@
 """A SentencePiece `.model` with settings that it has no room for: roles, added tokens and a template."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
@@ -123,7 +123,8 @@ class ModelByLibrary(ConfiguredModel):
     def _decode(self, ids: Sequence[int]) -> str:
         return self.twin._decode(ids)
 
-    decode_batch = Tokenizer.decode_batch
+    def decode_batch(self, batch: Iterable[Iterable[int]]) -> list[str]:
+        return self.twin.decode_batch(batch)
 
 
 def _with_class_steps(spec: Json, settings: Settings) -> Json:

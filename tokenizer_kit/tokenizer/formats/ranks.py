@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ...errors import InputError, OptionError
 from ...storage.arrays import Array
-from ..base import Template, Tokenizer
+from ..base import Decoding, Template, Tokenizer
 from ..batches import MAX_PIECES, check_pieces, flat_rows, in_parts
 from ..cutting.patterns import pattern_name
 from ..loading.given import placed
@@ -196,6 +196,6 @@ class RankTokenizer(Tokenizer):
         rows = self.encode_in_library(texts.to_pylist())
         return flat_rows(rows)
 
-    def _decode(self, ids: Sequence[int]) -> str:
-        ids = self._check_ids(ids)
-        return b"".join(map(self.definition.pieces.__getitem__, ids)).decode(errors="replace")
+    @property
+    def _decoding(self) -> Decoding:
+        return "bytes"

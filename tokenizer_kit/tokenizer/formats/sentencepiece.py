@@ -1,8 +1,7 @@
 """The SentencePiece `.model` format: its tokenizer, and the only code that reads or writes its protobuf."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,11 +13,10 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 
 from ...errors import InputError
 from ...storage.arrays import Array, to_numpy
-from ...storage.shards import thread_count
-from ..base import Tokenizer
-from ..batches import as_texts, check_pieces, flat_ids, in_parts
+from ..base import Decoding, Tokenizer
+from ..batches import as_texts, check_pieces, in_parts
 from ..vocabulary import SPACE_MARK as SPACE_MARK
-from ..vocabulary import Normalizer, Source, Splitter, Vocabulary
+from ..vocabulary import Normalizer, Source, Splitter, Vocabulary, undo_escapes
 
 if TYPE_CHECKING:
     from ..bulk.driver import Encoder
@@ -31,7 +29,6 @@ _SELF_TEST = 4  # the field in which older releases keep sample texts with their
 _LONG_TEXT = 10_000  # characters; sentencepiece's time grows faster than the text, and the kernel's does not
 _FOLLOWED = "0.2.3"  # the release whose Unigram sums the kernel is known to follow
 _SEPARATORS = ("<sep>", "[SEP]")
-_IDS_A_CALL = 2_000_000
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -174,30 +171,30 @@ class SentencePieceTokenizer(Tokenizer):
         rows: list[Any] = self._processor.Encode(strings, return_type="numpy", num_threads=1)
         return np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows))
 
-    def decode_batch(self, batch: Iterable[Iterable[int]]) -> list[str]:
-        if (flat := flat_ids(batch)) is None:
-            return super().decode_batch(batch)
-        ids, offsets = flat
-        if len(ids):
-            self.check_id(ids.min())
-            self.check_id(ids.max())
-        texts: list[str] = []
-        while (start := len(texts)) < len(offsets) - 1:
-            stop = int(np.searchsorted(offsets, offsets[start] + _IDS_A_CALL))
-            edges = pairwise(offsets[start : stop + 1].tolist())
-            rows: list[Any] = [ids[begin:end].astype(np.int32, copy=False) for begin, end in edges]
-            texts += self._processor.Decode(rows, num_threads=thread_count())
-        return texts
+    @cached_property
+    def _decoding(self) -> Decoding:
+        denormalizes = self.proto.denormalizer_spec.precompiled_charsmap
+        return "tokens" if not denormalizes or (self._escapes and self.model_type != "word") else None
+
+    @cached_property
+    def _escapes(self) -> bool:
+        return _read_normalizer(self.proto.normalizer_spec).escapes
+
+    def _finish_text(self, text: str) -> str:
+        return undo_escapes(text) if self._escapes else text
 
     def _decode(self, ids: Sequence[int]) -> str:
         if isinstance(ids, np.ndarray):
             ids = ids.tolist()
         try:
-            return self._processor.Decode(ids)
+            text = self._processor.Decode(ids)
         except (IndexError, TypeError, ValueError, RuntimeError, OverflowError):
             for id in ids:
                 self.check_id(id)
             raise
+        if "\ufffd" in text:  # to sentencepiece, a control token between its bytes breaks a character
+            return self._processor.Decode([id for id in ids if self.piece_kinds[id] != "control"])
+        return text
 
 
 def _read_normalizer(spec: Any) -> Normalizer:

@@ -6,18 +6,37 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from itertools import chain, compress
+from itertools import chain, compress, dropwhile
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from ...errors import InputError
 from ...storage.arrays import Array
-from ..base import Template, Tokenizer
+from ..base import Decoding, Template, Tokenizer
 from ..batches import check_pieces, flat_rows, in_parts
 from ..saving import file_text, json_object
-from ..vocabulary import BYTE_OF, BYTE_PIECE, Normalizer, Spelling, Splitter, Vocabulary
-from .json_steps import Spec, library_errors, merges_of, spelling_of, template_of, without_spellings
+from ..vocabulary import (
+    BYTE_OF,
+    BYTE_PIECE,
+    ESCAPES,
+    Normalizer,
+    Spelling,
+    Splitter,
+    Vocabulary,
+    undo_escapes,
+)
+from .json_steps import (
+    Spec,
+    library_errors,
+    merges_of,
+    replacing,
+    spelling_of,
+    step,
+    steps_of,
+    template_of,
+    without_spellings,
+)
 from .json_writer import json_bytes, tokenizer_json
 
 if TYPE_CHECKING:
@@ -33,6 +52,16 @@ _USUAL_NAMES = {
 }
 _LANGUAGE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]+|__[a-z]{2,3}__")
 _MAX_UNUSED_IDS = 1_000_000
+_STAND_IN = "\ufdef\uffff"  # two noncharacters, which no decoder changes
+# The decoders under which a token's text does not depend on its neighbours, once the text has begun.
+_BY_TOKEN = re.compile(r"(Replace |WordPiece |Metaspace )*(ByteFallback )?(Fuse .*)?")
+_UNESCAPING = [replacing(escaped, plain, "String") for plain, escaped in ESCAPES.items()]
+_AFTER_FUSING = [
+    step("Fuse"),
+    step("Strip", content=" ", start=1, stop=0),
+    replacing(r"\A +", ""),
+    *_UNESCAPING,
+]
 _CANNOT_ENCODE = "This tokenizer.json cannot encode the text ({}). Repair the file, or use another."
 
 
@@ -245,9 +274,68 @@ class HuggingFaceTokenizer(Tokenizer):
         rows = list(map(self._encode, strings)) if alone else self.encode_in_library(strings)
         return flat_rows(rows)
 
+    @cached_property
+    def _decoders(self) -> list[Spec]:
+        decoder = self._library.decoder
+        return [] if decoder is None else list(steps_of(json.loads(decoder.__getstate__())))
+
+    @cached_property
+    def _decoding(self) -> Decoding:
+        """The library reads added tokens as bytes too, and shows the marks that its decoder does not know."""
+        types, spelling = "".join(f"{step['type']} " for step in self._decoders), self.spelling
+        if spelling.byte_level:
+            return "bytes" if types in ("", "ByteLevel ") else None
+        marked = spelling.spaces or spelling.inside or spelling.end
+        if (marked and not types) or ("byte" in self.piece_kinds and "ByteFallback" not in types):
+            return "bytes"
+        fused = dropwhile(lambda step: step["type"] != "Fuse", self._decoders)
+        by_token = _BY_TOKEN.fullmatch(types) and all(step in _AFTER_FUSING for step in fused)
+        return "tokens" if by_token else None
+
+    @cached_property
+    def _spellings(self) -> Sequence[bytes]:
+        """An added token that is also the model's own is read as that, where this gives whole characters."""
+        pieces = list(self.all_piece_bytes)
+        for name, id in self.markers.items():
+            if id == self.unk_id:
+                pieces[id] = b" " * self.spelling.implied_space + name.encode()
+            elif id not in self._silent and self._library.model.token_to_id(name) == id:
+                own = self.spelling.read(name)
+                pieces[id] = pieces[id] if "\ufffd" in own.decode(errors="replace") else own
+        return pieces
+
+    @cached_property
+    def _own_spaces(self) -> tuple[str, str]:
+        """The spaces that encoding puts before and after a text, where no decoder takes them off."""
+        marks = self.spelling.spaces and self._decoding == "bytes" and self._encode("a")
+        before = self.spelling.implied_space or (marks and self.piece_bytes(marks[0]).startswith(b" "))
+        return " " * bool(before), " " * bool(self.spelling.end)
+
+    def _finish_text(self, text: str) -> str:
+        if self._decoding == "bytes":
+            return text.removeprefix(self._own_spaces[0]).removesuffix(self._own_spaces[1])
+        return undo_escapes(text) if "\ufdd0" in text and _UNESCAPING[0] in self._decoders else text
+
+    @cached_property
+    def _misread(self) -> frozenset[int]:
+        """The added tokens that a decoder would change, since it takes them for the model's own pieces."""
+        library, users = self._library, (id for id in self.markers.values() if self.piece_kinds[id] == "user")
+        twice = {id: library.decode([id, id]) for id in users if library.model.id_to_token(id) is None}
+        names = {id: (self.pieces[id], library.id_to_token(id)) for id in twice}
+        return frozenset(id for id, text in twice.items() if max(map(text.count, names[id])) < 2)
+
     def _decode(self, ids: Sequence[int]) -> str:
-        ids = self._check_ids(ids)
-        return self._library.decode([id for id in ids if id not in self._silent], skip_special_tokens=False)
+        text = super()._decode(ids) if self._decoding == "bytes" else None
+        if text is not None and ("\ufffd" not in text or not (self._decoders and self.spelling.byte_level)):
+            return text
+        ids = [id for id in self._check_ids(ids) if id not in self._silent]
+        if text is not None or self._misread.isdisjoint(ids):
+            # One id can be both an added "é" and that byte. The reading that breaks no character is meant.
+            theirs = self._library.decode(ids, skip_special_tokens=False)
+            return text if text and text.count("\ufffd") <= theirs.count("\ufffd") else theirs
+        names = [_STAND_IN if id in self._misread else self._library.id_to_token(id) for id in ids]
+        own = (self.pieces[id] for id in ids if id in self._misread)
+        return re.sub(_STAND_IN, lambda _: next(own), self._library.decoder.decode(names))
 
 
 def _model_encoder(native: bytes, hidden: frozenset[str]) -> "ByteEncoder | str":
