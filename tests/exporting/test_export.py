@@ -120,13 +120,24 @@ def test_a_failed_move_is_undone(tok, folder):
     assert (folder / "tokenizer_config.json").read_bytes() == before
 
 
-def test_overwriting_is_asked_for_and_keeps_other_files(tok, folder):
+@pytest.mark.parametrize("name", ["README.md", "chat_template.jinja"])
+def test_only_overwrite_replaces_an_edited_or_foreign_file(tok, folder, name):
     (folder / "weights.bin").write_bytes(b"1")
     before = contents(folder)
-    with pytest.raises(tk.StorageError, match="overwrite=True"):
+    assert "no corpus was given" in str(tk.export(tok, folder))
+    (folder / name).write_bytes(b"mine")
+    with pytest.raises(tk.StorageError, match=f"{name}.*overwrite=True"):
         tk.export(tok, folder)
-    assert "no corpus was given" in str(tk.export(tok, folder, overwrite=True))
+    assert contents(folder) == before | {name: b"mine"}
+    tk.export(tok, folder, overwrite=True)
     assert contents(folder) == before
+
+
+def test_a_url_is_no_folder(tok, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tk.KitError, match="URL"):
+        tk.export(tok, "s3://bucket/out")
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_export_loads_and_holds_no_corpus_text_or_path(tok, corpus, tmp_path):

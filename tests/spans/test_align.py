@@ -7,11 +7,12 @@ import warnings
 
 import pytest
 import sentencepiece
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import tokenizer_kit as tk
 from tests.tokenizer import kinds
 from tokenizer_kit import Document, Label, MultiSpan, Relation, Span, Window
+from tokenizer_kit.spans.offsets import _Finder
 
 TEXT = "Ann met Bob in Oslo last May"
 ANN, BOB, OSLO, MAY = Span(0, 3, "PER"), Span(8, 11, "PER"), Span(15, 19, "LOC"), Span(25, 28, "DATE")
@@ -95,6 +96,37 @@ def test_offsets_of_bare_tokens(text, tokens, offsets):
     assert tk.align(Document(text), tokens=tokens).windows[0].offsets == offsets
 
 
+def test_absent_tokens_do_not_each_search_the_whole_text(monkeypatch):
+    class Counting(str):
+        searches = 0
+
+        def find(self, *arguments):
+            Counting.searches += 1
+            return super().find(*arguments)
+
+    words = [f"w{number:05}" for number in range(5000)]
+    text, tokens = " ".join(words), [word if at % 10 else f"x{at:05}" for at, word in enumerate(words)]
+    monkeypatch.setattr(_Finder, "folded", (Counting(text), list(range(len(text) + 1))))
+    offsets = tk.align(Document(text), tokens=tokens).windows[0].offsets
+    assert [text[start:end] for start, end in offsets] == [word * (word[0] == "w") for word in tokens]
+    assert Counting.searches < 500 + 100  # one after each absent token, which ends at the next word
+
+
+def test_a_span_whose_edge_the_normalizer_drops_gets_the_words_tokens(tmp_path):
+    made = Tokenizer(models.WordLevel({"?": 0, "in": 1, "पण": 2, "oslo": 3}, "?"))
+    made.normalizer, made.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.WhitespaceSplit()
+    tok, doc = tk.load(kinds.written(made, tmp_path)), doc_of(Span(3, 7, "LOC"), text="in पुणे in")
+    result = tk.align(doc, tok, inside="refuse")
+    assert (placed(result), result.widened, result.shrunk) == ([[Span(1, 2, "LOC")]], [], [])
+    tags = tk.to_tags(result, layer="a", labels=["LOC"])
+    assert tk.from_tags(result, tags.ids, tags.names, layer="a").predictions == doc.layers
+    for dropped in "\u200b\u00ad\ufeff\x07\ufffd":
+        doc = doc_of(Span(3, 9), Span(10, 11), text=f"in {dropped}Oslo{dropped} {dropped}")
+        result = tk.align(doc, tok, inside="refuse", **QUIET)
+        assert (placed(result), reasons(result)) == ([[Span(1, 2)]], {Span(10, 11): "no_token"})
+        assert [each.covered for each in result.shrunk] == [Span(4, 8)]
+
+
 def test_a_callers_char_to_token():
     result = tk.align(doc_of(ANN, BOB), tokens=["x", "y"], char_to_token={0: 1, 2: 1}.get, **QUIET)
     assert (placed(result), reasons(result)) == ([[Span(1, 2, "PER")]], {BOB: "no_token"})
@@ -102,10 +134,10 @@ def test_a_callers_char_to_token():
         tk.align(doc_of(ANN), tokens=["x"], char_to_token=lambda position: 5)
 
 
-def test_strip_trims_spans_first():
+def test_a_trailing_space_draws_in_no_other_word_unless_strip_is_off():
     doc, offsets = doc_of(Span(0, 4)), [(0, 3), (3, 7)]
-    assert placed(tk.align(doc, offsets=offsets)) == [[Span(0, 2)]]
-    assert placed(tk.align(doc, offsets=offsets, strip=True)) == [[Span(0, 1)]]
+    assert placed(tk.align(doc, offsets=offsets, strip=False)) == [[Span(0, 2)]]
+    assert placed(tk.align(doc, offsets=offsets)) == [[Span(0, 1)]]
 
 
 @pytest.mark.parametrize("strip", [False, True])
@@ -125,7 +157,7 @@ def test_multi_spans_drop_empty_slices_and_need_the_others():
     )
     spaced = MultiSpan([(0, 3), (3, 4)])
     doc, tokens = doc_of(kept, empty, half, spaced), ["Ann", "met", "Bob"]
-    result = tk.align(doc, tokens=tokens, **QUIET)
+    result = tk.align(doc, tokens=tokens, strip=False, **QUIET)
     assert placed(result) == [[MultiSpan([(2, 3), (0, 1)])]]
     assert reasons(result) == {empty: "blank", half: "no_token", spaced: "blank"}
     assert spaced not in reasons(tk.align(doc, tokens=tokens, strip=True, **QUIET))

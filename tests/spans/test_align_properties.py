@@ -62,7 +62,8 @@ def slow_tokens(text, offsets, start, end):
     hits = [
         n for n, (low, high) in enumerate(offsets) if set(range(low, high)) & set(range(own[0], own[-1] + 1))
     ]
-    if hits and offsets[hits[0]][0] <= own[0] and own[-1] < offsets[hits[-1]][1]:
+    held = hits and visible(text, max(offsets[hits[0]][0], own[0]), min(offsets[hits[-1]][1], own[-1] + 1))
+    if held:
         return hits[0], hits[-1] + 1
     return None
 
@@ -86,7 +87,7 @@ def test_windows_agree_with_a_slow_twin(tok, doc, room, stride):
     options = {"max_length": room + len(before) + len(after), "stride": stride, "strip": True, **QUIET}
     result = tk.align(doc, tok, **options)
     assert tk.align_batch([doc, doc], tok, **options) == [result] * 2
-    ids, offsets = tok.encode_with_offsets(doc.text)
+    ids, offsets = tok.encode(doc.text), tk.align(doc, tok, special_tokens=False, **QUIET).windows[0].offsets
     firsts = [0]
     while firsts[-1] + room < len(ids):
         firsts.append(firsts[-1] + room - stride)
@@ -106,11 +107,12 @@ def test_windows_agree_with_a_slow_twin(tok, doc, room, stride):
 
 @settings(max_examples=20)
 @given(documents(), st.booleans(), st.sampled_from([None, 12]))
-def test_there_and_back_never_shrinks_a_span_or_changes_a_relation(tok, doc, strip, max_length):
+def test_there_and_back_changes_only_the_spans_that_are_listed(tok, doc, strip, max_length):
     result = tk.align(doc, tok, strip=strip, max_length=max_length, stride=3, **QUIET)
     merged = result.merge([window.layers for window in result.windows])
     back = {item.label: item for layer in merged.predictions.values() for item in layer}
-    lost, widened = ({each.annotation for each in notes} for notes in (result.lost, result.widened))
+    lost = {each.annotation for each in result.lost}
+    resized = {each.annotation: each.covered for each in (*result.widened, *result.shrunk)}
     assert (
         sum(map(len, merged.predictions.values()))
         == len(back)
@@ -119,9 +121,8 @@ def test_there_and_back_never_shrinks_a_span_or_changes_a_relation(tok, doc, str
     for span in set(doc.layers["spans"]) - lost:
         own = [each for start, end in span.slices if (each := visible(doc.text, start, end))]
         cores = [(each[0], each[-1] + 1) for each in own]
-        for (start, end), (low, high) in zip(cores, back[span.label].slices, strict=True):
-            assert low <= start < end <= high
-        assert (list(back[span.label].slices) != cores) == (span in widened)
+        assert (list(back[span.label].slices) != cores) == (span in resized)
+        assert back[span.label] == resized.get(span, back[span.label])
     for link in set(doc.layers["links"]) - lost:
         assert back[link.label] == replace(link, head=back[link.head.label], tail=back[link.tail.label])
 
@@ -162,7 +163,8 @@ def test_tags_give_back_exactly_the_spans_that_are_not_lost(tok):
         rng = random.Random(seed)
         doc, options = random_case(rng)
         result, first = tk.align(doc, tok, **options, **QUIET), rng.random() < 0.5
-        tags = tk.to_tags(result, scheme=rng.choice(["bio", "bilou"]), first_piece_only=first, strict=False)
+        scheme, labels = rng.choice(["bio", "bilou"]), ["A", "B", None]
+        tags = tk.to_tags(result, labels=labels, scheme=scheme, first_piece_only=first, strict=False)
         changed = {each.annotation: each.covered for each in tags.widened}
         expected = set()
         for span in set(doc.layers["entities"]) - {each.annotation for each in tags.lost}:

@@ -10,13 +10,13 @@ from huggingface_hub import hf_hub_download
 
 import tokenizer_kit as tk
 from tests.texts import prose
-from tokenizer_kit.spans.dataset import aligned
-from tokenizer_kit.spans.results import REASONS
+from tokenizer_kit.spans.dataset import align_targets
 
 pytestmark = pytest.mark.shared
 HUB = ["openai-community/gpt2", "google-bert/bert-base-cased", "FacebookAI/xlm-roberta-base"]
 NAMES = ["bpe", "character", "whitespace", *(pytest.param(name, marks=pytest.mark.hub) for name in HUB)]
 LOSSLESS = ["bpe", "character", HUB[0]]
+OF_TAGS = ("overlap", "discontinuous")
 load = cache(tk.load)
 
 
@@ -55,7 +55,8 @@ def test_the_counts_are_those_of_the_files(data):
 
 def test_wnut_tags_come_back_as_the_file_has_them(data, shared):
     lines = (shared / "wnut17" / "emerging.test.annotated").read_text(encoding="utf-8").split("\n")
-    rows = (tk.to_tags(tk.align(doc)) for doc in data["wnut17"])
+    labels = sorted({span.label for doc in data["wnut17"] for span in doc.layers["entities"]})
+    rows = (tk.to_tags(tk.align(doc), labels=labels) for doc in data["wnut17"])
     assert [tags.names[id] for tags in rows for id in tags.ids[0]] == [
         line.split("\t")[1] for line in lines if line.strip()
     ]
@@ -72,11 +73,11 @@ def check_covered(text, original, converted, offsets):
 
 
 @pytest.mark.parametrize(
-    "options", [{"strip": True}, {"max_length": 256, "stride": 16}], ids=["whole", "cut"]
+    "options", [{"strip": True}, {"max_length": 256, "stride": 16, "strip": False}], ids=["whole", "cut"]
 )
 def test_every_annotation_is_covered_or_listed(documents, named, options):
     name, tok = named
-    for result in aligned(documents, tok, **options):
+    for result in align_targets(documents, tok, **options):
         doc, held = result.document, set()
         for window in result.windows:
             assert len(window.ids) <= options.get("max_length", len(window.ids))
@@ -84,9 +85,9 @@ def test_every_annotation_is_covered_or_listed(documents, named, options):
                 for original, converted in pairs.items():
                     check_covered(doc.text, original, converted, window.offsets)
                     held.add((layer, original))
-        lost = {(each.layer, each.annotation) for each in result.lost if each.reason in REASONS}
+        lost = {(each.layer, each.annotation) for each in result.lost if each.reason not in OF_TAGS}
         assert lost == {(layer, item) for layer, items in doc.layers.items() for item in items} - held
-        assert not (lost and name in LOSSLESS and "strip" in options)
+        assert not (lost and name in LOSSLESS and options["strip"])
 
 
 @pytest.mark.hub

@@ -109,7 +109,7 @@ def test_squad(tmp_path):
     assert (none.layers["answers"], one.layers["answers"]) == ((), (Span(2, 6),))
     assert one.metadata == {"question": "Where?"}
     assert tk.read_annotations(squad(3), offset_unit="utf16") == [none, one]
-    with pytest.raises(tk.InputError, match=r"question 'q'.*utf16.*See line 23"):
+    with pytest.raises(tk.InputError, match=r"question 'q'.*utf16"):
         tk.read_annotations(squad(3))
 
 
@@ -147,18 +147,23 @@ def test_json_lines(tmp_path, fields):
     ("name", "content", "message"),
     [
         ("a.conll", "a O\nb\n", "line 2.*one column"),
+        ("a.conll", "a O\nb B_PER\n", "line 2.*not a tag"),
         ("a.conll", "a NN\n", "line 1.*not a tag"),
         ("a.conll", "", "no documents"),
         ("a.conll", "a\tO\n\tB-PER\n", "line 2.*first column is empty"),
         ("a.conll", "1 a O\n2 b O\nc O\n", "line 3.*Other lines have a number"),
         ("a.jsonl", '{"text": "a", "spans": [{"start": 0, "end": 1, "class": 3}]}', "has 'class'"),
         ("a.jsonl", '{"text": "a", "label": ["x"], "spans": "[[0, 1]]"}', "line 1.*a list of spans"),
-        ("a.jsonl", '{"context": "a", "answers": {"answer_start": ["0"], "text": ["a"]}}', "whole number"),
+        (
+            "a.jsonl",
+            '{"context": "a", "question": "", "answers": [{"answer_start": "0", "text": "a"}]}',
+            "whole",
+        ),
         ("a.jsonl", '\n{"text": "a"', "line 2.*malformed"),
         ("a.jsonl", '{"body": "a"}', "line 1: 'text' is missing"),
         ("a.jsonl", '{"text": "a", "spans": [[0, 2]]}', "line 1.*outside"),
         ("a.jsonl", '{"text": "a", "relations": [{"head": 0, "tail": 1}]}', "line 1.*no span"),
-        ("a.conll", "a\tO\n#b\tPER\n", "line 2.*not a tag"),
+        ("a.conll", "a\tB-X\n#b\tPER\n", "line 2.*not a tag"),
         ("a.conll", "a O\nNew York B-LOC\nb O\n", "line 2"),
         ("a.conll", "a\tB-X\tO\nb\tPER\tO\nc\tO\tO\n", "line 2.*not a tag"),
         ("a.conll", "a\tB-X|B-Y\n", "line 1.*several tags"),
@@ -167,7 +172,7 @@ def test_json_lines(tmp_path, fields):
         ("a.tsv", "#FORMAT=WebAnno TSV 3.3\n", "WebAnno"),
         ("a.jsonl", '{"tokens": ["a"], "ner_tags": [1]}', "line 1.*tag_names"),
         ("a.jsonl", '{"tokens": ["a", "b"], "ner_tags": ["B-X"]}', "2 words.*1 tags"),
-        ("a.jsonl", '{"tokens": ["a", "b"], "tags": ["PER", "O"]}', "'PER' is not a tag"),
+        ("a.jsonl", '{"tokens": ["a", "b"], "tags": ["PER", "B-X"]}', "'PER' is not a tag"),
         ("a.jsonl", '{"text": "a", "tokens": ["b"], "tags": ["O"]}', "'b' is not in the text"),
         ("a.jsonl", '{"text": "a", "answer": "reject"}', "no documents.*rejected rows: 1"),
         ("a.json", '[{"text": "a"}, {"text": "a", "spans": [[0, 2]]}]', "row 2.*outside"),

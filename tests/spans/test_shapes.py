@@ -172,16 +172,48 @@ def test_a_labelled_row_is_never_all_o(tmp_path, field):
         tk.to_tags(tk.align(doc, tokens=WORDS))
 
 
+@pytest.mark.parametrize(("unit", "codec", "size"), [("utf16", "utf-16-le", 2), ("utf8", "utf-8", 1)])
 @pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ({"text": "🙂 Ada lobt", "label": [[3, 6, "PER"]]}, "utf16"),
-        ({"text": TEXT, "tokens": WORDS, "entities": [[2, 4, "ORG"]]}, "may count tokens"),
-    ],
+    ("before", "name"),
+    [("🙂🙂 ", "Ann"), ("🙂🙂 a ", "b"), ("🙂我在", "北京"), ("𠮷田さんは", "東京"), ("🙂 पुणे में ", "राम")],
 )
-def test_offsets_with_no_quote_are_doubted_where_another_unit_fits(tmp_path, row, message):
-    with pytest.warns(tk.KitWarning, match=message):
-        read(tmp_path, row)
+def test_offsets_in_another_unit_are_never_misread(tmp_path, before, name, unit, codec, size):
+    text = before + name + (" c left Oslo at noon today" if before[-1] == " " else "住。" + "很好" * 9)
+    start, end = (len(part.encode(codec)) // size for part in (before, before + name))
+    row = {"text": text, "label": [[start, end, "X"]]}
+    with pytest.raises(tk.InputError, match="offset_unit"):
+        read(tmp_path, {"text": TEXT, "spans": OBJECTS}, row)
+    (doc,) = read(tmp_path, row, offset_unit=unit)
+    assert doc.layers["entities"] == (Span(len(before), len(before + name), "X"),)
+    assert read(tmp_path, row, offset_unit="code_point")[0].layers["entities"] == (Span(start, end, "X"),)
+
+
+def test_code_points_that_fit_best_are_read_without_a_question(tmp_path):
+    rows = (
+        [("🙂🙂 Ann left Oslo", 3, 6), ("🙂🙂 a b c d", 5, 6)],
+        [("林美和は京都にいます", 0, 3)],
+        [("Köln ist", 0, 4)],
+    )
+    for file in rows:
+        documents = read(tmp_path, *({"text": text, "spans": [pair]} for text, *pair in file))
+        assert [doc.layers["entities"] for doc in documents] == [(Span(*pair),) for _, *pair in file]
+
+
+def test_offsets_that_may_count_tokens_are_refused(tmp_path):
+    with pytest.raises(tk.InputError, match="may count tokens"):
+        read(tmp_path, {"text": TEXT, "tokens": WORDS, "entities": [[2, 4, "ORG"]]})
+
+
+@pytest.mark.parametrize("gap", [" ", "\t", " NN "])
+def test_io_labels(tmp_path, gap):
+    labels = ["PER", "O", "ORG", "ORG"]
+    lines = "".join(f"{word}{gap}{label}\n" for word, label in zip(WORDS, labels, strict=True))
+    columns = tk.read_annotations(write(tmp_path, "a.conll", f"#Kiel{gap}LOC\n\n{lines}"))
+    rows = {"tokens": ["#Kiel"], "tags": ["LOC"]}, {"tokens": WORDS, "tags": labels}
+    numbers = {"tokens": ["#Kiel"], "tags": [3]}, {"tokens": WORDS, "tags": [1, 0, 2, 2]}
+    names = ["O", "PER", "ORG", "LOC"]
+    for documents in (columns, read(tmp_path, *rows), read(tmp_path, *numbers, tag_names=names)):
+        assert [doc.layers["entities"] for doc in documents] == [(Span(0, 5, "LOC"),), (ADA, PORT)]
 
 
 def test_a_task_whose_spans_are_of_another_type_is_never_all_o(tmp_path):
@@ -221,16 +253,16 @@ def test_columns_with_numbers_for_tags_or_under_a_hipe_header(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "options", "message"),
+    ("content", "options", "message", "text"),
     [
-        ("en:Ada\tB-PER\nen:left\tO\n", {}, "language's code"),
-        ("林0\tB-PER\n美1\tI-PER\n", {}, "a position"),
-        ("Ada\tB-PER\n", {"offset_unit": "utf16"}, "had no effect"),
+        ("en:Ada\tB-PER\nen:left\tO\n", {}, "language codes before words: 2", "Ada left"),
+        ("林0\tB-PER\n美1\tI-PER\n", {}, "positions after words: 2", "林 美"),
+        ("Ada\tB-PER\n", {"offset_unit": "utf16"}, "had no effect", "Ada"),
     ],
 )
-def test_what_is_doubtful_in_columns_is_said(tmp_path, content, options, message):
+def test_what_is_left_out_of_columns_is_said(tmp_path, content, options, message, text):
     with pytest.warns(tk.KitWarning, match=message):
-        tk.read_annotations(write(tmp_path, "a.conll", content), **options)
+        assert tk.read_annotations(write(tmp_path, "a.conll", content), **options)[0].text == text
 
 
 def test_a_possible_question_with_no_answer_is_not_taken_as_unanswerable(tmp_path):

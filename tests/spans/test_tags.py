@@ -24,6 +24,11 @@ def tok(tmp_path_factory):
     return tk.load(kinds.written(kinds.wordpiece(), tmp_path_factory.mktemp("wordpiece")))
 
 
+def to_tags(result, **options):
+    labels = sorted({span.label for span in result.document.layers["entities"]})
+    return tk.to_tags(result, **{"labels": labels, **options})
+
+
 def spelled(tags):
     return [" ".join("_" if id == -100 else tags.names[id] for id in row) for row in tags.ids]
 
@@ -39,7 +44,7 @@ def spelled(tags):
 )
 def test_a_worked_example(tok, scheme, first, expected):
     result = tk.align(DOC, tok)
-    tags = tk.to_tags(result, scheme=scheme, first_piece_only=first)
+    tags = to_tags(result, scheme=scheme, first_piece_only=first)
     assert spelled(tags) == [expected]
     guessed = [[1 if id == -100 else id for id in row] for row in tags.ids]
     assert tk.from_tags(result, guessed, tags.names, first_piece_only=first).predictions == DOC.layers
@@ -47,7 +52,7 @@ def test_a_worked_example(tok, scheme, first, expected):
 
 def test_a_span_that_a_window_cuts_is_not_called_outside_nor_found_twice(tok):
     result = tk.align(DOC, tok, max_length=7, stride=3)
-    tags = tk.to_tags(result)
+    tags = to_tags(result)
     assert spelled(tags) == ["_ B-X I-X O O _ _", "_ O O B-Y I-Y I-Y _"]
     guessed = [[0, 1, 2, 0, 0, 3, 0], tags.ids[1]]
     assert tk.from_tags(result, guessed, tags.names).predictions == DOC.layers
@@ -59,7 +64,7 @@ def test_there_and_back(edges, scheme, first):
     spans = [Span(start, end, "AB"[start % 2]) for start, end in pairwise(edges) if end % 3]
     doc = tk.Document("abc,de東京fghi-jk.lmnopqrs", layers={"entities": spans})
     result = tk.align(doc, offsets=[(at, at + 1) for at in range(24)])
-    tags = tk.to_tags(result, scheme=scheme, first_piece_only=first)
+    tags = to_tags(result, scheme=scheme, first_piece_only=first)
     assert tk.from_tags(result, tags.ids, tags.names).predictions == doc.layers
 
 
@@ -67,10 +72,10 @@ def test_what_tags_cannot_hold_is_reported(tok):
     inner, split = Span(0, 4, "X"), MultiSpan([(0, 4), (13, 14)], "X")
     spans = [inner, split, MultiSpan([(0, 4), (5, 7)], "Y")]
     result = tk.align(replace(DOC, layers={"entities": spans}), tok)
-    with pytest.raises(tk.InputError, match="cannot hold 2"):
-        tk.to_tags(result)
+    with pytest.raises(tk.InputError, match="2 annotations are lost"):
+        to_tags(result)
     with pytest.warns(tk.KitWarning):
-        tags = tk.to_tags(result, strict=False)
+        tags = to_tags(result, strict=False)
     assert {each.annotation: each.reason for each in tags.lost} == {inner: "overlap", split: "discontinuous"}
     assert spelled(tags) == ["_ B-Y I-Y I-Y I-Y O O _ _"]
 
@@ -78,9 +83,11 @@ def test_what_tags_cannot_hold_is_reported(tok):
 def test_mistakes(tok):
     result = tk.align(DOC, tok)
     for call, message in [
-        (lambda: tk.to_tags(result, layer="entity"), "Did you mean 'entities'"),
-        (lambda: tk.to_tags(result, labels=["X"]), "'Y' is not in `labels`"),
-        (lambda: tk.to_tags(result, scheme="io"), "'bio' or 'bilou'"),
+        (lambda: tk.to_tags(result), r"same in every document.*labels=\['X', 'Y'\]"),
+        (lambda: to_tags(result, labels="X"), "valid list"),
+        (lambda: to_tags(result, layer="entity"), "Did you mean 'entities'"),
+        (lambda: to_tags(result, labels=["X"]), "'Y' is not in `labels`"),
+        (lambda: to_tags(result, scheme="io"), "'bio' or 'bilou'"),
         (lambda: tk.from_tags(result, [], ["O"]), "0 rows"),
         (lambda: tk.from_tags(result, [[0]], ["O"]), "9 tokens"),
         (lambda: tk.from_tags(result, [[-1] * 9], ["O"]), "not among"),
@@ -100,6 +107,34 @@ def test_tags_in_parquet(tok, tmp_path):
     assert table["input_ids"][0].as_py() == tok.encode(DOC.text, bos=True, eos=True)
 
 
+def test_the_splits_of_a_data_set_never_give_an_id_two_meanings(tok, tmp_path):
+    small = replace(DOC, layers={"entities": [Span(0, 4, "Y")]})
+    tk.pack_annotations(tok, [DOC], tmp_path / "train.parquet")
+    with pytest.raises(tk.OptionError, match=r"train\.parquet beside it.*labels=\['X', 'Y'\]"):
+        tk.pack_annotations(tok, [small], tmp_path / "test.parquet")
+    tk.pack_annotations(tok, [small], tmp_path / "test.parquet", labels=["X", "Y"])
+    assert pq.read_table(tmp_path / "test.parquet")["labels"][0].as_py()[1] == 3
+
+
+def test_another_file_is_replaced_only_if_asked(tok, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "a.parquet"
+    path.write_bytes(b"mine")
+    with pytest.raises(tk.StorageError, match="overwrite=True"):
+        tk.pack_annotations(tok, [DOC], path)
+    assert path.read_bytes() == b"mine"
+    tk.pack_annotations(tok, [DOC], path, overwrite=True)
+    tk.pack_annotations(tok, [DOC], path)
+    with pytest.raises(tk.KitError, match="URL"):
+        tk.pack_annotations(tok, [DOC], "s3://bucket/a.parquet")
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_models_io_labels_are_read(tok):
+    found = tk.from_tags(tk.align(DOC, tok), [[0, 1, 1, 0, 0, 0, 0, 0, 0]], ["O", "LOC"])
+    assert found.predictions["entities"] == (Span(0, 4, "LOC"),)
+
+
 def test_answers_in_parquet(tok, tmp_path):
     tk.pack_annotations(tok, [ASKED], tmp_path / "a.parquet", max_length=8)
     rows = pq.read_table(tmp_path / "a.parquet").to_pylist()
@@ -116,6 +151,8 @@ def test_a_loss_leaves_no_file_unless_it_is_accepted(tok, tmp_path):
     with pytest.warns(tk.KitWarning):
         lost = tk.pack_annotations(tok, [DOC], tmp_path / "a.parquet", max_length=4, strict=False)
     assert lost[["id", "text", "reason"]].to_numpy().tolist() == [["d", "Oslo a", "too_long"]]
+    fit = tk.annotation_fit(tok, [DOC], max_length=4)
+    assert fit["why"].tolist() == ["", "it is longer than a window; raise max_length"] == ["", *lost["why"]]
 
 
 def test_a_lone_space_mark_before_a_word_starts_its_span(tmp_path):
@@ -131,7 +168,7 @@ def test_a_lone_space_mark_before_a_word_starts_its_span(tmp_path):
     result = tk.align(doc, tk.load(written(made, tmp_path)))
     assert result.windows[0].offsets == made.encode(doc.text).offsets
     assert (result.windows[0].layers["entities"], result.widened) == ([tk.Span(1, 4, "LOC")], [])
-    tags = tk.to_tags(result, first_piece_only=True)
+    tags = to_tags(result, first_piece_only=True)
     assert tags.ids == ((0, 1, -100, -100),)
     assert tk.from_tags(result, [[0, 1, 0, 0]], tags.names, first_piece_only=True).predictions == doc.layers
 
@@ -141,7 +178,7 @@ def test_an_overlap_is_settled_once_for_all_windows():
     doc = tk.Document("a b c d e f g h", layers={"entities": [outer, inner]})
     result = tk.align(doc, tokens=doc.text.split(), max_length=4, stride=2)
     with pytest.warns(tk.KitWarning, match="overlap"):
-        tags = tk.to_tags(result, strict=False)
+        tags = to_tags(result, strict=False)
     assert spelled(tags) == ["B-OUT I-OUT I-OUT I-OUT", "_ _ O O", "O O O O"]
     assert [each.annotation for each in tags.lost] == [inner]
     assert tk.from_tags(result, tags.ids, tags.names).predictions["entities"] == (outer,)
@@ -151,7 +188,7 @@ def test_an_overlap_is_settled_once_for_all_windows():
 def test_a_span_that_ends_inside_a_word_comes_back_exactly(ending):
     doc = tk.Document("the patient's rash", layers={"entities": [Span(0, 11, "X")]})
     result = tk.align(doc, tokens=["the", "patient", *ending, "rash"])
-    tags = tk.to_tags(result, first_piece_only=True)
+    tags = to_tags(result, first_piece_only=True)
     assert tk.from_tags(result, tags.ids, tags.names, first_piece_only=True).predictions == doc.layers
 
 

@@ -68,10 +68,7 @@ def _as_text(sentence: str) -> str:
 
 def _specials(tok: Tokenizer) -> list[tuple[str, str, str]]:
     """A row for each role, then one for each other special token or user symbol, under its kind."""
-    named = {
-        role: tok.piece_ids[token] for role, token in tok.settings.roles.items() if token in tok.piece_ids
-    }
-    roles = tok.role_ids | named
+    roles = {role: tok.piece_ids[token] for role, token in tok.role_tokens.items() if token in tok.piece_ids}
     others = [(tok.piece_kinds[id], id) for id in tok.markers.values() if id not in roles.values()]
     return [(role, str(id), tok.pieces[id]) for role, id in (*roles.items(), *others)]
 

@@ -103,9 +103,8 @@ def _render_samples(tok: Tokenizer, source: str) -> list[str]:
     from jinja2 import TemplateError, TemplateSyntaxError
     from transformers.utils.chat_template_utils import render_jinja_template
 
-    roles = {role: tok.pieces[id] for role, id in tok.role_ids.items()} | tok.settings.roles
     names = {key: value for key, value in tok.settings.options.items() if key.endswith("_token")}
-    names |= {f"{role}_token": token for role, token in roles.items()}
+    names |= {f"{role}_token": token for role, token in tok.role_tokens.items()}
     tokens: dict[str, Any] = {name: token for name, token in names.items() if isinstance(token, str)}
     problems = []
     for parts, tools in ((False, None), (True, None), (False, [{"type": "function", "function": _TOOL}])):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..corpus.corpus import Corpus
-from ..errors import InputError, OptionError, StorageError
+from ..errors import InputError, OptionError
 from ..lazy import pd
 from ..options import checked
 from ..storage.files import write_json
@@ -84,7 +84,7 @@ def export(
         mask_token: The same for a masked token.
         allow_differences: Export even if the libraries give other ids or decoded text, and keep a
             `tokenizer.tiktoken` or `tokenizer.gguf` that did. Also accept a template's markers as plain text.
-        overwrite: Replace an earlier export or save in `folder`.
+        overwrite: Replace files in `folder` that differ from the new ones, such as another export.
 
     >>> "tokenizer.json" in tk.export(tok, "my-export", corpus=corpus).files
     True
@@ -105,8 +105,6 @@ def export(
         writers, notes = _sift_writers(choose_writers(tok, settings, draft), output, allow_differences)
         for writer in writers:
             files |= writer.files()
-        if not overwrite:
-            _refuse_to_replace(output, (*files, CARD, CONTRACT, MANIFEST))
         for name, data in files.items():
             (draft / name).write_bytes(data)
         # The checks are of what a receiver will load.
@@ -165,15 +163,6 @@ def _sift_writers(writers: Iterable[Writer], output: Output, lenient: bool) -> t
         else:
             kept.append(writer)
     return kept, notes
-
-
-def _refuse_to_replace(output: Output, names: Iterable[str]) -> None:
-    replaced = {*names, *OVERRIDES, *(output.earlier["files"] if output.earlier else ())}
-    if found := sorted(replaced & output.present()):
-        raise StorageError(
-            f"{output.folder} already holds {', '.join(found)}. "
-            "Pass overwrite=True, or export to another folder."
-        )
 
 
 def _held_out(tok: Tokenizer, corpus: Corpus | None) -> tuple[Iterable[str], list[str]]:

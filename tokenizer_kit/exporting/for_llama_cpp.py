@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..tokenizer.cutting.patterns import cuts_of
 from ..tokenizer.formats.gguf import KINDS, PRE_NAMES, PREFIX, ROLE_KEYS
 from ..tokenizer.formats.json_writer import gaps
+from ..tokenizer.vocabulary import ESCAPES
 from .merges import Merges
 from .writer import Writer
 
@@ -30,6 +31,10 @@ llama-tokenize -m FOLDER/tokenizer.gguf --no-parse-special --no-escape --ids -p 
 _ROUGH = (
     "llama.cpp only approximates the {} pattern: it tells case in ASCII alone, and some versions cut "
     "at combining marks, as in Hindi and Thai. Its ids can differ on such text."
+)
+_NO_ESCAPE = (
+    "llama.cpp has no step that escapes a literal U+2581, and takes it for a space. Texts with that "
+    "character or U+FDD0 get other ids there, and were not compared."
 )
 
 
@@ -50,7 +55,8 @@ class Gguf(Writer):
 
     def obstacles(self) -> Iterator[str]:
         vocabulary, normalizer = self.tok.definition, self.tok.definition.normalizer
-        if self._merges.normalizers or normalizer.charsmap or normalizer.remove_extra_whitespace:
+        rewrites = (self._merges.normalizers or normalizer.charsmap) and not normalizer.escapes
+        if rewrites or normalizer.remove_extra_whitespace:
             yield "llama.cpp does not normalize text for BPE, and this tokenizer does"
         if self.tok.kind == "sentencepiece":
             if not vocabulary.byte_fallback:
@@ -91,11 +97,8 @@ class Gguf(Writer):
                 kinds = tuple("normal" if kind == "byte" else kind for kind in kinds)  # or it reads "<0x41>"
             writer.add_token_list([name or f"[PAD{id}]" for id, name in enumerate(tok.pieces)])
             writer.add_token_types([_TYPES[kind] for kind in kinds])
-            roles = tok.role_ids | {
-                role: tok.piece_ids[token]
-                for role, token in self.settings.roles.items()
-                if role in ROLE_KEYS and token in tok.piece_ids
-            }
+            named = {role: token for role, token in tok.role_tokens.items() if role in ROLE_KEYS}
+            roles = {role: tok.piece_ids[token] for role, token in named.items() if token in tok.piece_ids}
             for role, id in roles.items():
                 writer.add_uint32(f"{PREFIX}{ROLE_KEYS[role]}_token_id", id)
             # As AutoTokenizer does with the same folder.
@@ -143,7 +146,8 @@ class Gguf(Writer):
         controls = re.compile("|".join(re.escape(self.tok.pieces[id]) for id in self.tok.special_ids))
         apart, together, counts = {}, [], self.counts[origin]
         for text, ids in zip(texts, rows, strict=True):
-            if counts["characters"] < _MOST_CHARACTERS:
+            escaped = self.tok.definition.normalizer.escapes and any(mark in text for mark in ESCAPES)
+            if counts["characters"] < _MOST_CHARACTERS and not escaped:
                 counts["characters"] += len(text)
                 if controls.search(text):
                     together.append(text)
@@ -157,7 +161,8 @@ class Gguf(Writer):
 
     def notes(self) -> list[str]:
         absent = f"{self.name} was not compared with llama.cpp: {_PROGRAM} is not on PATH."
-        return [*(super().notes() if self.total else [absent]), *map(_ROUGH.format, self._rough)]
+        cautions = [*map(_ROUGH.format, self._rough), *[_NO_ESCAPE] * self.tok.definition.normalizer.escapes]
+        return (super().notes() if self.total else [absent]) + cautions
 
     @cached_property
     def _rough(self) -> list[str]:

@@ -13,43 +13,31 @@ from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import first_difference
 from ..tokenizer.formats.json_writer import gaps, tokenizer_json
 from ..tokenizer.settings import TOKENIZER_JSON
-from .writer import Difference, Writer
+from .writer import Difference, Writer, is_json
 
 # sentencepiece adds Unigram scores in 32 bits, so it cannot tell totals closer than this apart.
 _TIE = 2.0**-22
 _EXAMPLES = 20  # kept of each kind of difference
 _LOADERS = """```python
-{}import tokenizers
+{imports}import tokenizers
 import transformers
-{}
+{native}
 fast = tokenizers.Tokenizer.from_file("FOLDER/tokenizer.json")
 fast.encode_special_tokens = True
 
 auto = transformers.AutoTokenizer.from_pretrained("FOLDER")
-```"""
-_JSON_LOADERS = _LOADERS.format("", "")
-_SENTENCEPIECE = '\nsp = sentencepiece.SentencePieceProcessor(model_file="FOLDER/tokenizer.model")\n'
-_OTHER_LOADERS = _LOADERS.format("import sentencepiece\n", _SENTENCEPIECE)
-_CONTROL_TEXT = """
+```
+
 | loader | text that spells a control token |
 |---|---|
-| tokenizer_kit{} | is plain text |
+| tokenizer_kit, sentencepiece | is plain text |
 | tokenizers | becomes the control id, unless `encode_special_tokens` is set: the file cannot store it |
-| transformers | {} |
+| transformers | {control} |
 
-{} Beside the `config.json` of some models, such as Qwen2, `AutoTokenizer`
-applies that model's own rules and gives other ids: use `PreTrainedTokenizerFast.from_pretrained` there.
-"""
-_HUGGING_FACE = """
-| loader | text that spells a control token |
-|---|---|
-| tokenizer_kit | is plain text |
-| tokenizers, transformers | becomes the control id; see Figures for what `encode_special_tokens` changes |
-
-Unlike tokenizer_kit, those two add the file's start and end tokens unless `add_special_tokens=False`,
-and can apply any truncation, padding or dropout that it stores. `contract.json` has the ids of tokenizer_kit
-and, where they differ, those of tokenizers with these off and `encode_special_tokens` on.
-"""
+{frame} tokenizers applies any truncation, padding or dropout that the file stores; `contract.json` has its
+ids with these off. Beside the `config.json` of some models, such as Qwen2, `AutoTokenizer` applies that
+model's own rules and gives other ids: use `PreTrainedTokenizerFast.from_pretrained` there."""
+_SENTENCEPIECE = '\nsp = sentencepiece.SentencePieceProcessor(model_file="FOLDER/tokenizer.model")\n'
 _FRAMED = "tokenizers and transformers add BOS or EOS unless `add_special_tokens=False`."
 _UNFRAMED = "No loader adds BOS or EOS by itself."
 _PLAIN = {"clean_up_tokenization_spaces": False, "split_special_tokens": True}
@@ -77,17 +65,19 @@ class OwnJson(Writer):
     name, consumer, optional = TOKENIZER_JSON, "tokenizers", False
 
     def files(self) -> dict[str, bytes]:
-        settings = self.settings
-        if self._splits:
-            settings = replace(settings, options=_PLAIN | settings.options)
-        return self.tok.config_files(settings)
+        plain = _PLAIN if self._is_bare and self._splits else {}
+        return self.tok.config_files(replace(self.settings, options=plain | self.settings.options))
+
+    @property
+    def _is_bare(self) -> bool:
+        """Whether the export, and no model's folder, says how transformers treats the tokenizer."""
+        return self.tok.kind == "huggingface" and "settings" in self.tok.info
 
     @property
     def _splits(self) -> bool:
-        """What the kit trained takes the spelling of a control token as plain text in transformers too."""
-        trained = self.tok.kind == "huggingface" and "settings" in self.tok.info
-        stated = self.settings.options.get("split_special_tokens", True)
-        return trained and stated and self.settings.chat_template is None
+        """Whether transformers takes the spelling of a control token as plain text."""
+        usual = self._is_bare and self.settings.chat_template is None
+        return bool(self.settings.options.get("split_special_tokens", usual))
 
     @cached_property
     def _theirs(self) -> tokenizers.Tokenizer:
@@ -114,9 +104,14 @@ class OwnJson(Writer):
         return notes
 
     def loading(self) -> str:
-        if self._splits:
-            return f"{_JSON_LOADERS}\n{_CONTROL_TEXT.format('', _SPLIT, _UNFRAMED)}".strip()
-        return f"{_JSON_LOADERS}\n{_HUGGING_FACE}".strip()
+        native = self.tok.kind == "sentencepiece" and not is_json(self.tok)
+        framed = (self.settings.roles or self.tok.kind == "huggingface") and any(self.tok.frame(False))
+        return _LOADERS.format(
+            imports="import sentencepiece\n" * native,
+            native=_SENTENCEPIECE * native,
+            control=_SPLIT if self._splits else _PARSED,
+            frame=_FRAMED if framed else _UNFRAMED,
+        )
 
 
 class ConvertedJson(OwnJson):
@@ -136,10 +131,8 @@ class ConvertedJson(OwnJson):
         return gaps(self.tok.definition)
 
     @property
-    def _splits(self) -> bool:
-        """Whether transformers takes the spelling of a control token as plain text."""
-        usual = not self.settings.roles and self.settings.chat_template is None
-        return bool(self.settings.options.get("split_special_tokens", usual))
+    def _is_bare(self) -> bool:
+        return not self.settings.roles
 
     def check(self, origin: str, texts: list[str], rows: list[list[int]]) -> None:
         tok, counts = self.tok, self.counts[origin]
@@ -184,13 +177,6 @@ class ConvertedJson(OwnJson):
                 f"encode_special_tokens on, tokenizers found a control id in {total['control']:,} of them."
             )
         return notes
-
-    def loading(self) -> str:
-        framed = self.settings.roles and any(self.tok.frame(False))
-        marks = _FRAMED if framed else _UNFRAMED
-        loaders = _OTHER_LOADERS if self.tok.kind == "sentencepiece" else _JSON_LOADERS
-        control = _CONTROL_TEXT.format(f", {self.tok.kind}", _SPLIT if self._splits else _PARSED, marks)
-        return f"{loaders}\n{control}".strip()
 
 
 def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str:

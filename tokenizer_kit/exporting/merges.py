@@ -14,8 +14,8 @@ from ..tokenizer.vocabulary import Json
 
 class Merges:
     def __init__(self, tok: Tokenizer) -> None:
-        self.tok, steps = tok, steps_of(tok.definition.normalizer.steps)
-        self.normalizers = [step["type"] for step in steps if step["type"] != "Sequence"]
+        self.tok = tok
+        self.normalizers = [step["type"] for step in steps_of(tok.definition.normalizer.steps)]
 
     @cached_property
     def model(self) -> Json:

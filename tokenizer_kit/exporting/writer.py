@@ -110,13 +110,13 @@ class Writer(ABC):
         return {}
 
 
-def _is_json(tok: Tokenizer) -> bool:
+def is_json(tok: Tokenizer) -> bool:
     return tok.kind == "huggingface" or tok.batch_encoder == "tokenizers"
 
 
 def _converts(tok: Tokenizer) -> bool:
     converts = tok.kind in ("sentencepiece", "tiktoken") and tok.model_type in ("bpe", "unigram")
-    return converts and not _is_json(tok)
+    return converts and not is_json(tok)
 
 
 def _is_byte_level(tok: Tokenizer) -> bool:
@@ -129,7 +129,7 @@ def _fits_gguf(tok: Tokenizer) -> bool:
 
 # The consumer, the tokenizers that get the format, and its writer's module and class.
 WRITERS = (
-    ("tokenizers", _is_json, "for_tokenizers", "OwnJson"),
+    ("tokenizers", is_json, "for_tokenizers", "OwnJson"),
     ("tokenizers", _converts, "for_tokenizers", "ConvertedJson"),
     ("tiktoken", _is_byte_level, "for_tiktoken", "RankFile"),
     ("llama.cpp", _fits_gguf, "for_llama_cpp", "Gguf"),

@@ -6,8 +6,7 @@ from typing import Any
 
 from ..errors import OptionError
 from ..markup import counted, visible
-from ..spans.dataset import quoted
-from ..spans.document import Document, MultiSpan, Span
+from ..spans.document import Document, MultiSpan, Span, quote_annotation
 from ..spans.results import Alignment, Window
 from ..spans.tags import text_tokens
 from ..tokenizer.loading.load import TokenizerLike, load
@@ -61,7 +60,7 @@ def _names(window: Window, document: Document) -> list[list[tuple[Any, str]]]:
     for mapping in window.mapping.values():
         for original, converted in mapping.items():
             if isinstance(original, Span | MultiSpan) and isinstance(converted, Span | MultiSpan):
-                text = quoted(original, document.text)
+                text = quote_annotation(original, document.text)
                 name = f"{original.label or ''} “{text[:60]}{'…' * (len(text) > 60)}”".lstrip()
                 for index in {index for pair in converted.slices for index in range(*pair)}:
                     above[index].append((original, name))

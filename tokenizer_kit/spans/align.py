@@ -2,22 +2,33 @@
 
 import gc
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import compress, count, islice, starmap
-from operator import eq
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 from pydantic import InstanceOf, SkipValidation
 
-from ..errors import InputError, OptionError, suggest
+from ..errors import InputError, OptionError
 from ..options import Count, Positive, checked
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
-from .document import Annotation, Document, Label, MultiSpan, Range, Relation, Span, name_of
-from .offsets import CharToToken, Inside, OwnRuler, Ruler, placed_tokens, trimmed
-from .results import Alignment, Lost, Resized, Window, moved, position, report
+from .document import (
+    Annotation,
+    Document,
+    Label,
+    MultiSpan,
+    Range,
+    Relation,
+    Span,
+    name_of,
+    position,
+    spans_in,
+)
+from .offsets import CharToToken, Inside, OwnRuler, Ruler, mend_offsets, place_tokens, trim_range
+from .results import Alignment, Misfit, Window, move_span, report_losses
 
 _BATCH = 256
 _NOWHERE = (0, 0)
@@ -30,7 +41,7 @@ class NoRoom(OptionError):
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def _pause_collector() -> Iterator[None]:
     """Python's cycle collector would walk the growing result again and again, and find nothing to free."""
     if not gc.isenabled():  # by the caller, or by another thread that will enable it again
         yield
@@ -43,7 +54,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 @checked
-@_collector_paused()
+@_pause_collector()
 def align(
     doc: InstanceOf[Document],
     tok: TokenizerLike | None = None,
@@ -55,7 +66,7 @@ def align(
     stride: Count = 0,
     question: str | None = None,
     partition: str | None = None,
-    strip: bool = False,
+    strip: bool = True,
     inside: Inside = "widen",
     special_tokens: bool = True,
     padding: bool = False,
@@ -77,13 +88,16 @@ def align(
         stride: Tokens that neighbouring windows share.
         question: Text that comes first in each window.
         partition: A layer whose spans are tokenized one by one.
-        strip: Trim whitespace from spans first.
+        strip: Trim whitespace from spans first, since it can belong to a neighbouring word's token.
         inside: What happens to a span that starts or ends inside a token: "widen", "shrink" or "refuse".
         special_tokens: Put the tokenizer's special tokens around each window.
         padding: Fill each window on the right, to `max_length` or else to the longest.
         pad_id: The id to fill with, in place of the tokenizer's own.
         strict: An annotation that is in no window is an error. With False, it is an entry in `lost`.
         warn: With `strict=False`, warn of what is lost.
+
+    >>> tk.align(doc, tokens=["Ann", "lives", "in", "Oslo"]).windows[0].layers["entities"]
+    [Span(start=0, end=1, label='PER', score=None)]
     """
     if tok is not None and not (tokens is None and offsets is None and char_to_token is None):
         raise OptionError("align: give either a tokenizer, or tokens, offsets and char_to_token, not both.")
@@ -95,24 +109,24 @@ def align(
     filler = _padding(tok, pad_id) if padding else None
     asked = tok.encode(question) if tok and question is not None else None
     frame = Frame(tok, asked, special_tokens, max_length, stride)
-    parts = _encoded(tok, [doc], partition)[0] if tok else _given(doc, tokens, offsets, partition)
+    parts = _encode_parts(tok, [doc], partition)[0] if tok else _cut_given(doc, tokens, offsets, partition)
     result = Placer(strip, inside, partition, char_to_token).align(doc, parts, frame)
     if filler:
         _pad(result.windows, max_length, *filler)
-    report([(doc, result.lost)], strict, warn)
+    report_losses([(doc, result.lost)], strict, warn)
     return result
 
 
 @checked
 def align_batch(
-    docs: SkipValidation[Iterable[Document]],
+    docs: list[InstanceOf[Document]],
     tok: TokenizerLike,
     *,
     max_length: Positive | None = None,
     stride: Count = 0,
     question: str | list[str | None] | None = None,
     partition: str | None = None,
-    strip: bool = False,
+    strip: bool = True,
     inside: Inside = "widen",
     special_tokens: bool = True,
     padding: bool = False,
@@ -124,8 +138,10 @@ def align_batch(
 
     Returns an `Alignment` for each. The options are those of `align`, but `question` is one for all
     documents, or a list with one for each.
+
+    >>> results = tk.align_batch([doc, doc], tok, max_length=64, stride=16)
     """
-    docs, tok = _as_documents(docs), load(tok)
+    tok = load(tok)
     questions = question if isinstance(question, list) else [question] * len(docs)
     if len(questions) != len(docs):
         raise OptionError(f"align_batch: {len(questions):,} questions for {len(docs):,} documents.")
@@ -135,7 +151,7 @@ def align_batch(
     ids: dict[str | None, list[int]] = dict(zip(asked, encoded, strict=True))
     frames: dict[str | None, Frame] = {}
     placer, results = Placer(strip, inside, partition), []
-    with _collector_paused():
+    with _pause_collector():
         for doc, own, parts in zip(docs, questions, _in_batches(tok, docs, partition), strict=True):
             if own not in frames:
                 try:
@@ -145,47 +161,29 @@ def align_batch(
             results.append(placer.align(doc, parts, frames[own]))
     if filler:
         _pad([window for result in results for window in result.windows], max_length, *filler)
-    report(((result.document, result.lost) for result in results), strict, warn)
+    report_losses(((result.document, result.lost) for result in results), strict, warn)
     return results
-
-
-def _as_documents(docs: Any) -> list[Document]:
-    docs = list(docs) if isinstance(docs, Iterable) else docs
-    if not isinstance(docs, list):
-        raise OptionError(f"align_batch takes a list of documents, not {docs!r:.80}. For one, use align.")
-    for number, doc in enumerate(docs):
-        if not isinstance(doc, Document):
-            raise OptionError(f"docs[{number}] is {doc!r:.80}, not a Document.")
-    return docs
 
 
 def _bounds(doc: Document, partition: str | None) -> list[Range]:
     """The ranges that are tokenized alone, from left to right."""
     if partition is None:
         return [(0, len(doc.text))]
-    layers = {**doc.predictions, **doc.layers}
-    if partition not in layers:
-        hint = suggest(partition, layers) if layers else "It has no layers."
-        raise OptionError(f"{name_of(doc)} has no layer {partition!r} to partition by. {hint}")
-    layer = layers[partition] or doc.predictions.get(partition, ())
-    spans = [item for item in layer if isinstance(item, Span)]
-    if len(spans) < len(layer):
-        raise OptionError(f"partition={partition!r}: give a layer that holds only Span annotations.")
-    return sorted({(span.start, span.end) for span in spans})
+    return sorted({pair for span in spans_in(doc, partition, predicted=True) for pair in span.slices})
 
 
 def _in_batches(tok: Tokenizer, docs: list[Document], partition: str | None) -> Iterator[list[Part]]:
     """The parts of each document. The next batch is tokenized while the caller aligns this one."""
-    ready = _encoded(tok, docs[:_BATCH], partition)
+    ready = _encode_parts(tok, docs[:_BATCH], partition)
     with ThreadPoolExecutor(1) as pool:
         for start in range(_BATCH, len(docs), _BATCH):
-            coming = pool.submit(_encoded, tok, docs[start : start + _BATCH], partition)
+            coming = pool.submit(_encode_parts, tok, docs[start : start + _BATCH], partition)
             yield from ready
             ready = coming.result()
     yield from ready
 
 
-def _encoded(tok: Tokenizer, docs: list[Document], partition: str | None) -> list[list[Part]]:
+def _encode_parts(tok: Tokenizer, docs: list[Document], partition: str | None) -> list[list[Part]]:
     bounds = [_bounds(doc, partition) for doc in docs]
     texts = []
     for doc, own in zip(docs, bounds, strict=True):
@@ -194,7 +192,8 @@ def _encoded(tok: Tokenizer, docs: list[Document], partition: str | None) -> lis
         except InputError as error:
             raise InputError(f"{name_of(doc)}: {error}") from None
         texts += [text[start:end] for start, end in own]
-    rows = ((ids, _prefixes_joined(offsets)) for ids, offsets in tok.encode_batch_with_offsets(texts))
+    encoded = zip(texts, tok.encode_batch_with_offsets(texts), strict=True)
+    rows = ((ids, mend_offsets(text, offsets)) for text, (ids, offsets) in encoded)
     return [
         [
             ((at, end), ids, [], [(start + at, stop + at) for start, stop in offsets] if at else offsets)
@@ -204,23 +203,14 @@ def _encoded(tok: Tokenizer, docs: list[Document], partition: str | None) -> lis
     ]
 
 
-def _prefixes_joined(offsets: list[Range]) -> list[Range]:
-    """A space that the tokenizer put before a word shares its first character, as in tokenizers' offsets."""
-    for place in compress(count(), starmap(eq, offsets)):
-        start = offsets[place][0]
-        if place + 1 < len(offsets) and offsets[place + 1][0] == start < offsets[place + 1][1]:
-            offsets[place] = start, start + 1
-    return offsets
-
-
-def _given(doc: Document, tokens: Any, offsets: Any, partition: str | None) -> list[Part]:
+def _cut_given(doc: Document, tokens: Any, offsets: Any, partition: str | None) -> list[Part]:
     if tokens is None and offsets is None:
         tokens, offsets = doc.metadata.get("tokens"), doc.metadata.get("offsets")
     if tokens is None and offsets is None:
         raise OptionError(
             "align: give a tokenizer, or tokens, or offsets. The document's metadata has neither."
         )
-    tokens, offsets = placed_tokens(doc.text, tokens, offsets)
+    tokens, offsets = place_tokens(doc.text, tokens, offsets)
     if partition is None:
         return [((0, len(doc.text)), [], tokens, offsets)]
     ruler = Ruler(doc.text, offsets)
@@ -322,28 +312,25 @@ def _pad(windows: Sequence[Window], length: int | None, id: int, token: str) -> 
         window.attention_mask += [0] * missing
 
 
+@dataclass(slots=True)
 class Place:
-    """Where one annotation went: its form in each window that holds it, by the window's number."""
+    """Where one annotation went."""
 
-    __slots__ = ("converted", "covered", "item", "reason", "slices")
-
-    def __init__(self, item: Any) -> None:
-        self.item = item
-        self.converted: dict[int, Any] = {}
-        self.reason = "outside_partition"
-        self.slices: list[tuple[Range, Range]] = []
-        """Each slice as it is to be mapped, and without whitespace at its edges."""
-        self.covered: list[Range] | None = None
-        """What the tokens hold, if that is not the span's own text."""
+    item: Any
+    converted: dict[int, Any] = field(default_factory=dict)  # its form in each window, by the window's number
+    reason: str = "outside_partition"
+    slices: list[tuple[Range, Range]] = field(default_factory=list)  # each as it is to be mapped, and trimmed
+    covered: list[Range] | None = None  # what the tokens hold, if that is not the span's own text
 
 
+@dataclass
 class Placer:
     """Puts annotations into the windows that hold them, which it computes and never searches."""
 
-    def __init__(
-        self, strip: bool, inside: Inside, partition: str | None, char_to_token: CharToToken | None = None
-    ) -> None:
-        self.strip, self.inside, self.partition, self.char_to_token = strip, inside, partition, char_to_token
+    strip: bool
+    inside: Inside
+    partition: str | None
+    char_to_token: CharToToken | None = None
 
     def align(self, doc: Document, parts: list[Part], frame: Frame) -> Alignment:
         layers = [
@@ -360,7 +347,7 @@ class Placer:
             windows = frame.cut(doc, ids, tokens, offsets)
             if own:
                 mine = self.char_to_token
-                ruler = OwnRuler(doc.text, offsets, mine) if mine else Ruler(doc.text, offsets)
+                ruler = OwnRuler(doc.text, offsets, mine) if mine else Ruler(doc.text, offsets, bool(ids))
                 for place in own:
                     self._place(place, ruler, bounds, frame, len(result.windows), len(windows))
             result.windows += windows
@@ -373,7 +360,7 @@ class Placer:
     def _prepare(self, place: Place, text: str) -> bool:
         """Whether the span has text to map."""
         for whole in place.item.slices:
-            core = trimmed(text, *whole)
+            core = trim_range(text, *whole)
             if core[0] < core[1]:
                 place.slices.append((core if self.strip else whole, core))
             elif whole[0] < whole[1] and not self.strip:
@@ -406,7 +393,7 @@ class Placer:
         for number in numbers:
             shift = len(frame.head) - number * frame.step
             shifted = [(start + shift, end + shift) for start, end in slices] if shift else slices
-            place.converted[base + number] = moved(place.item, shifted)
+            place.converted[base + number] = move_span(place.item, shifted)
 
     def _fill(self, result: Alignment, name: str, predicted: bool, layer: list[Place]) -> None:
         windows = result.windows
@@ -418,10 +405,12 @@ class Placer:
             if name == self.partition:
                 continue
             if not place.converted:
-                result.lost.append(Lost(name, place.item, place.reason, predicted))
+                result.lost.append(Misfit(name, place.item, predicted, place.reason))
             elif place.covered:
-                resized = result.shrunk if self.inside == "shrink" else result.widened
-                resized.append(Resized(name, place.item, moved(place.item, place.covered), predicted))
+                pairs = zip(place.covered, place.slices, strict=True)
+                grew = any(start < core[0] or end > core[1] for (start, end), (_, core) in pairs)
+                misfit = Misfit(name, place.item, predicted, covered=move_span(place.item, place.covered))
+                (result.widened if grew else result.shrunk).append(misfit)
         for target in targets:
             if len(target) > 1:
                 target.sort(key=position)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +13,15 @@ from pydantic import InstanceOf
 from ..errors import InputError, OptionError, warn
 from ..lazy import pd
 from ..options import Count, Positive, checked
-from ..storage.files import atomic
+from ..storage.output import new_file
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
+from ..tokenizer.vocabulary import Json
 from .align import align_batch
-from .document import (
-    Annotation,
-    Document,
-    Label,
-    MultiSpan,
-    Relation,
-    Span,
-    annotation_record,
-    layers_record,
-    name_of,
-)
-from .results import Alignment, Lost
+from .document import Document, MultiSpan, Span, dumps, quote_annotation
+from .results import Alignment, Misfit, report_losses
 from .schemes import Scheme, tag_names
-from .tags import answer_positions, labels_of, settle, tag_rows
+from .tags import answer_positions, labels_of, settle_tags, tag_rows
 
 FORMAT_VERSION = 1
 _BATCH = 512
@@ -60,8 +52,9 @@ def pack_annotations(
     max_length: Positive | None = None,
     stride: Count = 0,
     partition: str | None = None,
-    strip: bool = False,
+    strip: bool = True,
     strict: bool = True,
+    overwrite: bool = False,
 ) -> pd.DataFrame:
     """Write the windows of `documents` to the Parquet file `path`. Return a DataFrame of what was lost.
 
@@ -80,6 +73,10 @@ def pack_annotations(
         partition: A layer whose spans are tokenized one by one.
         strip: Trim whitespace from spans first.
         strict: A lost annotation is an error. With False, it is a row of the result.
+        overwrite: Replace a file at `path` that holds something else.
+
+    >>> tk.pack_annotations(tok, tk.read_annotations("train.conll"), "train.parquet").empty
+    True
     """
     if not documents:
         raise OptionError("`documents` is a list of one Document or more, as read_annotations returns it.")
@@ -94,57 +91,58 @@ def pack_annotations(
     if is_qa and (labels is not None or scheme != "bio" or first_piece_only):
         notes.append("Questions get positions, not tags: labels, scheme and first_piece_only do not apply.")
     names = () if is_qa else tag_names(labels_of(documents, layer) if labels is None else labels, scheme)
-    options: dict[str, Any] = {
-        "max_length": max_length,
-        "stride": stride,
-        "partition": partition,
-        "strip": strip,
-    }
+    if labels is None:
+        _check_neighbours(path, layer, names)
+    options: Json = {"max_length": max_length, "stride": stride, "partition": partition, "strip": strip}
     about = {"format_version": FORMAT_VERSION, "tokenizer": tok.checksum, "layer": layer, **options}
     about |= {"tag_names": names, "first_piece_only": first_piece_only}
     schema = pa.schema(_COLUMNS | (_POSITIONS if is_qa else _TAGS), {"tokenizer_kit": json.dumps(about)})
-    lost: list[tuple[Document, Lost]] = []
-    widened: list[str] = []
-    with atomic(path) as temporary, pq.ParquetWriter(temporary, schema, compression="zstd") as writer:
-        rows: list[dict[str, Any]] = []
-        for number, alignment in enumerate(aligned(documents, tok, **options)):
-            missing, targets = list(alignment.lost), list[dict[str, Any]]()
+    lost: list[tuple[Document, list[Misfit]]] = []
+    widened, rows = list[str](), list[Json]()
+    with (
+        new_file(path, overwrite=overwrite) as file,
+        pq.ParquetWriter(file, schema, compression="zstd") as out,
+    ):
+        for number, alignment in enumerate(align_targets(documents, tok, layer, **options)):
+            targets: list[Json]
             if is_qa:
-                targets += (
-                    dict(zip(_POSITIONS, pair, strict=True))
-                    for pair in answer_positions(alignment, layer=layer)
-                )
+                pairs = answer_positions(alignment, layer=layer)
+                targets = [dict(zip(_POSITIONS, pair, strict=True)) for pair in pairs]
             else:
-                settled = settle(alignment, layer)
-                tags = tag_rows(alignment, layer, settled, names, scheme, first_piece_only)
-                targets += ({"labels": row} for row in tags)
-                missing += settled.refused
-            gone, text = {each.annotation for each in missing if each.layer == layer}, alignment.document.text
-            widened += (
-                f"{quoted(each.annotation, text)!r:.60} to {quoted(each.covered, text)!r:.60}"
-                for each in alignment.widened
-                if each.layer == layer and not each.predicted and each.annotation not in gone
-            )
-            if strict and missing:
-                listed = "; ".join(f"{each.annotation}: {each.reason}" for each in missing[:5])
-                raise InputError(
-                    f"{name_of(alignment.document)} loses {len(missing):,} of its annotations ({listed}). "
-                    "Pass strict=False to write the rest and get a table of what is lost."
-                )
-            lost += ((alignment.document, each) for each in missing)
+                tags = tag_rows(alignment, layer, alignment.lost, names, scheme, first_piece_only)
+                targets = [{"labels": row} for row in tags]
+            lost.append((alignment.document, alignment.lost))
+            widened += _describe_widened(alignment, layer)
             rows += _rows(number, alignment, targets)
             if len(rows) >= _BATCH or number == len(documents) - 1:
-                writer.write_table(pa.Table.from_pylist(rows, schema))
+                out.write_table(pa.Table.from_pylist(rows, schema))
                 rows = []
-    if lost:
-        notes.append(f"Annotations lost: {len(lost):,}. The result lists them.")
+        report_losses(lost, strict, False)
+    if len(table := _tabulate_losses(lost)):
+        notes.append(f"Annotations lost: {len(table):,}. The result lists them.")
     if widened:
         notes.append(
             f"Spans widened to whole tokens: {len(widened):,}, such as {widened[0]}. tk.align lists them."
         )
     if notes:
         warn(" ".join(notes))
-    return lost_table(lost)
+    return table
+
+
+def _check_neighbours(path: Path, layer: str, names: tuple[str, ...]) -> None:
+    """The splits of a data set lie side by side, and a small one may lack a label."""
+    for other in sorted(set(path.parent.glob("*.parquet")) - {path}):
+        about = {}
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            about = json.loads(pq.read_schema(other).metadata[b"tokenizer_kit"])
+        ours, theirs = (
+            [tag[2:] for tag in tags if tag[0] == "B"] for tags in (names, about.get("tag_names", ()))
+        )
+        if about.get("layer") == layer and theirs[: len(ours)] != ours[: len(theirs)]:
+            raise OptionError(
+                f"The tag ids of {path} would mean other labels than those of {other.name} beside it. "
+                f"Give both the same, as in labels={list(dict.fromkeys(theirs + ours))}."
+            )
 
 
 def _check_layer(
@@ -166,15 +164,30 @@ def _check_layer(
     return [f"The tags are those of {layer!r}. For those of {' or '.join(map(repr, rivals))}, set layer."]
 
 
-def aligned(documents: Sequence[Document], tok: Tokenizer, **options: Any) -> Iterator[Alignment]:
-    """Each document, leniently and with its own question. The caller reports what is lost."""
+def align_targets(
+    documents: Sequence[Document], tok: Tokenizer, layer: str | None = None, **options: Any
+) -> Iterator[Alignment]:
+    """Align each document with its own question. `lost` also lists the spans that tags cannot hold."""
     for start in range(0, len(documents), _BATCH):
-        batch = documents[start : start + _BATCH]
+        batch = list(documents[start : start + _BATCH])
         questions = [each.metadata.get("question") for each in batch]
-        yield from align_batch(batch, tok, question=questions, strict=False, warn=False, **options)
+        for each in align_batch(batch, tok, question=questions, strict=False, warn=False, **options):
+            if "question" not in each.document.metadata and (layer or "entities" in each.document.layers):
+                each.lost += settle_tags(each, layer or "entities")[0]
+            yield each
 
 
-def _rows(number: int, alignment: Alignment, targets: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _describe_widened(alignment: Alignment, layer: str) -> Iterator[str]:
+    gone = {each.annotation for each in alignment.lost if each.layer == layer}
+    for each in alignment.widened:
+        if each.covered and each.layer == layer and not each.predicted and each.annotation not in gone:
+            old, new = (
+                quote_annotation(one, alignment.document.text) for one in (each.annotation, each.covered)
+            )
+            yield f"{old!r:.60} to {new!r:.60}"
+
+
+def _rows(number: int, alignment: Alignment, targets: list[Json]) -> Iterator[Json]:
     for window, target in zip(alignment.windows, targets, strict=True):
         yield target | {
             "document": number,
@@ -184,22 +197,14 @@ def _rows(number: int, alignment: Alignment, targets: list[dict[str, Any]]) -> I
             "special_tokens_mask": window.special_mask,
             "sequence_ids": window.sequence_ids,
             "offset_mapping": window.offsets,
-            "layers": json.dumps(layers_record(window.layers)),
+            "layers": dumps(window.layers),
         }
 
 
-def quoted(item: Annotation, text: str) -> str:
-    if isinstance(item, Relation):
-        return f"{quoted(item.head, text)} → {quoted(item.tail, text)}"
-    return "" if isinstance(item, Label) else " ".join(text[start:end] for start, end in item.slices)
-
-
-def lost_table(lost: Sequence[tuple[Document, Lost]]) -> pd.DataFrame:
+def _tabulate_losses(losses: list[tuple[Document, list[Misfit]]]) -> pd.DataFrame:
     rows = []
-    for document, each in lost:
-        item = each.annotation
-        text = quoted(item, document.text)
-        rows.append(
-            (document.id, each.layer, item.label, text, each.reason, json.dumps(annotation_record(item)))
-        )
-    return pd.DataFrame(rows, columns=["id", "layer", "label", "text", "reason", "annotation"])
+    for document, lost in losses:
+        for each in lost:
+            item, text = each.annotation, quote_annotation(each.annotation, document.text)
+            rows.append((document.id, each.layer, item.label, text, each.reason, each.why, dumps(item)))
+    return pd.DataFrame(rows, columns=["id", "layer", "label", "text", "reason", "why", "annotation"])

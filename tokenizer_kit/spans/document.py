@@ -3,13 +3,13 @@
 import json
 import math
 import operator
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain
 from numbers import Real
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from ..errors import InputError, KitError
+from ..errors import InputError, KitError, OptionError, suggest
 
 Range: TypeAlias = tuple[int, int]
 V = TypeVar("V")
@@ -38,7 +38,11 @@ def _check_marks(annotation: "Annotation") -> None:
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """A half-open range: of code points in a document, of tokens in a window."""
+    """A half-open range: of code points in a document, of tokens in a window.
+
+    >>> tk.Span(0, 3, "PER").slices
+    ((0, 3),)
+    """
 
     start: int
     end: int
@@ -59,7 +63,11 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class MultiSpan:
-    """One mention made of several half-open ranges, which keep their order."""
+    """One mention made of several half-open ranges, which keep their order.
+
+    >>> tk.MultiSpan([(0, 3), (13, 17)], "PER").slices
+    ((0, 3), (13, 17))
+    """
 
     slices: tuple[Range, ...]
     label: str | None = None
@@ -74,7 +82,11 @@ class MultiSpan:
 
 @dataclass(frozen=True, slots=True)
 class Relation:
-    """A directed link between two spans, multi-spans or relations of the same document."""
+    """A directed link between two spans, multi-spans or relations of the same document.
+
+    >>> tk.Relation(tk.Span(0, 3), tk.Span(13, 17), "lives_in").tail.start
+    13
+    """
 
     head: "Span | MultiSpan | Relation"
     tail: "Span | MultiSpan | Relation"
@@ -90,7 +102,10 @@ class Relation:
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """A label on the whole document."""
+    """A label on the whole document.
+
+    >>> news = tk.Document("Ann left.", layers={"topic": [tk.Label("news")]})
+    """
 
     label: str
     score: float | None = None
@@ -115,42 +130,35 @@ class ReadOnly(dict[str, V]):
         return type(self), (dict(self),)
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Document:
     """A text with named layers of gold annotations, and of predicted ones. Offsets count code points.
 
-    `layers` and `predictions` map a name to annotations, as in `{"entities": [Span(0, 4, "PER")]}`.
+    >>> doc = tk.Document("Ann left.", layers={"entities": [tk.Span(0, 3, "PER")]})
     """
 
     text: str
-    id: str | int | None
-    metadata: Mapping[str, Any]
-    layers: Mapping[str, tuple[Annotation, ...]]
-    predictions: Mapping[str, tuple[Annotation, ...]]
+    _: KW_ONLY
+    id: str | int | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    layers: Mapping[str, Sequence[Annotation]] = field(default_factory=dict)
+    predictions: Mapping[str, Sequence[Annotation]] = field(default_factory=dict)
 
-    def __init__(
-        self,
-        text: str,
-        *,
-        id: str | int | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        layers: Layers | None = None,
-        predictions: Layers | None = None,
-    ) -> None:
-        if not isinstance(text, str):
-            raise InputError(f"A document's text is a string, not {text!r:.80}.")
-        if not isinstance(id, str | int | None):
-            raise InputError(f"A document's id is a string, an int or None, not {id!r:.80}.")
-        vars(self).update(text=text, id=id, metadata=_as_metadata(metadata))
-        vars(self).update(layers=as_layers(layers), predictions=as_layers(predictions))
-        check_layers(self.layers, self.predictions, len(text), "characters", name_of(self))
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise InputError(f"A document's text is a string, not {self.text!r:.80}.")
+        if not isinstance(self.id, str | int | None):
+            raise InputError(f"A document's id is a string, an int or None, not {self.id!r:.80}.")
+        vars(self).update(metadata=_as_metadata(self.metadata))
+        vars(self).update(layers=as_layers(self.layers), predictions=as_layers(self.predictions))
+        check_layers(self.layers, self.predictions, len(self.text), "characters", name_of(self))
 
     def __hash__(self) -> int:
         return hash((self.text, self.id, frozenset(self.layers.items()), frozenset(self.predictions.items())))
 
     def to_json(self) -> str:
         """One line of JSON, which `from_json` turns into an equal document."""
-        return dumps(document_record(self))
+        return dumps({"format_version": FORMAT_VERSION, **as_record(self)})
 
     @staticmethod
     def from_json(text: str | bytes) -> "Document":
@@ -223,35 +231,38 @@ def check_layers(gold: Layers, predicted: Layers, length: int, unit: str, owner:
                     )
 
 
-def dumps(record: dict[str, Any]) -> str:
-    # ASCII, so that the line survives any file encoding and holds no Unicode line separator.
-    return json.dumps({"format_version": FORMAT_VERSION, **record})
+def position(item: Annotation) -> tuple[Range, ...]:
+    """A span's slices. As a sort key, it lets relations and labels keep their order."""
+    return getattr(item, "slices", ())
 
 
-def annotation_record(item: Annotation) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    if isinstance(item, Span):
-        record = {"start": item.start, "end": item.end}
-    elif isinstance(item, MultiSpan):
-        record = {"slices": item.slices}
-    elif isinstance(item, Relation):
-        record = {"head": annotation_record(item.head), "tail": annotation_record(item.tail)}
-    record["label"] = item.label
-    return record if item.score is None else record | {"score": item.score}
+def quote_annotation(item: Annotation, text: str) -> str:
+    if isinstance(item, Relation):
+        return f"{quote_annotation(item.head, text)} → {quote_annotation(item.tail, text)}"
+    return " ".join(text[start:end] for start, end in position(item))
 
 
-def layers_record(layers: Layers) -> dict[str, list[dict[str, Any]]]:
-    return {name: list(map(annotation_record, layer)) for name, layer in layers.items()}
+def spans_in(document: Document, layer: str, predicted: bool = False) -> list[Span | MultiSpan]:
+    """The gold spans of a layer. With `predicted`, the predicted ones serve where there are none."""
+    guessed = document.predictions if predicted else {}
+    if layer not in document.layers and layer not in guessed:
+        fix = suggest(layer, names) if (names := [*document.layers, *guessed]) else "It has no layers."
+        raise OptionError(f"{name_of(document)} has no layer {layer!r}. {fix}")
+    items = document.layers.get(layer) or guessed.get(layer, ())
+    spans = [each for each in items if isinstance(each, Span | MultiSpan)]
+    if len(spans) < len(items):
+        raise OptionError(f"{name_of(document)}: the layer {layer!r} holds more than spans. Choose another.")
+    return spans
 
 
-def document_record(document: Document) -> dict[str, Any]:
-    return {
-        "id": document.id,
-        "text": document.text,
-        "metadata": document.metadata,
-        "layers": layers_record(document.layers),
-        "predictions": layers_record(document.predictions),
-    }
+def as_record(item: Any) -> dict[str, Any]:
+    """The fields of an annotation, a document or a result, as JSON holds them."""
+    fields = ((name, getattr(item, name)) for name in item.__dataclass_fields__)
+    return {name: value for name, value in fields if value is not None or name in ("id", "label")}
+
+
+# ASCII, so that the line survives any file encoding and holds no Unicode line separator.
+dumps = json.JSONEncoder(default=as_record).encode
 
 
 def _annotation(record: dict[str, Any]) -> Any:

@@ -3,12 +3,15 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
-from itertools import accumulate
+from itertools import accumulate, compress, count, starmap
 from numbers import Integral
-from operator import eq
+from operator import eq, lt
 from typing import Any, Literal, TypeAlias
+
+import regex
 
 from ..errors import InputError
 from .document import Range, as_range
@@ -19,9 +22,11 @@ Fit: TypeAlias = tuple[Range, Range]
 """A range of tokens, and the characters that they cover, without whitespace at the edges."""
 _MARKS = re.compile("^##(?=.)|^\u0120+|\u2581")
 _SPACE = re.compile(r"\s*")
+_COMBINING = regex.compile(r"\p{M}+")
+_MISSES = 64  # searches through a whole text cost about as much as one pass in Python
 
 
-def trimmed(text: str, start: int, end: int) -> Range:
+def trim_range(text: str, start: int, end: int) -> Range:
     """The range without whitespace at its edges. It is empty if there was nothing else."""
     while start < end and text[start].isspace():
         start += 1
@@ -30,7 +35,7 @@ def trimmed(text: str, start: int, end: int) -> Range:
     return start, end
 
 
-def joined(tokens: Sequence[str], separator: str) -> tuple[str, list[Range]]:
+def join_tokens(tokens: Sequence[str], separator: str) -> tuple[str, list[Range]]:
     """A text made of the tokens, and their offsets in it."""
     starts = accumulate((len(token) + len(separator) for token in tokens), initial=0)
     return separator.join(tokens), [(at, at + len(token)) for token, at in zip(tokens, starts, strict=False)]
@@ -42,15 +47,36 @@ def characters(text: str, offsets: Sequence[Range]) -> Range | None:
     if not real:
         return None
     whole = min(start for start, _ in real), max(end for _, end in real)
-    start, end = trimmed(text, *whole)
+    start, end = trim_range(text, *whole)
     return (start, end) if start < end else whole
 
 
-class Ruler:
-    """The tokens of a text or of one partition, searchable by character."""
+def mend_offsets(text: str, offsets: list[Range]) -> list[Range]:
+    """A tokenizer's offsets, with each word's tokens holding all of the word."""
+    # A space that the tokenizer put before a word shares its first character, as in tokenizers' offsets.
+    for place in compress(count(), starmap(eq, offsets)):
+        start = offsets[place][0]
+        if place + 1 < len(offsets) and offsets[place + 1][0] == start < offsets[place + 1][1]:
+            offsets[place] = start, start + 1
+    # An accent or a vowel sign that the normalizer dropped goes with its letter.
+    if offsets and not text.isascii() and _COMBINING.search(text):
+        starts, ends = zip(*offsets, (len(text), 0), strict=True)
+        for place in compress(count(), map(lt, ends, starts[1:])):
+            if starts[place] < ends[place] and (
+                marks := _COMBINING.match(text, ends[place], starts[place + 1])
+            ):
+                offsets[place] = starts[place], marks.end()
+    return offsets
 
-    def __init__(self, text: str, offsets: Sequence[Range]) -> None:
-        self.text = text
+
+class Ruler:
+    """The tokens of a text or of one partition, searchable by character.
+
+    They are `complete` if a tokenizer made them: it dropped what none holds, so no token is missing there.
+    """
+
+    def __init__(self, text: str, offsets: Sequence[Range], complete: bool = False) -> None:
+        self.text, self.complete = text, complete
         self.places: Sequence[int] = range(len(offsets))
         self.starts = starts = [start for start, _ in offsets]
         self.ends = ends = [end for _, end in offsets]
@@ -75,16 +101,21 @@ class Ruler:
         if first > last:
             return "no_token"
         covered = starts[first], ends[last]
-        if covered != core and (covered := trimmed(self.text, *covered)) != core:
+        if covered != core and (covered := trim_range(self.text, *covered)) != core:
             if inside == "shrink":
-                return self._shrunk(first, last, core)
-            if covered[0] > core[0] or covered[1] < core[1] or self.touching(*core) == (0, 0):
+                return self._shrink(first, last, core)
+            missing = not self.complete and (covered[0] > core[0] or covered[1] < core[1])
+            if (
+                missing
+                or max(covered[0], core[0]) >= min(covered[1], core[1])
+                or self.touching(*core) == (0, 0)
+            ):
                 return "no_token"  # the tokens hold only part of it, or only the whitespace around it
-            if inside == "refuse":
+            if inside == "refuse" and (covered[0] < core[0] or covered[1] > core[1]):
                 return "inside_token"
         return (self.places[first], self.places[last] + 1), covered
 
-    def _shrunk(self, first: int, last: int, core: Range) -> Fit | str:
+    def _shrink(self, first: int, last: int, core: Range) -> Fit | str:
         starts, ends = self.starts, self.ends
         # A token that goes takes with it the others that hold bytes of the same character.
         low, high = core
@@ -95,7 +126,7 @@ class Ruler:
             high = min(high, starts[last])
             last -= 1
         if first <= last:
-            covered = trimmed(self.text, starts[first], ends[last])
+            covered = trim_range(self.text, starts[first], ends[last])
             if covered[0] < covered[1]:
                 return (self.places[first], self.places[last] + 1), covered
         return "inside_token"
@@ -120,7 +151,7 @@ class OwnRuler:
         first, last = self._token(start), self._token(end - 1)
         if first is None or last is None or first > last:
             return "no_token"
-        low, high = trimmed(self.text, self.offsets[first][0], self.offsets[last][1])
+        low, high = trim_range(self.text, self.offsets[first][0], self.offsets[last][1])
         covered = (min(low, core[0]), max(high, core[1])) if low < high else core
         return "inside_token" if inside == "refuse" and covered != core else ((first, last + 1), covered)
 
@@ -133,11 +164,11 @@ def as_tokens(tokens: Any) -> list[str]:
     raise InputError(f"Tokens are a list of strings, not {tokens!r:.80}.")
 
 
-def placed_tokens(text: str, tokens: Any, offsets: Any) -> tuple[list[str], list[Range]]:
+def place_tokens(text: str, tokens: Any, offsets: Any) -> tuple[list[str], list[Range]]:
     """Tokens and their offsets, from either or both."""
     if offsets is None:
         tokens = as_tokens(tokens)
-        return tokens, list(map(_Finder(text).next, tokens))
+        return tokens, list(map(_Finder(text, tokens).next, tokens))
     if not isinstance(offsets, Iterable):
         raise InputError(f"Offsets are a list of (start, end) pairs, not {offsets!r:.80}.")
     offsets = list(map(as_range, offsets))
@@ -162,26 +193,31 @@ def placed_tokens(text: str, tokens: Any, offsets: Any) -> tuple[list[str], list
 
 
 @cache
-def _folded(character: str) -> str:
+def _fold(character: str) -> str:
     """What is left of a character without its case, accents and compatibility form."""
     parts = unicodedata.normalize("NFKD", character).casefold()
     return "".join(part for part in parts if unicodedata.category(part) != "Mn")
 
 
+def _fold_token(token: str) -> str:
+    return "".join(map(_fold, _MARKS.sub(" ", token).strip()))
+
+
 class _Finder:
     """Finds tokens from left to right: as written where that fits, else in the folded text."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, tokens: list[str]) -> None:
+        self.text, self.tokens = text, tokens
         self.cursor = 0
         # Apart from `cursor`, since a token may end inside a character that folds to several.
         self.folded_cursor: int | None = None
-        self.absent: set[str] = set()
+        self.last: dict[str, int] = {}  # where a form occurs last, if that is known, or -1
+        self.misses: Counter[int] = Counter()  # searches in vain, by the length of the form
 
     @cached_property
     def folded(self) -> tuple[str, list[int]]:
         """The folded text, and where each of its characters and its end came from."""
-        parts = list(map(_folded, self.text))
+        parts = list(map(_fold, self.text))
         return "".join(parts), [*(at for at, part in enumerate(parts) for _ in part), len(parts)]
 
     def next(self, token: str) -> Range:
@@ -191,19 +227,31 @@ class _Finder:
             if form and self.text.startswith(form, start) and not self.inside_character():
                 self.cursor, self.folded_cursor = start + len(form), None
                 return start, self.cursor
-        return self.search("".join(map(_folded, bare))) or (self.cursor, self.cursor)
+        return self.search(_fold_token(token)) or (self.cursor, self.cursor)
 
     def inside_character(self) -> bool:
         return self.folded_cursor is not None and self.folded[1][self.folded_cursor] < self.cursor
 
     def search(self, form: str) -> Range | None:
-        if not form or form in self.absent:
+        if not form:
             return None
         folded, origins = self.folded
         begin = bisect_left(origins, self.cursor) if self.folded_cursor is None else self.folded_cursor
+        if self.last.get(form, begin) < begin:
+            return None
         if (found := folded.find(form, begin)) < 0:
-            self.absent.add(form)
+            self.note_miss(form)
             return None
         self.folded_cursor = stop = found + len(form)
         self.cursor = max(origins[stop], origins[stop - 1] + 1)
         return origins[found], self.cursor
+
+    def note_miss(self, form: str) -> None:
+        """After many, one pass finds all the forms of this length, so that the time stays linear."""
+        folded, size = self.folded[0], len(form)
+        self.last[form] = -1
+        self.misses[size] += 1
+        if self.misses[size] == _MISSES:
+            forms = {each: -1 for each in map(_fold_token, set(self.tokens)) if len(each) == size}
+            parts = (folded[at : at + size] for at in range(len(folded)))
+            self.last |= forms | {part: at for at, part in enumerate(parts) if part in forms}

@@ -2,34 +2,34 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import chain
 from typing import Any, Literal
 
 from .. import errors
 from ..errors import InputError, OptionError
 from .document import (
+    FORMAT_VERSION,
     Annotation,
     Document,
-    Label,
     Layers,
     MultiSpan,
     Range,
     Relation,
     Span,
-    annotation_record,
     as_layers,
+    as_record,
     check_layers,
-    document_record,
     dumps,
-    layers_record,
     name_of,
+    position,
+    quote_annotation,
 )
-from .offsets import as_tokens, characters, joined, placed_tokens
+from .offsets import as_tokens, characters, join_tokens, place_tokens
 
 REASONS = {
     "blank": "it is empty or only whitespace",
-    "no_token": "no token holds its first or last character",
+    "no_token": "no token holds it, or one of its ends",
     "inside_token": "it starts or ends inside a token; try inside='widen'",
     "outside_partition": "no partition holds it whole",
     "too_long": "it is longer than a window; raise max_length",
@@ -37,67 +37,49 @@ REASONS = {
     "end_lost": "one of its ends is lost",
     "ends_apart": "no window holds both its ends; raise stride or max_length, or widen the partitions",
     "no_text": "its tokens stand for no part of the text",
+    "overlap": "it shares a token with another span, and a token has one tag",
+    "discontinuous": "it has a gap, which tags cannot hold",
 }
 _LISTED = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Lost:
-    """`reason` is a short code, such as "window_edge"."""
+class Misfit:
+    """An annotation that was lost for a `reason`, or a span whose tokens hold another range: `covered`."""
 
     layer: str
     annotation: Annotation
-    reason: str
     predicted: bool
+    reason: str | None = None
+    covered: Span | MultiSpan | None = None
+
+    @property
+    def why(self) -> str:
+        """The reason in words."""
+        return REASONS.get(self.reason or "", "")
 
 
-def report(
-    losses: Iterable[tuple[Document, list[Lost]]], strict: bool, warn: bool, in_tokens: bool = False
+def report_losses(
+    losses: Iterable[tuple[Document, list[Misfit]]], strict: bool, warn: bool, in_tokens: bool = False
 ) -> None:
-    """One error or one warning for all the documents of a call."""
+    """One error or one warning for all the documents of a call. No result lists the losses `in_tokens`."""
     if not (strict or warn) or not (every := [(doc, entry) for doc, lost in losses for entry in lost]):
         return
     counts = Counter(entry.reason for _, entry in every).most_common()
-    summary = (
+    lines = [
         f"{len(every):,} annotation{' is' if len(every) == 1 else 's are'} lost "
         f"({', '.join(f'{reason}: {count:,}' for reason, count in counts)})."
-    )
-    if strict or in_tokens:
-        lines = [_line(doc, entry, in_tokens) for doc, entry in every[:_LISTED]]
-        lines += [f"  and {len(every) - _LISTED:,} more"] * (len(every) > _LISTED)
-        summary = "\n".join([summary, *lines])
+    ]
+    for doc, entry in every[:_LISTED] if strict or in_tokens else ():
+        item, layer = entry.annotation, f"{'predicted ' * entry.predicted}layer {entry.layer!r}"
+        what = item.label or "annotation"
+        what += "" if in_tokens else f" {quote_annotation(item, doc.text)!r:.80}"
+        what += "".join(f" at {start}-{end}" for start, end in position(item))
+        lines.append(f"  {name_of(doc)}, {layer}: {what}: {entry.why}")
+    listed = "" if in_tokens else " The result lists each with its reason."
     if strict:
-        where = "" if in_tokens else ", and find them all in the result's `lost`"
-        raise InputError(f"{summary}\nPass strict=False to go on without them{where}.")
-    hint = "" if in_tokens else " The result's `lost` lists each with its reason."
-    errors.warn(summary + hint)
-
-
-def _line(document: Document, entry: Lost, in_tokens: bool) -> str:
-    item = entry.annotation
-    what = str(item) if in_tokens else _described(item, document.text)
-    layer = f"{'predicted ' * entry.predicted}layer {entry.layer!r}"
-    return f"  {name_of(document)}, {layer}: {what}: {REASONS[entry.reason]}"
-
-
-def _described(item: Annotation, text: str) -> str:
-    if isinstance(item, Label):
-        return item.label
-    if isinstance(item, Relation):
-        head, tail = _described(item.head, text), _described(item.tail, text)
-        return f"{item.label or 'relation'} from ({head}) to ({tail})"
-    slices = " + ".join(f"{text[start:end][:40]!r} at {start}-{end}" for start, end in item.slices)
-    return f"{item.label or 'span'} {slices}"
-
-
-@dataclass(frozen=True, slots=True)
-class Resized:
-    """A span whose tokens hold more or less text than it does. `covered` is what they hold."""
-
-    layer: str
-    annotation: Span | MultiSpan
-    covered: Span | MultiSpan
-    predicted: bool
+        raise InputError("\n".join([*lines, f"Pass strict=False to go on without them.{listed}"]))
+    errors.warn("\n".join(lines) + listed)
 
 
 @dataclass(slots=True)
@@ -107,21 +89,24 @@ class Window:
     `tokens`, `ids`, `offsets`, `attention_mask`, `special_mask` and `sequence_ids` have an entry for each
     token. `layers` and `predictions` hold the annotations.
     `offsets` count code points of `text`, the whole document's. `ids` is empty without a tokenizer.
-    For annotations on tokens of your own, make one as `Window(tokens, layers=...)`.
+
+    >>> tk.Window(["Ann", "left"], layers={"entities": [tk.Span(0, 1, "PER")]}).to_text(join=" ").text
+    'Ann left'
     """
 
     tokens: list[str]
-    ids: list[int] = field(default_factory=list, kw_only=True)
-    offsets: list[Range] = field(default_factory=list, kw_only=True)
-    special_mask: list[int] = field(default_factory=list, kw_only=True)
-    sequence_ids: list[Literal[0, 1] | None] = field(default_factory=list, kw_only=True)
-    attention_mask: list[int] = field(default_factory=list, kw_only=True)
-    layers: dict[str, list[Annotation]] = field(default_factory=dict, kw_only=True)
-    predictions: dict[str, list[Annotation]] = field(default_factory=dict, kw_only=True)
-    mapping: dict[str, dict[Annotation, Annotation]] = field(default_factory=dict, kw_only=True, repr=False)
-    id: str | int | None = field(default=None, kw_only=True)
-    metadata: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
-    text: str | None = field(default=None, kw_only=True, repr=False)
+    _: KW_ONLY
+    ids: list[int] = field(default_factory=list)
+    offsets: list[Range] = field(default_factory=list)
+    special_mask: list[int] = field(default_factory=list)
+    sequence_ids: list[Literal[0, 1] | None] = field(default_factory=list)
+    attention_mask: list[int] = field(default_factory=list)
+    layers: dict[str, list[Annotation]] = field(default_factory=dict)
+    predictions: dict[str, list[Annotation]] = field(default_factory=dict)
+    mapping: dict[str, dict[Annotation, Annotation]] = field(default_factory=dict, repr=False)
+    id: str | int | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    text: str | None = field(default=None, repr=False)
 
     def to_text(
         self,
@@ -140,17 +125,17 @@ class Window:
         if join is not None:
             if text is not None or offsets is not None or not isinstance(join, str):
                 raise OptionError("to_text: join is a string such as ' ', given without text or offsets.")
-            text, offsets = joined(tokens, join)
+            text, offsets = join_tokens(tokens, join)
         elif text is None or text == self.text:
             text, offsets = self.text, (self.offsets or None) if offsets is None else offsets
         if not isinstance(text, str):
             raise OptionError("to_text: give the text as a string, or join=' ' to make one from the tokens.")
         if offsets is None and self.text is None:
             offsets = self.offsets or None
-        tokens, places = placed_tokens(text, tokens, offsets)
+        tokens, places = place_tokens(text, tokens, offsets)
         gold, predicted = as_layers(self.layers), as_layers(self.predictions)
         check_layers(gold, predicted, len(tokens), "tokens", "The window")
-        lost: list[Lost] = []
+        lost: list[Misfit] = []
         document = Document(
             text,
             id=self.id,
@@ -158,7 +143,7 @@ class Window:
             layers=_text_layers(gold, text, places, False, lost),
             predictions=_text_layers(predicted, text, places, True, lost),
         )
-        report([(document, lost)], strict, warn, in_tokens=True)
+        report_losses([(document, lost)], strict, warn, in_tokens=True)
         return document
 
 
@@ -168,13 +153,16 @@ class Alignment:
 
     `lost` lists those that are in no window, each with its `layer`, `annotation` and `reason`. `widened` and
     `shrunk` list the spans that changed size, each with what its tokens hold as `covered`.
+
+    >>> tk.align(doc, tok).lost
+    []
     """
 
     document: Document
     windows: list[Window]
-    lost: list[Lost]
-    widened: list[Resized]
-    shrunk: list[Resized]
+    lost: list[Misfit]
+    widened: list[Misfit]
+    shrunk: list[Misfit]
 
     def merge(
         self, predictions: Sequence[Layers] | None = None, *, strict: bool = True, warn: bool = True
@@ -190,66 +178,46 @@ class Alignment:
                 f"Give a list with a dict of layers for each of the {len(self.windows):,} windows, "
                 f"not {given!r:.80}."
             )
-        lost: list[Lost] = []
+        lost: list[Misfit] = []
         found = list(zip(self.windows, map(as_layers, given), strict=True))
         for number, (window, layers) in enumerate(found):
             owner = f"{name_of(self.document)}, window {number}"
             check_layers(window.layers, layers, len(window.tokens), "tokens", owner)
-        document = replace(self.document, predictions=as_layers(_merged(self.document, found, lost)))
-        report([(document, lost)], strict, warn, in_tokens=True)
+        document = replace(self.document, predictions=as_layers(_merge_windows(self.document, found, lost)))
+        report_losses([(document, lost)], strict, warn, in_tokens=True)
         return document
 
     def to_json(self) -> str:
         """One line of JSON with the document, its windows, and what was lost or resized."""
-        notes = {"lost": self.lost, "widened": self.widened, "shrunk": self.shrunk}
-        return dumps(
-            {"document": document_record(self.document), "windows": list(map(_window_record, self.windows))}
-            | {name: list(map(_note_record, entries)) for name, entries in notes.items()}  # type: ignore[call-overload]
-        )
+        windows = [
+            {
+                name: value
+                for name, value in as_record(window).items()
+                if name not in ("id", "metadata", "text")
+            }
+            | {"mapping": {name: list(pairs.items()) for name, pairs in window.mapping.items()}}
+            for window in self.windows
+        ]
+        return dumps({"format_version": FORMAT_VERSION, **as_record(self), "windows": windows})
 
 
-def _window_record(window: Window) -> dict[str, Any]:
-    plain = ("ids", "tokens", "offsets", "special_mask", "sequence_ids", "attention_mask")
-    return {name: getattr(window, name) for name in plain} | {
-        "layers": layers_record(window.layers),
-        "predictions": layers_record(window.predictions),
-        "mapping": {
-            name: [list(map(annotation_record, pair)) for pair in pairs.items()]
-            for name, pairs in window.mapping.items()
-        },
-    }
-
-
-def _note_record(note: Lost | Resized) -> dict[str, Any]:
-    detail = (
-        {"reason": note.reason} if isinstance(note, Lost) else {"covered": annotation_record(note.covered)}
-    )
-    annotation = annotation_record(note.annotation)
-    return {"layer": note.layer, "annotation": annotation, "predicted": note.predicted, **detail}
-
-
-def moved(item: Span | MultiSpan, slices: Sequence[Range]) -> Span | MultiSpan:
+def move_span(item: Span | MultiSpan, slices: Sequence[Range]) -> Span | MultiSpan:
     """The same kind of span, with the same label and score, somewhere else."""
     if isinstance(item, Span):
         return Span(*slices[0], item.label, item.score)
     return MultiSpan(tuple(slices), item.label, item.score)
 
 
-def position(item: Annotation) -> tuple[Range, ...]:
-    """A sort key for spans, under which relations and labels keep their order."""
-    return getattr(item, "slices", ())
-
-
 def _on_text(item: Any, text: str, offsets: Sequence[Range], known: Mapping[Any, Any]) -> Any:
     """The annotation on the text, or None. Ends of relations that are in `known` are taken from there."""
-    if isinstance(item, Label):
-        return item
     if isinstance(item, Relation):
         head, tail = (known.get(end) or _on_text(end, text, offsets, known) for end in (item.head, item.tail))
         return head and tail and Relation(head, tail, item.label, item.score)
+    if not isinstance(item, Span | MultiSpan):
+        return item
     found = [characters(text, offsets[start:end]) for start, end in item.slices if start < end]
     slices = [each for each in found if each]
-    return moved(item, slices) if slices and len(slices) == len(found) else None
+    return move_span(item, slices) if slices and len(slices) == len(found) else None
 
 
 def _text_layers(
@@ -257,7 +225,7 @@ def _text_layers(
     text: str,
     offsets: Sequence[Range],
     predicted: bool,
-    lost: list[Lost],
+    lost: list[Misfit],
     known: Mapping[Annotation, Annotation] | None = None,
 ) -> dict[str, list[Annotation]]:
     """Adds to `lost` what has no place in the text."""
@@ -268,25 +236,20 @@ def _text_layers(
             if found := _on_text(item, text, offsets, known or {}):
                 kept.append(found)
             else:
-                lost.append(
-                    Lost(name, item, "end_lost" if isinstance(item, Relation) else "no_text", predicted)
-                )
+                reason = "end_lost" if isinstance(item, Relation) else "no_text"
+                lost.append(Misfit(name, item, predicted, reason))
         kept.sort(key=position)
     return result
 
 
-def _unscored(item: Any) -> Any:
+def _drop_scores(item: Any) -> Any:
     if isinstance(item, Relation):
-        return Relation(_unscored(item.head), _unscored(item.tail), item.label)
+        return Relation(_drop_scores(item.head), _drop_scores(item.tail), item.label)
     return item if item.score is None else replace(item, score=None)
 
 
-def _rank(item: Annotation) -> float:
-    return float("-inf") if item.score is None else item.score
-
-
-def _merged(
-    document: Document, windows: Iterable[tuple[Window, Layers]], lost: list[Lost]
+def _merge_windows(
+    document: Document, windows: Iterable[tuple[Window, Layers]], lost: list[Misfit]
 ) -> dict[str, list[Annotation]]:
     """Every window's predictions on the text, each once, with its highest score."""
     gold = set(chain(*document.layers.values()))
@@ -299,20 +262,21 @@ def _merged(
         for name, layer in _text_layers(layers, document.text, window.offsets, True, lost, known).items():
             kept = best.setdefault(name, {})
             for item in layer:
-                key = _unscored(item)
-                if key not in kept or _rank(item) > _rank(kept[key]):
+                key = _drop_scores(item)
+                best_score = kept.setdefault(key, item).score
+                if item.score is not None and (best_score is None or item.score > best_score):
                     kept[key] = item
     winners = {key: item for kept in best.values() for key, item in kept.items()}
     present = gold.union(*(kept.values() for kept in best.values()))
 
-    def relinked(item: Any) -> Any:
+    def relink(item: Any) -> Any:
         """An end that lost to a duplicate gives way to it."""
         if not isinstance(item, Relation):
             return item
         head, tail = (
-            end if end in gold else relinked(end if end in present else winners[_unscored(end)])
+            end if end in gold else relink(end if end in present else winners[_drop_scores(end)])
             for end in (item.head, item.tail)
         )
         return Relation(head, tail, item.label, item.score)
 
-    return {name: sorted(map(relinked, kept.values()), key=position) for name, kept in best.items()}
+    return {name: sorted(map(relink, kept.values()), key=position) for name, kept in best.items()}

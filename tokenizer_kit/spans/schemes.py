@@ -14,6 +14,8 @@ K = TypeVar("K")
 BLANK = ("", "_", "-")
 _PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "NC", "VC", "PC"}
 _STACKED = re.compile(r"[|,;][BILUES]-")
+# A tag that is only spelled otherwise, such as B_PER or PER-B, is no IO label.
+_IO_LABEL = re.compile(r"(?![BILUESM][-_]|.*[-_][BI]$)[^\W\d]\S+", re.IGNORECASE)
 
 
 def is_tag(name: str) -> bool:
@@ -25,6 +27,13 @@ def split_tag(name: str) -> Tag:
     if not is_tag(name):
         raise InputError(f"{name!r:.80} is not a tag. A tag is O, or B, I, L, U, E or S with -LABEL.")
     return {"E": "L", "S": "U", "M": "I"}.get(name[0], name[0]), name[2:] or None
+
+
+def prefix_labels(cells: Sequence[str]) -> Sequence[str]:
+    """IO labels, such as PER, as tags. Beside other tags they are mistakes, and stay as they are."""
+    if any(is_tag(cell) for cell in set(cells) - {"O"}):
+        return cells
+    return [f"I-{cell}" if cell != "O" and _IO_LABEL.fullmatch(cell) else cell for cell in cells]
 
 
 def tag_name(prefix: str, label: str | None) -> str:

@@ -8,12 +8,12 @@ from itertools import accumulate, pairwise
 import regex
 from pydantic import InstanceOf, SkipValidation
 
-from ..errors import InputError, OptionError, suggest, warn
+from ..errors import InputError, OptionError
 from ..options import checked
-from .document import Annotation, Document, MultiSpan, Range, Span, name_of
-from .offsets import characters, trimmed
-from .results import Alignment, Lost, Resized, Window, position
-from .schemes import Scheme, prefixes_of, spans_of, split_tag, tag_name, tag_names
+from .document import Annotation, Document, MultiSpan, Range, Span, name_of, position, spans_in
+from .offsets import characters, trim_range
+from .results import Alignment, Misfit, Window, report_losses
+from .schemes import Scheme, prefix_labels, prefixes_of, spans_of, split_tag, tag_name, tag_names
 
 _WORD_EDGE = regex.compile(r"\b", regex.WORD)
 IGNORE = -100  # what PyTorch's losses skip
@@ -53,82 +53,47 @@ class Words:
         )
 
 
-@dataclass(frozen=True)
-class Settled:
-    """Which spans tags can hold. It is settled once for a document, so that its windows agree.
-
-    `placed` has each window's spans, in its tokens. `refused` are in a window, but have no tags.
-    """
-
-    placed: list[list[Span]]
-    refused: list[Lost]
-    widened: list[Resized]
-
-
-def spans_in(document: Document, layer: str) -> list[Span | MultiSpan]:
-    if layer not in document.layers:
-        fix = suggest(layer, document.layers) if document.layers else "It has no layers."
-        raise OptionError(f"{name_of(document)} has no layer {layer!r}. {fix}")
-    spans = [each for each in document.layers[layer] if isinstance(each, Span | MultiSpan)]
-    if len(spans) < len(document.layers[layer]):
-        raise OptionError(f"{name_of(document)}: the layer {layer!r} holds more than spans. Choose another.")
-    return spans
-
-
 def labels_of(documents: Iterable[Document], layer: str) -> list[str | None]:
     labels = {span.label for document in documents for span in spans_in(document, layer)}
     return sorted(labels, key=lambda label: label or "")
 
 
-def settle(alignment: Alignment, layer: str) -> Settled:
-    """Of spans whose tokens share a character, the one with most tokens stays, and then the first."""
+def settle_tags(alignment: Alignment, layer: str) -> tuple[list[Misfit], list[Misfit]]:
+    """The spans that tags cannot hold, and those that they give back with another range.
+
+    Of spans whose tokens share a character, the one with most tokens stays, and then the first. That is
+    settled once for a document, so that its windows agree.
+    """
     text, gold = alignment.document.text, spans_in(alignment.document, layer)
-    homes, reasons = _homes(alignment, layer, set(gold))
-    taken = bytearray(len(text))
-    placed: list[list[Span]] = [[] for _ in alignment.windows]
-    covered: dict[Annotation, Range | None] = {}
-
-    def rank(item: Annotation) -> tuple[int, Range]:
-        _, span, offsets = homes[item][0]
-        return span.start - span.end, offsets[0]
-
-    for item in sorted((item for item in homes if item not in reasons), key=rank):
-        pairs = [pair for _, _, offsets in homes[item] for pair in offsets if pair[0] < pair[1]]
-        start, end = min(pairs, default=(0, 0))[0], max((end for _, end in pairs), default=0)
-        if not pairs or any(taken[start:end]):
-            reasons[item] = "overlap" if pairs else "no_text"
-            continue
-        taken[start:end] = b"\1" * (end - start)
-        covered[item] = characters(text, pairs)
-        for number, span, _ in homes[item]:
-            placed[number].append(span)
-    widened = [
-        Resized(layer, item, Span(*held, item.label, item.score), False)
-        for item in gold
-        if (held := covered.get(item)) and [held] != [trimmed(text, *pair) for pair in item.slices]
-    ]
-    return Settled(
-        placed, [Lost(layer, item, reasons[item], False) for item in gold if item in reasons], widened
-    )
-
-
-def _homes(
-    alignment: Alignment, layer: str, gold: set[Annotation]
-) -> tuple[dict[Annotation, list[tuple[int, Span, list[Range]]]], dict[Annotation, str]]:
-    """For each span, the windows that hold it, with its tokens and their offsets; and those with a gap."""
-    text = alignment.document.text
-    homes: dict[Annotation, list[tuple[int, Span, list[Range]]]] = {}
+    homes: dict[Annotation, list[list[Range]]] = {item: [] for item in gold}  # its offsets in each window
     reasons: dict[Annotation, str] = {}
-    for number, window in enumerate(alignment.windows):
+    for window in alignment.windows:
         for item, converted in window.mapping.get(layer, {}).items():
-            if isinstance(converted, Span | MultiSpan) and item in gold:
-                slices = sorted(converted.slices)
-                gaps = (window.offsets[end:start] for (_, end), (start, _) in pairwise(slices))
+            if item in homes:
+                homes[item].append(window.offsets[slice(*_extent(converted))])
+                gaps = (
+                    window.offsets[end:start]
+                    for (_, end), (start, _) in pairwise(sorted(position(converted)))
+                )
                 if any(text[start:end].strip() for gap in gaps for start, end in gap):
                     reasons[item] = "discontinuous"
-                span = Span(slices[0][0], max(end for _, end in slices), converted.label)
-                homes.setdefault(item, []).append((number, span, window.offsets[span.start : span.end]))
-    return homes, reasons
+    taken, widened = bytearray(len(text)), {}
+    rivals = (item for item in homes if homes[item] and item not in reasons)
+    for item in sorted(rivals, key=lambda item: (-len(homes[item][0]), homes[item][0][0])):
+        pairs = [pair for offsets in homes[item] for pair in offsets if pair[0] < pair[1]]
+        start, end = min(pairs, default=(0, 0))[0], max((end for _, end in pairs), default=0)
+        if not (held := characters(text, pairs)) or any(taken[start:end]):
+            reasons[item] = "overlap" if held else "no_text"
+            continue
+        taken[start:end] = b"\1" * (end - start)
+        if [held] != [trim_range(text, *pair) for pair in position(item)]:
+            widened[item] = Misfit(layer, item, False, covered=Span(*held, item.label, item.score))
+    refused = [Misfit(layer, item, False, reasons[item]) for item in gold if item in reasons]
+    return refused, [widened[item] for item in gold if item in widened]
+
+
+def _extent(item: Annotation) -> Range:
+    return min(position(item))[0], max(end for _, end in position(item))
 
 
 @dataclass(frozen=True)
@@ -136,12 +101,15 @@ class Tags:
     """`ids` has a row for each window, of indices into `names`, or -100.
 
     `from_tags` gives back each span that `lost` does not list: as it was, or as `widened` says.
+
+    >>> tk.to_tags(tk.align(doc, tok), labels=["PER"]).names
+    ('O', 'B-PER', 'I-PER')
     """
 
     names: tuple[str, ...]
     ids: tuple[tuple[int, ...], ...]
-    lost: tuple[Lost, ...]
-    widened: tuple[Resized, ...] = ()
+    lost: tuple[Misfit, ...]
+    widened: tuple[Misfit, ...]
 
 
 @checked
@@ -149,7 +117,7 @@ def to_tags(
     alignment: InstanceOf[Alignment],
     *,
     layer: str = "entities",
-    labels: SkipValidation[Sequence[str | None] | None] = None,
+    labels: list[str | None] | None = None,
     scheme: Scheme = "bio",
     first_piece_only: bool = False,
     strict: bool = True,
@@ -159,25 +127,24 @@ def to_tags(
     Args:
         alignment: What `align` gave.
         layer: The layer of spans to tag.
-        labels: The labels in order, which fix the ids. Give all documents of a data set the same.
+        labels: All the labels of the data set, in the order that fixes the ids. Labelled spans need them.
         scheme: "bio" or "bilou".
         first_piece_only: Give a word's later pieces -100.
         strict: A span that tags cannot hold is an error. With False, it is an entry in `lost`.
+
+    >>> tk.to_tags(tk.align(doc, tokens=["Ann", "lives", "in", "Oslo"]), labels=["LOC", "PER"]).ids
+    ((3, 0, 0, 0),)
     """
-    if isinstance(labels, str):
-        raise OptionError(f"labels={labels!r:.40}: give a list, as in [{labels!r:.40}].")
-    document = alignment.document
-    known = labels_of([document], layer) if labels is None else labels
-    names, settled = tag_names(known, scheme), settle(alignment, layer)
-    rows = tag_rows(alignment, layer, settled, names, scheme, first_piece_only)
-    if refused := settled.refused:
-        listed = "; ".join(f"{each.annotation}: {each.reason}" for each in refused[:5])
-        message = f"{name_of(document)}: tags cannot hold {len(refused):,} of its spans ({listed})."
-        if strict:
-            raise InputError(f"{message} Pass strict=False to leave them out and list them in `lost`.")
-        warn(f"{message} See `lost`.")
+    if labels is None and any(labels := labels_of([alignment.document], layer)):
+        raise OptionError(
+            f"to_tags needs `labels`, so that an id means the same in every document. Give all those of the "
+            f"data set, as in labels={labels!r:.200}."
+        )
+    names, (refused, widened) = tag_names(labels, scheme), settle_tags(alignment, layer)
+    rows = tag_rows(alignment, layer, refused, names, scheme, first_piece_only)
+    report_losses([(alignment.document, refused)], strict, True)
     unplaced = (each for each in alignment.lost if each.layer == layer and not each.predicted)
-    return Tags(names, rows, (*unplaced, *refused), tuple(settled.widened))
+    return Tags(names, rows, (*unplaced, *refused), tuple(widened))
 
 
 @checked
@@ -200,8 +167,16 @@ def from_tags(
         names: The tag that each id stands for.
         layer: The name of the predicted layer.
         first_piece_only: Read only the tag of each word's first piece.
+
+    >>> result = tk.align(doc, tokens=["Ann", "lives", "in", "Oslo"])
+    >>> tk.from_tags(result, [[0, 0, 0, 1]], ["O", "B-LOC"]).predictions["entities"]
+    (Span(start=13, end=17, label='LOC', score=None),)
     """
-    document, tags, rows = alignment.document, list(map(split_tag, names)), list(ids)
+    document, tags, rows = (
+        alignment.document,
+        list(map(split_tag, prefix_labels(names) if "O" in names else names)),
+        list(ids),
+    )
     if len(rows) != len(alignment.windows):
         raise InputError(f"There are {len(rows):,} rows of tags for {len(alignment.windows):,} windows.")
     words, found = Words(document), []
@@ -224,10 +199,12 @@ def from_tags(
             pair = characters(document.text, window.offsets[heads[span.start] : stop])
             if pair and document.text[slice(*pair)].strip():
                 found.append((number, min(span.start, len(heads) - span.end), Span(*pair, span.label)))
-    return replace(document, predictions={**document.predictions, layer: _merged(found, len(document.text))})
+    return replace(
+        document, predictions={**document.predictions, layer: _drop_overlaps(found, len(document.text))}
+    )
 
 
-def _merged(found: list[tuple[int, int, Span]], length: int) -> tuple[Span, ...]:
+def _drop_overlaps(found: list[tuple[int, int, Span]], length: int) -> tuple[Span, ...]:
     """Of overlapping spans from different windows, keep the one with most context, then the longest."""
     owners, kept = [-1] * length, {}
     for window, _, span in sorted(found, key=lambda each: (-each[1], each[2].start - each[2].end)):
@@ -242,6 +219,9 @@ def answer_positions(alignment: InstanceOf[Alignment], *, layer: str = "answers"
     """For each window, the first and the last token of the first answer that it holds whole.
 
     A window with no answer has (0, 0), its start token, or (-100, -100) if it starts with no special token.
+
+    >>> tk.answer_positions(tk.align(doc, tokens=["Ann", "lives", "in", "Oslo"]))
+    [(3, 3)]
     """
     gold = spans_in(alignment.document, layer)
     if split := [each for each in gold if isinstance(each, MultiSpan)]:
@@ -258,7 +238,7 @@ def answer_positions(alignment: InstanceOf[Alignment], *, layer: str = "answers"
 def tag_rows(
     alignment: Alignment,
     layer: str,
-    settled: Settled,
+    lost: list[Misfit],
     names: tuple[str, ...],
     scheme: Scheme,
     first_piece_only: bool,
@@ -276,8 +256,11 @@ def tag_rows(
             raise InputError(f"{name_of(document)}: the label {span.label!r:.80} is not in `labels`. Add it.")
         for start, end in span.slices:
             annotated[start:end] = b"\1" * (end - start)
-    rows = []
-    for window, placed in zip(alignment.windows, settled.placed, strict=True):
+    rows, kept = (
+        [],
+        {*gold} - {each.annotation for each in lost if each.layer == layer and not each.predicted},
+    )
+    for window in alignment.windows:
         own = text_tokens(window)
         row = [IGNORE] * len(window.offsets)
         masked = words.later_pieces(window, own) if first_piece_only else set()
@@ -287,9 +270,10 @@ def tag_rows(
             first = min(words.first_character(start, end), end - 1)
             if index not in masked and not (start < end and 1 in annotated[first:end]):
                 row[index] = 0
-        for span in placed:
-            indices = [index for index in range(span.start, span.end) if index not in masked]
-            for index, prefix in zip(indices, prefixes_of(len(indices), scheme), strict=True):
-                row[index] = numbers[tag_name(prefix, span.label)]
+        for item, converted in window.mapping.get(layer, {}).items():
+            if item in kept:
+                indices = [index for index in range(*_extent(converted)) if index not in masked]
+                for index, prefix in zip(indices, prefixes_of(len(indices), scheme), strict=True):
+                    row[index] = numbers[tag_name(prefix, item.label)]
         rows.append(tuple(row))
     return tuple(rows)

@@ -2,27 +2,26 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import InputError
 from ..document import Document
-from ..offsets import joined
-from ..schemes import BLANK, Tag, chunk_columns, holds_tags, is_tag, tag_of, word_spans
-from .files import read_lines
-from .sources import Reading, named_tags
+from ..offsets import join_tokens
+from ..schemes import BLANK, Tag, chunk_columns, holds_tags, is_tag, prefix_labels, tag_of, word_spans
+from .sources import Reading, read_lines
 
 _EXPECTED = "a word, then tabs or spaces, then a tag such as O or B-LOC"
 _WORD_NAMES = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
-_NUMBER = re.compile(r"\d+(\.\d+)?(E\+\d+)?")  # also as a spreadsheet writes it
+_is_number = re.compile(r"\d+(\.\d+)?(E\+\d+)?").fullmatch  # also as a spreadsheet writes it
 _CONLLU_COLUMNS = 10
 _NO_WORD = re.compile(r"\d+[-.]\d+")  # CoNLL-U's contractions, whose words follow, and its empty nodes
 _MISC_TAG = re.compile(r"(?:^|\|)(?:NER?|name)=([^|]+)", re.IGNORECASE)
 _EXTRAS = {
-    re.compile(r"[a-z-]{2,12}:.+"): "a language's code before it",  # WikiANN
-    re.compile(r"\D\d+"): "a position after it",  # Weibo NER
+    re.compile(r"[a-z-]{2,12}:(.+)"): "language codes before words",  # WikiANN
+    re.compile(r"(\D)\d+"): "positions after words",  # Weibo NER
 }
 
 
@@ -48,18 +47,20 @@ def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
     if not (every := list(chain(*sentences))):
         return []
     if reading.tag_names and _tags_are_numbers(every):
-        reading.used_tag_names = True
         for line, cells in every:
-            try:
-                cells[-1:] = named_tags("last column", [int(cells[-1])], reading.tag_names)
-            except InputError as error:
-                raise InputError(f"{path}, line {line}: {error}") from None
+            cells[-1:] = reading.name_tags(f"{path}, line {line}", [int(cells[-1])], reading.tag_names)
     word = _word_column(path, sentences)
     for pattern, extra in _EXTRAS.items():
         if len(every) > 1 and all(pattern.fullmatch(row.cells[word]) for row in every):
-            reading.doubt = f"Every word has {extra}, as {every[0].cells[word]!r} has. It stays in the text."
+            reading.skipped[extra] += len(every)
+            for row in every:
+                row.cells[word] = pattern.sub(r"\1", row.cells[word], 1)
     width = max(len(row.cells) for row in every)
-    columns = {at: [row.cell(at) for row in every] for at in range(width) if at > word}
+    columns: dict[int, Sequence[str]] = {
+        at: [row.cell(at) for row in every] for at in range(width) if at > word
+    }
+    if all(row.cell(width - 1) for row in every):  # else the second half of a word could pass for a label
+        columns |= _read_io(columns, [row.cell(word) for row in every])
     if word and holds_tags(first := [row.cells[0] for row in every]):
         columns[0] = first
     tagged = {at: cells for at, cells in columns.items() if holds_tags(cells) and (at >= 9 or not conllu)}
@@ -74,11 +75,14 @@ def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
         raise InputError(f"{path}, line {row.line}: {row.cells[-1]!r:.80} {cause}. Expected {_EXPECTED}.")
     names = _layer_names(tagged, word > 0)
     others = [at for at, cells in columns.items() if at not in names and set(cells).difference(BLANK)]
-    documents = []
+    documents, cells_left = [], {at: iter(tagged[at]) for at in names}
     for number, rows in enumerate(sentences, 1):
-        tags = {layer: [_tag(path, row, word, at, layer) for row in rows] for at, layer in names.items()}
+        tags = {
+            layer: [_tag(path, row, word, at, next(cells_left[at]), layer) for row in rows]
+            for at, layer in names.items()
+        }
         words = [row.cells[word] for row in rows]
-        text, offsets = joined(words, " ")
+        text, offsets = join_tokens(words, " ")
         rest = {"columns": {at + 1: [row.cell(at) for row in rows] for at in others}} if others else {}
         layers = {layer: word_spans(own, offsets) for layer, own in tags.items()}
         documents.append(
@@ -87,32 +91,40 @@ def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
     return documents
 
 
+def _read_io(columns: dict[int, Sequence[str]], words: list[str]) -> dict[int, Sequence[str]]:
+    """The columns of IO labels, as tags: those that are half O, or else the last if it has an O."""
+    places = [at for at, cells in columns.items() if holds_tags(cells)] or list(columns)[-1:]
+    return {at: prefix_labels(columns[at]) for at in places if columns[at].count("O") > words.count("O")}
+
+
 def _sentences(path: Path) -> Iterator[list[Row]]:
     lines = [line.rstrip(" \t").lstrip(" \ufeff") for line in read_lines(path)]
     if lines[0].startswith("#FORMAT=WebAnno"):
         raise InputError(f"{path} is WebAnno TSV, which the kit does not read. Export it as CoNLL 2002.")
-    if all(
-        line[0] == line[-1] == '"' for line in lines if line
-    ):  # a tag is never quoted, unless all cells are
+    # A tag is never quoted, unless all cells are.
+    if all(line[0] == line[-1] == '"' for line in lines if line):
         lines = ["\t".join(next(csv.reader([line], delimiter="\t"))).rstrip("\t") for line in lines]
     # An empty cell keeps its place where all rows have as many tabs. Elsewhere, tabs only line columns up.
     even = len({line.count("\t") for line in lines if "\t" in line and line[0] != "#"}) == 1
     tab = re.compile(" *\t *" if even else " *\t[\t ]*")
+    labels = {line.rsplit(None, 1)[-1] for line in lines if line.strip() and line[0] != "#"}
     for filled, block in groupby(
         enumerate(lines, 1), lambda row: bool(row[1]) and not row[1].startswith("-DOCSTART-")
     ):
         rows = [Row(at, tab.split(line) if "\t" in line else re.split(" +", line)) for at, line in block]
-        if filled and (rows := [row for row in rows if not _is_comment(row, lines[row.line - 1])]):
+        if filled and (rows := [row for row in rows if not _is_comment(row, lines[row.line - 1], labels)]):
             yield rows
 
 
-def _is_comment(row: Row, line: str) -> bool:
+def _is_comment(row: Row, line: str, labels: set[str]) -> bool:
     """A hashtag is a word, and has a tag or at least a column for one."""
     first, *rest = row.cells
     if not first.startswith("#"):
         return False
     if "=" in rest or " " in first:
         return True
+    if rest and (rest[-1] in labels or (first != "#" and rest[-1].isupper())):  # an IO label
+        return False
     if "\t" in line:
         return first == "#" and not any(map(is_tag, rest))
     return not (rest and is_tag(rest[-1]))
@@ -143,10 +155,6 @@ def _tags_are_numbers(rows: list[Row]) -> bool:
     )
 
 
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
 def _word_column(path: Path, sentences: list[list[Row]]) -> int:
     """The first, unless that numbers the words or holds the only tags."""
     every = list(chain(*sentences))
@@ -159,9 +167,9 @@ def _word_column(path: Path, sentences: list[list[Row]]) -> int:
             f"{path}, line {every[0].line}: the first column repeats {every[0].cells[0]!r:.40}, so it "
             "holds no words. Remove it, and put an empty line after each sentence."
         )
-    if 2 * sum(_is_number(row.cells[0]) for row in wide) <= len(every):
+    if 2 * sum(bool(_is_number(row.cells[0])) for row in wide) <= len(every):
         return 0
-    steps = sum(_is_number(one) and _is_number(two) and float(two) == float(one) + 1 for one, two in pairs)
+    steps = sum(float(two) == float(one) + 1 for one, two in pairs if _is_number(one) and _is_number(two))
     if 2 * steps < len(pairs) or holds_tags(row.cells[1] for row in wide):
         return 0
     for row in every:
@@ -172,7 +180,7 @@ def _word_column(path: Path, sentences: list[list[Row]]) -> int:
     return 1
 
 
-def _layer_names(tagged: dict[int, list[str]], numbered: bool) -> dict[int, str]:
+def _layer_names(tagged: Mapping[int, Sequence[str]], numbered: bool) -> dict[int, str]:
     """The entities are the last column, but the first after numbered words or where the others nest in it."""
     chunks = chunk_columns(tagged)
     marked = {
@@ -192,15 +200,15 @@ def _layer_names(tagged: dict[int, list[str]], numbered: bool) -> dict[int, str]
     }
 
 
-def _tag(path: Path, row: Row, word: int, column: int, layer: str) -> Tag:
+def _tag(path: Path, row: Row, word: int, column: int, cell: str, layer: str) -> Tag:
     """Only the first layer needs a cell in every row."""
     try:
         if len(row.cells) < 2:
             raise InputError(f"{row.cells[0]!r:.80} has one column. Expected {_EXPECTED}.")
         if not row.cells[word]:
             raise InputError(f"The {('first', 'second')[word]} column is empty. Expected {_EXPECTED}.")
-        if layer == "entities" and not row.cell(column):
+        if layer == "entities" and not cell:
             raise InputError(f"Other lines have a tag in column {column + 1}, and this one does not.")
-        return tag_of(row.cell(column))
+        return tag_of(cell)
     except InputError as error:
         raise InputError(f"{path}, line {row.line}: {error}") from None

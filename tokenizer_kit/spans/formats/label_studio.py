@@ -1,11 +1,12 @@
 """Label Studio's tasks, as its full JSON export has them."""
 
-from itertools import product
+from itertools import product, starmap
 from typing import Any
 
 from ...errors import InputError
 from ..document import Annotation, Document, Label, Relation, Span
-from .sources import Offsets, Reading
+from .sources import Reading
+from .units import convert
 
 
 def is_task(row: dict[str, Any]) -> bool:
@@ -31,14 +32,12 @@ def task_documents(task: dict[str, Any], place: str, reading: Reading) -> list[D
 def text_field(data: dict[str, Any], regions: list[dict[str, Any]], reading: Reading) -> str:
     """A project names its own fields, and an export does not say which was shown. The quotes tell."""
     fields = [key for key, value in data.items() if isinstance(value, str)]
-    quoted = [region for region in regions if region.get("text")]
+    quoted = [([(each["start"], each["end"])], each) for each in regions if each.get("text")]
+    unit = reading.offsets.unit
     fitting = [
         key
         for key in fields
-        if all(
-            Offsets(data[key], reading.unit).spells([(each["start"], each["end"])], quote(each, data[key]))
-            for each in quoted
-        )
+        if all(convert(data[key], unit, pair, quote(each, data[key])) for pair, each in quoted)
     ]
     for candidates in (fitting, fields):
         if "text" in candidates:
@@ -69,11 +68,10 @@ def _document(data: dict[str, Any], results: list[dict[str, Any]], id: Any, read
             "A span's start is no whole number. Only Label Studio's spans on plain text are read."
         )
     key = text_field(data, [each["value"] for each in regions], reading)
-    offsets = reading.offsets(data[key])
     named: dict[Any, list[Span]] = {}
     for region in regions:
         value = region["value"]
-        (pair,) = offsets.ranges([(value["start"], value["end"])], quote(value, offsets.text))
+        (pair,) = reading.offsets.ranges(data[key], [(value["start"], value["end"])], quote(value, data[key]))
         named.setdefault(region.get("id"), []).extend(Span(*pair, each) for each in value["labels"] or [None])
     labels: list[Annotation] = []
     relations: list[Annotation] = []
@@ -82,12 +80,9 @@ def _document(data: dict[str, Any], results: list[dict[str, Any]], id: Any, read
             labels += map(Label, each["value"]["choices"])
         elif each["type"] == "relation" and each["from_id"] in named and each["to_id"] in named:
             ends = named[each["from_id"]], named[each["to_id"]]
-            for heads, tails in {"left": [ends[::-1]], "bi": [ends, ends[::-1]]}.get(
-                each.get("direction", ""), [ends]
-            ):
-                relations += (
-                    Relation(*parts) for parts in product(heads, tails, each.get("labels") or [None])
-                )
+            ways = {"left": [ends[::-1]], "bi": [ends, ends[::-1]]}.get(each.get("direction", ""), [ends])
+            for heads, tails in ways:
+                relations += starmap(Relation, product(heads, tails, each.get("labels") or [None]))
         elif each["type"] != "labels":
             reading.skipped[f"results of type {each['type']}"] += 1
     layers: dict[str, list[Annotation]] = {"entities": [span for spans in named.values() for span in spans]}
@@ -95,4 +90,4 @@ def _document(data: dict[str, Any], results: list[dict[str, Any]], id: Any, read
     metadata = {name: value for name, value in data.items() if name != key}
     if not named and (placed := [each["type"] for each in results if "start" in each.get("value", ())]):
         metadata["unread"] = sorted(set(placed))
-    return Document(offsets.text, id=id, metadata=metadata, layers=layers)
+    return Document(data[key], id=id, metadata=metadata, layers=layers)

@@ -1,22 +1,24 @@
-"""Annotated files in, documents out. A file's name tells its format, and a record's shape its tool."""
+"""Annotated files in, documents out. A file's name tells its format."""
 
-import json
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from ...errors import InputError, OptionError, warn
 from ...options import checked
 from ..document import Document
-from ..sample import sample_documents
-from .brat import read_brat
-from .conll import read_conll
-from .files import read_table, read_values
-from .label_studio import is_task, task_documents
-from .rows import row_document
-from .sources import Reading, Unit, at
-from .squad import flat_question, is_squad, squad_documents
+from .sources import Reading
+from .units import Offsets, Unit
 
+# The module and the function that read each format.
+_READERS = {
+    "brat": ("brat", "read_brat"),
+    "conll": ("conll", "read_conll"),
+    "squad": ("records", "read_json"),
+    "jsonl": ("records", "read_json"),
+    "parquet": ("records", "read_parquet"),
+}
 _FORMATS = {
     ".ann": "brat",
     ".json": "squad",
@@ -24,8 +26,6 @@ _FORMATS = {
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".conll", ".conllu", ".iob", ".iob2", ".bio", ".bmes", ".annotated", ".tsv"), "conll"),
 }
-_ROW = 'objects such as {"text": "Oslo", "spans": [{"start": 0, "end": 4, "label": "LOC"}]}'
-_LEFT_OUT = {"reject": "rejected rows", "ignore": "ignored rows"}
 
 
 @checked
@@ -33,7 +33,7 @@ def read_annotations(
     path: Path | None = None,
     *,
     format: Literal["brat", "conll", "squad", "jsonl", "parquet"] | None = None,
-    offset_unit: Unit = "code_point",
+    offset_unit: Unit | None = None,
     tag_names: list[str] | None = None,
 ) -> list[Document]:
     """The documents in a file, or in a folder and its sub-folders, with offsets in code points.
@@ -41,20 +41,27 @@ def read_annotations(
     Args:
         path: The file or folder. None gives a few built-in documents, whose labels are model-labelled.
         format: "brat", "conll", "squad", "jsonl" or "parquet". With None, each file's extension decides.
-        offset_unit: What the files' offsets count: "code_point", "utf16" or "utf8".
+        offset_unit: What the files' offsets count: "code_point", "utf16" or "utf8". None is code points,
+            and refuses a file that another unit fits as well.
         tag_names: The tags that the numbers in a list such as `ner_tags` stand for.
+
+    >>> tk.read_annotations("train.conll")[0].text
+    'Ann left Oslo'
     """
     if path is None:
-        if format or tag_names or offset_unit != "code_point":
+        if format or tag_names or offset_unit not in (None, "code_point"):
             raise OptionError("format, offset_unit and tag_names describe a file. Name one, or omit them.")
-        return sample_documents()
+        path = Path(__file__).with_name("sample.jsonl")
     path = path.expanduser()
     root = path if path.is_dir() else path.parent
     documents: list[Document] = []
-    reading = Reading(offset_unit, tag_names or None)
+    reading = Reading(Offsets(offset_unit), tag_names or None)
     for file, kind in _files(path, format):
-        reading.text_field = ""
-        documents += _READERS[kind](file, file.relative_to(root).with_suffix("").as_posix(), reading)
+        module, function = _READERS[kind]
+        read = getattr(import_module(f".{module}", __package__), function)
+        reading.offsets.start_file()
+        documents += read(file, file.relative_to(root).with_suffix("").as_posix(), reading)
+        reading.offsets.check_file(file)
     counts = ", ".join(f"{kind}: {count:,}" for kind, count in sorted(reading.skipped.items()) if count)
     if not documents:
         raise InputError(f"{path} holds no documents." + f" Left out: {counts}." * bool(counts))
@@ -74,10 +81,8 @@ def _notes(path: Path, documents: list[Document], reading: Reading, counts: str)
         yield f"{path}: {fields} may hold annotations, but stays in the metadata. Name spans 'spans'."
     if counts:
         yield f"Only accepted spans, relations and labels are read. Left out of {path}: {counts}."
-    if reading.unit != "code_point" and not reading.used_unit:
-        yield f"offset_unit={reading.unit!r} had no effect: {path} holds no offsets."
-    if reading.doubt:
-        yield f"{path}: {reading.doubt}"
+    if (unit := reading.offsets.unit) != "code_point" and not reading.offsets.used:
+        yield f"offset_unit={unit!r} had no effect: {path} holds no offsets."
 
 
 def _files(path: Path, format: str | None) -> list[tuple[Path, str]]:
@@ -104,80 +109,3 @@ def _files(path: Path, format: str | None) -> list[tuple[Path, str]]:
             f"{path} holds no file that ends in {', '.join(formats)}. Name a file, or set format."
         )
     return files
-
-
-def read_json(path: Path, name: str, reading: Reading) -> list[Document]:
-    documents: list[Document] = []
-    count = 0
-    for line, value in read_values(path):
-        if is_squad(value):
-            documents += squad_documents(path, value, name, reading)
-        elif (rows := _listed(value)) is None:
-            with at(path, f"line {line}", _ROW):
-                documents += _documents(value, f"{name}:{line}", reading)
-        else:
-            documents += _each(path, rows, name, reading, count)
-            count += len(rows)
-    return documents
-
-
-def read_parquet(path: Path, name: str, reading: Reading) -> list[Document]:
-    rows, names = read_table(path)
-    return list(_each(path, rows, name, reading, 0, names))
-
-
-def _each(
-    path: Path, rows: list[Any], name: str, reading: Reading, before: int, names: Any = None
-) -> Iterator[Document]:
-    for number, row in enumerate(rows, before + 1):
-        with at(path, f"row {number}", _ROW):
-            yield from _documents(row, f"{name}:{number}", reading, names)
-
-
-def _is_pair(value: Any) -> bool:
-    """spaCy's `(text, {"entities": ...})`."""
-    return isinstance(value, list) and list(map(type, value)) == [str, dict]
-
-
-def _listed(value: Any) -> list[Any] | None:
-    """The records of an array, bare or in an object that is no record itself."""
-    if isinstance(value, list):
-        return None if _is_pair(value) else value
-    if not isinstance(value, dict) or is_task(value) or {"text", "tokens", "words", "context"} & value.keys():
-        return None
-    lists = [
-        rows
-        for rows in value.values()
-        if isinstance(rows, list) and rows
-        if all(
-            _is_pair(row) or (isinstance(row, dict) and not {"start", "start_offset"} & row.keys())
-            for row in rows
-        )
-    ]
-    return lists[0] if len(lists) == 1 else None
-
-
-def _documents(row: Any, place: str, reading: Reading, names: Any = None) -> list[Document]:
-    if _is_pair(row):
-        row = {"text": row[0], **row[1]}
-    if not isinstance(row, dict):
-        raise InputError(f"This is not an object. Expected {_ROW}.")
-    if "format_version" in row and "layers" in row:
-        return [Document.from_json(json.dumps(row))]
-    if is_task(row):
-        return task_documents(row, place, reading)
-    if "context" in row and "answers" in row:
-        return flat_question(row, place, reading)
-    if isinstance(answer := row.get("answer"), str) and answer in _LEFT_OUT:  # Prodigy
-        reading.skipped[_LEFT_OUT[answer]] += 1
-        return []
-    return [row_document(row, place, reading, names or {})]
-
-
-_READERS = {
-    "brat": read_brat,
-    "conll": read_conll,
-    "squad": read_json,
-    "jsonl": read_json,
-    "parquet": read_parquet,
-}

@@ -1,4 +1,4 @@
-"""A record as a document: offsets as doccano, Prodigy, spaCy and JSON-MIN write them, or words and tags."""
+"""A record as a document: offsets as doccano, Prodigy, spaCy and JSON-MIN write them."""
 
 import re
 from collections.abc import Mapping
@@ -6,11 +6,12 @@ from itertools import chain, product
 from typing import Any, TypeAlias
 
 from ...errors import InputError
-from ..document import Annotation, Document, Label, MultiSpan, Range, Relation, Span
-from ..offsets import joined, placed_tokens
-from ..schemes import chunk_columns, holds_tags, tag_of, word_spans
+from ..document import Annotation, Document, Label, MultiSpan, Relation, Span
+from ..schemes import holds_tags
 from .label_studio import quote, text_field
-from .sources import Offsets, Reading, named_tags
+from .sources import Reading
+from .tagged import take_tags, words_of
+from .units import fit_words
 
 Marks: TypeAlias = list[Span | MultiSpan]
 _LISTS = ("spans", "entities", "ents", "labels", "label")
@@ -20,14 +21,13 @@ _NO_LABELS |= {"head", "tail", "child", "from_id", "to_id", "color"}
 _LAYOUT = {"tokens", "offsets", "offset_mapping", "sents", "sentences"}
 _OFFSET_KEY = re.compile(r"(^|_)(start|begin|offsets?)(_|$|[A-Z])")
 _OFFSETS_AS_TEXT = re.compile(r"""\s*[\[{].*?([\[(]\d+, *\d+|["']start\w*["']:|["'][BI]-\w)""")
-_NAMES = ("ner_tags", "ner", "tags", "labels", "label")
 
 
 def row_document(
     row: dict[str, Any], place: str, reading: Reading, names: Mapping[str, list[str]]
 ) -> Document:
     id = row.pop("id", place)
-    tagged = _take_tags(row, reading, names)
+    tagged = take_tags(row, reading, names)
     regions = [key for key, value in row.items() if _are_regions(value)]
     key = "data" if "text" not in row and isinstance(row.get("data"), str) else "text"  # doccano 1.5
     if key not in row and (regions or "annotation_id" in row):
@@ -37,8 +37,9 @@ def row_document(
         raise InputError(
             f"'text' is missing. Of {', '.join(row) or 'the fields'}, rename the one that holds it."
         )
-    offsets = Offsets(row.pop(key), reading.unit)
-    row |= {name: _transposed(name, row[name]) for name in _LISTS if _are_columns(row.get(name))}
+    if not isinstance(text := row.pop(key), str):
+        raise InputError(f"The text is a string, not {text!r:.80}.")
+    row |= {name: _transpose(name, row[name]) for name in _LISTS if _are_columns(row.get(name))}
     groups = row.pop("spans") if _are_groups(row.get("spans")) else {}
     for key in ("spans", "entities"):
         if row.get(key) and not isinstance(row[key], list):
@@ -46,29 +47,28 @@ def row_document(
     keys = [key for key in dict.fromkeys((*_LISTS, *regions)) if isinstance(row.get(key), list)]
     items = [item for key in keys for item in row.pop(key)]
     records = [_record(item) for item in items if not isinstance(item, str)]
-    reading.used_unit |= bool(records or groups)
-    marks = [_accepted(offsets, record, reading) for record in records]
+    marks = [_accept_spans(text, record, reading) for record in records]
     spans: Marks = list(chain(*marks))
-    if not any("text" in record for record in records):
-        _check_unit(offsets, spans, _words_of(row), id, reading)
+    if records and not reading.offsets.given and not any("text" in record for record in records):
+        _refuse_token_numbers(text, spans, words_of(row) or [])
     layers: dict[str, list[Annotation]] = {
         "entities": [*(spans or (tagged.pop(next(iter(tagged))) if tagged else ()))]
     }
     layers |= {name: [*layer] for name, layer in tagged.items()}
     for name, group in groups.items():
-        layers.setdefault(name, []).extend(chain(*(_spans(offsets, _record(item)) for item in group)))
+        layers.setdefault(name, []).extend(chain(*(_spans(text, _record(item), reading) for item in group)))
     if labels := [*(item for item in items if isinstance(item, str)), *_classes(row)]:
         layers["labels"] = [Label(label) for label in labels]
     if links := row.pop("relations", None):
         named = {record.get("id", index): marks[index] for index, record in enumerate(records)}
         if len(named) < len(marks):
             raise InputError("Two spans have the same id. Give each its own.")
-        layers |= _relations(offsets, links, named, row.get("tokens"))
+        layers |= _relations(text, links, named, row.get("tokens"), reading)
     unread = [key for key, value in row.items() if key not in _LAYOUT and _looks_annotated(value)]
     reading.unread.update(unread)
     if unread and not (layers["entities"] or {"spans", "entities", "ents"}.intersection(keys)):
         row["unread"] = unread
-    return Document(offsets.text, id=id, metadata=row, layers=layers)
+    return Document(text, id=id, metadata=row, layers=layers)
 
 
 def _are_regions(value: Any) -> bool:
@@ -84,7 +84,7 @@ def _are_columns(value: Any) -> bool:
     return listed and {"start", "end"} <= value.keys()
 
 
-def _transposed(name: str, columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+def _transpose(name: str, columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
     if len(set(map(len, columns.values()))) > 1:
         raise InputError(f"The lists of {name!r} differ in length. Give each a value for every span.")
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
@@ -125,15 +125,13 @@ def _classes(row: dict[str, Any]) -> list[str]:
     return [str(each) for each in chain(single, *lists) if isinstance(each, str | int)]
 
 
-def _check_unit(offsets: Offsets, spans: Marks, words: list[str] | None, id: Any, reading: Reading) -> None:
-    """With no quote to check them by, offsets are doubted if they cut words and another unit explains it."""
+def _refuse_token_numbers(text: str, spans: Marks, words: list[str]) -> None:
     pairs = [pair for span in spans for pair in span.slices]
-    if reading.doubt or reading.unit != "code_point" or offsets.fit_words(pairs):
-        return
-    if Offsets(offsets.text, "utf16").fit_words(pairs):
-        reading.doubt = f"The spans of {id!r} cut words, but not as UTF-16 units. Try offset_unit='utf16'."
-    elif words and all(end <= len(words) for _, end in pairs):
-        reading.doubt = f"The spans of {id!r} cut words, and may count tokens. They are read as characters."
+    if all(end <= len(words) < len(text) for _, end in pairs) and words and not fit_words(text, pairs):
+        raise InputError(
+            "The spans cut words, and may count tokens. Give the offsets of characters, or pass "
+            "offset_unit='code_point' if that is what they are."
+        )
 
 
 def _record(item: Any) -> dict[str, Any]:
@@ -159,42 +157,41 @@ def _labels(record: dict[str, Any]) -> list[Any]:
     return [None]
 
 
-def _accepted(offsets: Offsets, record: dict[str, Any], reading: Reading) -> Marks:
+def _accept_spans(text: str, record: dict[str, Any], reading: Reading) -> Marks:
     if record.get("answer") in ("reject", "ignore"):
         reading.skipped["rejected or ignored spans"] += 1
         return []
     for key in _LABELS:
         if type(record.get(key)) is int and reading.tag_names:
-            record[key], reading.used_tag_names = named_tags(key, [record[key]], reading.tag_names)[0], True
-    return _spans(offsets, record)
+            (record[key],) = reading.name_tags(repr(key), [record[key]], reading.tag_names)
+    return _spans(text, record, reading)
 
 
-def _spans(offsets: Offsets, record: dict[str, Any]) -> Marks:
+def _spans(text: str, record: dict[str, Any], reading: Reading) -> Marks:
     """One for each of the record's labels."""
-    labels, score, quoted = _labels(record), record.get("score"), quote(record, offsets.text)
+    labels, score, quoted = _labels(record), record.get("score"), quote(record, text)
     if "slices" in record:
-        return [MultiSpan(tuple(offsets.ranges(record["slices"], quoted)), label, score) for label in labels]
-    (pair,) = offsets.ranges([(record["start"], record["end"])], quoted)
-    others = [
-        value for key, value in record.items() if isinstance(value, str) and key not in (*_LABELS, "id")
-    ]
-    start, end = record["start"], record["end"]
+        slices = tuple(reading.offsets.ranges(text, record["slices"], quoted))
+        return [MultiSpan(slices, label, score) for label in labels]
+    given = [(record["start"], record["end"])]
+    (pair,) = reading.offsets.ranges(text, given, quoted)
     # Whatever its name, a field that spells one character more is a quote, and shows an inclusive end.
-    longer = offsets.holds(start, end + 1) if others and quoted is None else None
-    if longer in others and offsets.holds(start, end) not in others:
-        offsets.ranges([(start, end)], longer)
+    others = [value for key, value in record.items() if key not in (*_LABELS, "id")]
+    longer = text[pair[0] : pair[1] + 1]
+    if quoted is None and longer in others and text[slice(*pair)] not in others:
+        reading.offsets.ranges(text, given, longer)
     return [Span(*pair, label, score) for label in labels]
 
 
 def _relations(
-    offsets: Offsets, links: list[dict[str, Any]], named: dict[Any, Marks], tokens: Any
+    text: str, links: list[dict[str, Any]], named: dict[Any, Marks], tokens: Any, reading: Reading
 ) -> dict[str, list[Annotation]]:
     """Prodigy also links words that are no entities. Those get a layer of their own, so as to get no tags."""
     entities, relations = list(chain(*named.values())), list[Annotation]()
     others: dict[Annotation, None] = {}
 
-    def placed(record: dict[str, Any]) -> Marks:
-        (span,) = _spans(offsets, {key: record.get(key) for key in ("start", "end", "label")})
+    def find_ends(record: dict[str, Any]) -> Marks:
+        (span,) = _spans(text, {key: record.get(key) for key in ("start", "end", "label")}, reading)
         same = [each for each in entities if each.slices == span.slices and span.label in (None, each.label)]
         if not same:
             others[span] = None
@@ -202,11 +199,11 @@ def _relations(
 
     for link in links:
         if "head_span" in link:
-            ends = [placed(link["head_span"]), placed(link["child_span"])]
+            ends = [find_ends(link["head_span"]), find_ends(link["child_span"])]
         elif "child" in link:
             if not tokens:
                 raise InputError("A relation's 'head' and 'child' count tokens, and the row has no 'tokens'.")
-            ends = [placed(tokens[link["head"]]), placed(tokens[link["child"]])]
+            ends = [find_ends(tokens[link["head"]]), find_ends(tokens[link["child"]])]
         else:
             ids = (link["from_id"], link["to_id"]) if "from_id" in link else (link["head"], link["tail"])
             for end in ids:
@@ -218,74 +215,3 @@ def _relations(
         for head, tail, label in product(ends[0], ends[1], _labels(link)):
             relations.append(Relation(head, tail, label, link.get("score")))
     return {"relations": relations} | ({"relation_ends": list(others)} if others else {})
-
-
-def _words_of(row: dict[str, Any]) -> list[str] | None:
-    return next((row[key] for key in ("tokens", "words", "text") if _all(row.get(key), str)), None)
-
-
-def _all(value: Any, kind: type) -> bool:
-    return isinstance(value, list) and all(type(each) is kind for each in value)
-
-
-def _take_tags(
-    row: dict[str, Any], reading: Reading, names: Mapping[str, list[str]]
-) -> dict[str, list[Span]]:
-    """The spans of each list of tags, entities first. They leave `row`, which gets a text if it lacks one."""
-    words = _words_of(row)
-    columns = _columns(row, words, reading, names)
-    if not columns and (
-        words is None or isinstance(row.get("text"), str) or "entities" in row or "spans" in row
-    ):
-        return {}
-    offsets = _offsets(row, words, len(next(iter(columns.values()), words or ())))
-    chunks = chunk_columns({**columns, "": []})
-    layers = {}
-    for key in sorted(columns, key=chunks.__contains__):
-        if len(columns[key]) != len(offsets):
-            raise InputError(f"There are {len(offsets):,} words, but {key!r} has {len(columns[key]):,} tags.")
-        layers[key] = word_spans(map(tag_of, columns[key]), offsets)
-        del row[key]
-    return layers
-
-
-def _columns(
-    row: dict[str, Any], words: list[str] | None, reading: Reading, names: Mapping[str, list[str]]
-) -> dict[str, list[str]]:
-    columns: dict[str, list[str]] = {}
-    for key in dict.fromkeys([*(name for name in _NAMES if name in row), *row]):
-        cells = row[key]
-        if cells is words or not cells:
-            continue
-        expected = key in _NAMES and words is not None and not columns
-        if _all(cells, int) and (key in names or expected or key == "ner_tags"):
-            known = names.get(key)
-            if reading.tag_names is not None and (expected or key == "ner_tags"):
-                known, reading.used_tag_names = reading.tag_names, True
-            cells = named_tags(key, cells, known)
-        if not _all(cells, str):
-            continue
-        # A document's classes may be called "B" or "E-commerce".
-        plain = any(cell == "O" or cell[:2] in ("B-", "I-") for cell in cells)
-        beside = words is not None and len(cells) == len(words)
-        spelled = plain or (beside and all(cell[1:2] == "-" for cell in cells))
-        if key == "ner_tags" or (expected and beside and plain) or (spelled and holds_tags(cells)):
-            columns[key] = cells
-    return columns
-
-
-def _offsets(row: dict[str, Any], words: list[str] | None, count: int) -> list[Range]:
-    if words is not None and not isinstance(row.get("text"), str):
-        row["text"], offsets = joined(words, " ")
-        row.setdefault("tokens", words)
-        return offsets
-    text = row["text"]
-    if words is None:
-        words = list(text) if count == len(text) else text.split()
-    offsets = placed_tokens(text, words, None)[1]
-    for word, (start, end) in zip(words, offsets, strict=True):
-        if start == end and word.strip():
-            raise InputError(
-                f"The word {word!r:.40} is not in the text. Remove 'text' to join the words instead."
-            )
-    return offsets
