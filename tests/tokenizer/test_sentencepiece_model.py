@@ -153,7 +153,7 @@ def test_pieces_and_special_tokens(tok):
 
 def test_it_survives_saving_and_pickling(tok, tmp_path):
     stock_model().save(tmp_path)
-    for copy in (tk.load(str(tok.save(tmp_path))), pickle.loads(pickle.dumps(tok))):
+    for copy in (tk.load(str(tok.save(tmp_path, overwrite=True))), pickle.loads(pickle.dumps(tok))):
         assert (copy.model, copy.info) == (tok.model, tok.info)
     manifest = json.loads((tmp_path / "manifest.json").read_bytes())
     assert manifest["files"]["tokenizer.model"]["sha256"] == tok.checksum

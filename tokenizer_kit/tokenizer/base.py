@@ -19,7 +19,7 @@ from ..lazy import pd
 from ..storage.arrays import Array, to_numpy
 from ..storage.shards import thread_count
 from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, in_parts, with_marks
-from .saving import TABLE, save_folder, vocabulary_tsv
+from .saving import SAME_AS, TABLE, save_folder, vocabulary_tsv
 from .settings import CONFIG, Settings
 from .vocabulary import ROLES, Source, Spelling, Vocabulary, readable
 
@@ -115,7 +115,12 @@ class Tokenizer(ABC):
     @cached_property
     def checksum(self) -> str:
         """The SHA-256 of the tokenizer's native file, and of any settings that give text other ids."""
-        return hashlib.sha256(self.native).hexdigest()
+        own = hashlib.sha256(self.native + self._rules_beside()).hexdigest()
+        return self.info.get(SAME_AS, {}).get(own, own)
+
+    def _rules_beside(self) -> bytes:
+        """What decides the ids, beside the native file."""
+        return b""
 
     def encode(
         self, text: str, *, bos: bool = False, eos: bool = False, allowed_special: AllowedSpecial = ()

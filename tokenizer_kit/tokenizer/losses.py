@@ -34,6 +34,11 @@ def space_marks(texts: pa.LargeStringArray, positions: Callable[[Array, int], Ar
     return int(np.count_nonzero((data[leads + 1] == 0x96) & (data[leads + 2] == 0x81)))
 
 
+def dropped_bytes(tok: Tokenizer, texts: pa.LargeStringArray) -> int:
+    """How much of `texts` gets no token at all. It is counted with the unknown tokens."""
+    return tok.count_dropped(texts) if hasattr(tok, "count_dropped") else 0
+
+
 def losses(tok: Tokenizer, unknown: int, marks: int) -> dict[str, int]:
     """Entries for a manifest. U+2581 counts only if the tokenizer takes it for a space."""
     loses_marks = marks and tok.encode("a\u2581b") == tok.encode("a b")
@@ -42,7 +47,8 @@ def losses(tok: Tokenizer, unknown: int, marks: int) -> dict[str, int]:
 
 def warn_of_losses(manifest: Mapping[str, Any]) -> None:
     messages = {
-        "unknown_tokens": "Unknown tokens in the packed data: {:,}. The text that they stand for is lost.",
+        "unknown_tokens": "Unknown tokens in the packed data: {:,}, with any bytes that got no token. "
+        "The text that they stand for is lost.",
         "space_marks": "The character U+2581 decodes as a space with this tokenizer, and the text has {:,}.",
     }
     for key, message in messages.items():

@@ -16,6 +16,7 @@ from .settings import COMPANIONS
 KIND = "tokenizer"
 MODEL_KIND = "model"  # of a transplant, whose folder is read as any other model's
 TABLE = "vocab.tsv"
+SAME_AS = "same_as"  # in `info`: the checksum of a file saved without its private fields, and that with them
 EXPECTED = (
     "Give a saved or exported folder, a SentencePiece .model, a Hugging Face tokenizer.json, folder or "
     "hub name, a tiktoken rank file, a tekken.json, a .gguf, a vocab.json with merges.txt, "

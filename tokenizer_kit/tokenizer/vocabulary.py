@@ -17,6 +17,7 @@ SPACE_MARK = "\u2581"  # how a SentencePiece model spells a space
 ESCAPES = {"\ufdd0": "\ufdd0\ufdd2", SPACE_MARK: "\ufdd0\ufdd1"}
 ESCAPING = "escape_space_mark"  # the name of the normalizer that does only that
 BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
+TEXT_BYTES = [bytes([byte]) for byte in range(0xF5) if byte not in (0xC0, 0xC1)]  # those that UTF-8 uses
 BUILT_IN = ("<unk>", "<bos>", "<eos>", "<pad>")  # the first pieces of all that the kit trains
 ROLES = ("unk", "bos", "eos", "pad", "sep")
 

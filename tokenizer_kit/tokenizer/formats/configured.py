@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +12,7 @@ from ..base import SpecialParser, Template, Tokenizer
 from ..settings import TOKENIZER_JSON, Settings
 from ..vocabulary import SPACE_MARK, Json
 from .json_steps import around, metaspace, numbered, replacing, step, with_template
-from .json_writer import tokenizer_json
+from .json_writer import json_bytes, tokenizer_json
 from .sentencepiece import SentencePieceTokenizer
 from .tokenizer_json import HuggingFaceTokenizer
 
@@ -85,7 +84,7 @@ class ConfiguredModel(SentencePieceTokenizer):
 
     def config_files(self, settings: Settings) -> dict[str, bytes]:
         # The class's rules are in the file, and a class would rank its merges anew.
-        twin = json.dumps(self.spec, ensure_ascii=False).encode()
+        twin = json_bytes(self.spec)
         return super().config_files(replace(settings, family=None)) | {TOKENIZER_JSON: twin}
 
 
@@ -100,9 +99,8 @@ class ModelByLibrary(ConfiguredModel):
             "control" if kind == "user" and piece in special else kind for piece, kind in kinds
         )
 
-    @cached_property
-    def checksum(self) -> str:
-        return sha256(self.native + self.twin.native).hexdigest()
+    def _rules_beside(self) -> bytes:
+        return self.twin.native
 
     @cached_property
     def batch_encoder(self) -> str:

@@ -4,7 +4,6 @@ The `gguf` package's reader takes seconds for a vocabulary and needs the tensors
 metadata alone.
 """
 
-import json
 import re
 import struct
 from typing import Any, BinaryIO
@@ -12,15 +11,14 @@ from typing import Any, BinaryIO
 from ...errors import InputError, KitError
 from ..base import Tokenizer
 from ..batches import MAX_PIECES
-from ..building import from_vocabulary
+from ..building import from_file, from_vocabulary
 from ..cutting.patterns import DIGIT, PATTERNS
 from ..loading.given import Given
 from ..settings import Settings
 from ..vocabulary import Json, Normalizer, Spelling, Splitter, Vocabulary
 from .byte_pairs import merge_ids
-from .json_steps import around, with_template
-from .json_writer import byte_level_json, byte_level_steps
-from .tokenizer_json import HuggingFaceTokenizer
+from .json_steps import around, step, with_template
+from .json_writer import byte_level_json, byte_level_steps, json_bytes
 
 MAGIC = b"GGUF"
 PREFIX = "tokenizer.ggml."
@@ -33,18 +31,28 @@ _DEEPSEEK = (
     "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+"
     "| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
 )
+_DEEPSEEK_CODER = ("[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+", DIGIT)
+_BLOOM = " ?[^(\\s|.,!?\u2026\u3002\uff0c\u3001\u0964\u06d4\u060c)]+"
+_SEED = PATTERNS["qwen2"].replace(r"\p{N}]+[\r\n]*", r"\p{N}\r\n]+")
 # The patterns that cut in turn, whether a segment that is a piece stays whole, and the values of
-# `tokenizer.ggml.pre` that mean so. An export writes the first.
+# `tokenizer.ggml.pre` that mean so in llama.cpp's llama-vocab.cpp. An export writes the first.
 PRE_NAMES = (
     (("gpt2",), False, "gpt-2 phi-2 mpt olmo jais roberta-bpe gigachat modern-bert exaone4 trillion"),
-    (("cl100k",), True, "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 midm-2.0"),
+    (("gpt2",), False, "jina-es jina-de jina-v2-es jina-v2-de jina-v2-code a.x-4.0 mellum granite-docling"),
+    (("cl100k",), True, "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 midm-2.0 jina-v5-nano glm4 glm5"),
     (("cl100k",), False, "dbrx smaug-bpe chatglm-bpe"),
-    (("qwen2",), False, "qwen2 deepseek-r1-qwen stablelm2 hunyuan megrez"),
+    (("qwen2",), False, "qwen2 deepseek-r1-qwen stablelm2 hunyuan megrez kormo f2llmv2 solar-open grok-2"),
+    (("qwen2",), False, "bailingmoe bailingmoe2 llada-moe"),
     (("qwen35",), False, "qwen35"),
-    (("o200k",), False, "gpt-4o llama4"),
-    (("tekken",), True, "tekken"),
+    (("o200k",), False, "gpt-4o llama4 kanana2 minimax-m2"),
+    (("tekken",), True, "tekken pixtral"),
     ((DIGIT, "gpt2"), False, "smollm starcoder refact command-r codeshell exaone minerva-7b"),
-    (_DEEPSEEK, False, "deepseek-v3 hunyuan-dense"),
+    ((r"[\p{P}$+<=>^~|`]+", "gpt2", "[0-9][0-9][0-9]"), False, "falcon"),
+    (_DEEPSEEK, False, "deepseek-v3 hunyuan-dense joyai-llm"),
+    (_DEEPSEEK_CODER, False, "deepseek-coder"),
+    ((_BLOOM,), False, "bloom poro-chat gpt3-finnish"),
+    ((_BLOOM, DIGIT), False, "viking"),
+    ((_SEED,), False, "seed-coder"),
 )
 _NUMBERS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
@@ -142,7 +150,10 @@ def _sentencepiece(fields: Json, names: list[str], kinds: list[str], roles: dict
     # llama.cpp puts a prefix after each user symbol too, as tokenizers does after an added token.
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
     added = [{"content": name, **flags} for name in vocabulary.named("user") if prefix]
-    return from_vocabulary(vocabulary, _settings(fields, names, roles, True, added))
+    settings = _settings(fields, names, roles, True, added)
+    if fields.get("metaspace.prepend_scheme") == b"first":
+        settings.options["legacy"] = False  # the name that transformers has for it
+    return from_vocabulary(vocabulary, settings)
 
 
 def _byte_level(
@@ -163,9 +174,10 @@ def _byte_level(
         merges=merge_ids(pairs, {name: id for id, name in enumerate(names)}),
         whole_segments=whole,
         spelling=Spelling(byte_level=True),
+        normalizer=Normalizer(steps=step("NFC") if fields.get("normalizer.nfc") else None),
         splitter=Splitter(steps=byte_level_steps(*patterns)),
     )
-    settings = _settings(fields, names, roles, whole, [])
+    settings = _settings(fields, names, roles, whole and not pre.startswith("glm"), [])
     ends = ([names[roles[end]]] if settings.options[f"add_{end}_token"] else [] for end in ("bos", "eos"))
     spec = with_template(byte_level_json(vocabulary), *around(*ends))
-    return HuggingFaceTokenizer(json.dumps(spec, ensure_ascii=False).encode(), settings.as_info())
+    return from_file("huggingface", json_bytes(spec), settings.as_info())

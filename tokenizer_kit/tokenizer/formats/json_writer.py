@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from ..saving import json_object
-from ..vocabulary import SPACE_MARK, Json, Vocabulary
+from ..vocabulary import ESCAPES, SPACE_MARK, Json, Vocabulary
 from .json_steps import ids_of, replacing, splitting, step
 
 # tokenizers' Unigram matches every piece in text, control and byte pieces too, unless it scores this badly.
@@ -132,7 +132,7 @@ def _converted(vocabulary: Vocabulary) -> Json:
 
 def gaps(vocabulary: Vocabulary) -> Iterator[str]:
     """What the model does and a tokenizer.json cannot, whether or not a probe would show it."""
-    if vocabulary.denormalizer:
+    if vocabulary.denormalizer and not vocabulary.normalizer.escapes:
         yield "tokenizer.json cannot hold this model's denormalization rules, so decoded text can differ."
     # sentencepiece merges into an unused piece and splits it again. One that nothing leads to is harmless.
     halves = set(vocabulary.named("normal", "unused")) if vocabulary.model_type == "bpe" else set()
@@ -145,7 +145,9 @@ def gaps(vocabulary: Vocabulary) -> Iterator[str]:
 
 def _normalizers(vocabulary: Vocabulary) -> Iterator[Json]:
     spec = vocabulary.normalizer
-    if spec.charsmap:
+    if spec.escapes:
+        yield from _escapes(vocabulary)
+    elif spec.charsmap:
         charsmap = base64.b64encode(spec.charsmap).decode()
         yield {"type": "Precompiled", "precompiled_charsmap": charsmap}
     space = SPACE_MARK if spec.escape_spaces else " "
@@ -163,6 +165,15 @@ def _normalizers(vocabulary: Vocabulary) -> Iterator[Json]:
         yield replacing(" ", SPACE_MARK, "String")
 
 
+def _escapes(vocabulary: Vocabulary) -> Iterator[Json]:
+    for character, escape in ESCAPES.items():
+        yield replacing(character, escape, "String")
+    # sentencepiece leaves a user symbol as it is.
+    for symbol in sorted(vocabulary.named("user"), key=len, reverse=True):
+        if (escaped := symbol.translate(str.maketrans(ESCAPES))) != symbol:
+            yield replacing(escaped, symbol, "String")
+
+
 def _decoders(vocabulary: Vocabulary) -> Iterator[Json]:
     yield replacing(SPACE_MARK, " ", "String")
     if vocabulary.byte_fallback:
@@ -172,6 +183,9 @@ def _decoders(vocabulary: Vocabulary) -> Iterator[Json]:
         yield replacing(r"\A +", "")
     elif vocabulary.normalizer.dummy_prefix:
         yield {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    if vocabulary.normalizer.escapes:
+        for character, escape in reversed(ESCAPES.items()):
+            yield replacing(escape, character, "String")
 
 
 def _splits(vocabulary: Vocabulary, *kinds: str) -> list[list[str]]:

@@ -7,7 +7,6 @@ from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,16 +19,15 @@ from ..batches import MAX_PIECES, check_pieces, flat_rows, in_parts
 from ..cutting.patterns import pattern_name
 from ..loading.given import placed
 from ..settings import TOKENIZER_JSON, Settings
-from ..vocabulary import Json, Spelling, Splitter, Vocabulary
+from ..vocabulary import TEXT_BYTES, Json, Spelling, Splitter, Vocabulary
 from .json_steps import library_errors, steps_of
-from .json_writer import byte_level_json, byte_level_steps
+from .json_writer import byte_level_json, byte_level_steps, json_bytes
 from .tokenizer_json import _USUAL_NAMES
 
 if TYPE_CHECKING:
     from ..bulk.byte_level import ByteEncoder
 
 RULES = "tiktoken"  # the key of the pattern and the special tokens, in `info` and in an export's manifest
-TEXT_BYTES = [bytes([byte]) for byte in range(0xF5) if byte not in (0xC0, 0xC1)]  # those that UTF-8 uses
 
 # A tekken.json up to version 7 may list no special tokens, and then has these.
 _TEKKEN_SPECIAL = (
@@ -136,9 +134,8 @@ class RankTokenizer(Tokenizer):
         split = next(one for one in steps_of(vocabulary.splitter.steps) if "pattern" in one)
         return rank_file(ranks), {RULES: {"pattern": split["pattern"]["Regex"], "special_tokens": special}}
 
-    @cached_property
-    def checksum(self) -> str:
-        return sha256(self.native + json.dumps(self._rules, sort_keys=True).encode()).hexdigest()
+    def _rules_beside(self) -> bytes:
+        return json.dumps(self._rules, sort_keys=True).encode()
 
     @cached_property
     def definition(self) -> Vocabulary:
@@ -150,7 +147,7 @@ class RankTokenizer(Tokenizer):
         )
 
     def config_files(self, settings: Settings) -> dict[str, bytes]:
-        twin = json.dumps(byte_level_json(self.definition), ensure_ascii=False).encode()
+        twin = json_bytes(byte_level_json(self.definition))
         return super().config_files(settings) | {TOKENIZER_JSON: twin}
 
     def frame(self, pair: bool) -> Template:

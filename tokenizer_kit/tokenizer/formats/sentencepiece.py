@@ -15,6 +15,7 @@ from ...errors import InputError
 from ...storage.arrays import Array, to_numpy
 from ..base import Decoding, Tokenizer
 from ..batches import as_texts, check_pieces, in_parts
+from ..saving import SAME_AS
 from ..vocabulary import SPACE_MARK as SPACE_MARK
 from ..vocabulary import Normalizer, Source, Splitter, Vocabulary, undo_escapes
 
@@ -26,6 +27,11 @@ _PIECE_KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user", 5: "unused",
 _PIECE_TYPES = {kind: number for number, kind in _PIECE_KINDS.items()}
 _ROLES = ("unk", "bos", "eos", "pad")
 _SELF_TEST = 4  # the field in which older releases keep sample texts with their pieces
+_PATHS = {
+    "trainer_spec": ("input", "model_prefix", "seed_sentencepieces_file"),
+    "normalizer_spec": ("normalization_rule_tsv",),
+    "denormalizer_spec": ("normalization_rule_tsv",),
+}
 _LONG_TEXT = 10_000  # characters; sentencepiece's time grows faster than the text, and the kernel's does not
 _FOLLOWED = "0.2.3"  # the release whose Unigram sums the kernel is known to follow
 _SEPARATORS = ("<sep>", "[SEP]")
@@ -65,6 +71,13 @@ class SentencePieceTokenizer(Tokenizer):
     @staticmethod
     def write_native(vocabulary: Vocabulary) -> tuple[bytes, dict[str, Any]]:
         return model_file(vocabulary), {}
+
+    def saved_files(self) -> tuple[dict[str, bytes], dict[str, Any]]:
+        if (public := _without_private_fields(self.native)) is None:
+            return super().saved_files()
+        twin = type(self)(public, self.info)
+        twin.info[SAME_AS] = {twin.checksum: self.checksum}
+        return twin.saved_files()
 
     @cached_property
     def definition(self) -> Vocabulary:
@@ -223,9 +236,7 @@ def model_file(vocabulary: Vocabulary, *, state_defaults: bool = False) -> bytes
     """
     format, content = vocabulary.source or ("", b"")
     fresh = format != SentencePieceTokenizer.kind
-    model = ModelProto() if fresh else ModelProto.FromString(content)
-    if _SELF_TEST in {field.field_number for field in UnknownFieldSet(model)}:  # other pieces would fail it
-        model = ModelProto(**{field.name: value for field, value in model.ListFields()})
+    model = ModelProto() if fresh else _without_self_test(content)  # other pieces would fail it
     spec, splitter, size = model.trainer_spec, vocabulary.splitter, len(model.pieces)
     _write_pieces(model, vocabulary)
     _set(spec, fresh, model_type=spec.ModelType.Value(vocabulary.model_type.upper()))
@@ -250,6 +261,23 @@ def model_file(vocabulary: Vocabulary, *, state_defaults: bool = False) -> bytes
     if vocabulary.denormalizer:
         _write_normalizer(model.denormalizer_spec, vocabulary.denormalizer, fresh)
     return model.SerializeToString()
+
+
+def _without_self_test(content: bytes) -> Any:
+    model = ModelProto.FromString(content)
+    if _SELF_TEST in {field.field_number for field in UnknownFieldSet(model)}:
+        return ModelProto(**{field.name: value for field, value in model.ListFields()})
+    return model
+
+
+def _without_private_fields(content: bytes) -> bytes | None:
+    """The `.model` without its trainer's paths and samples of text. None if it has none."""
+    model = _without_self_test(content)
+    for part, names in _PATHS.items():
+        for name in names:
+            if getattr(getattr(model, part), name):
+                getattr(model, part).ClearField(name)
+    return model.SerializeToString() if model.ByteSize() < ModelProto.FromString(content).ByteSize() else None
 
 
 def _set(message: Any, always: bool, **fields: Any) -> None:

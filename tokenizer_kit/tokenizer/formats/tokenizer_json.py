@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ...errors import InputError
-from ...storage.arrays import Array
+from ...storage.arrays import Array, text_buffers
 from ..base import Decoding, Template, Tokenizer
 from ..batches import check_pieces, flat_rows, in_parts
 from ..saving import file_text, json_object
@@ -20,6 +20,7 @@ from ..vocabulary import (
     BYTE_OF,
     BYTE_PIECE,
     ESCAPES,
+    TEXT_BYTES,
     Normalizer,
     Spelling,
     Splitter,
@@ -28,6 +29,7 @@ from ..vocabulary import (
 )
 from .json_steps import (
     Spec,
+    ids_of,
     library_errors,
     merges_of,
     replacing,
@@ -228,6 +230,33 @@ class HuggingFaceTokenizer(Tokenizer):
     @property
     def batch_encoder(self) -> str:
         return self._bulk if isinstance(self._bulk, str) else "kernel"
+
+    def count_dropped(self, texts: pa.LargeStringArray) -> int:
+        """How many bytes or characters BPE leaves out, since it has neither them nor an unknown token."""
+        if self.model_type != "bpe" or self._library.model.unk_token:
+            return 0
+        if self.spelling.byte_level:
+            data, offsets = text_buffers(texts)
+            raw = data[offsets[0] : offsets[-1]].tobytes() if self._missing_bytes else b""
+            return sum(raw.count(byte) for byte in self._missing_bytes if byte in raw)
+        if self.piece_kinds.count("byte") == 256:
+            return 0
+        rows = self._with_unknown.encode_batch_fast(texts.to_pylist(), add_special_tokens=False)
+        return sum(row.ids.count(self.vocab_size) for row in rows)
+
+    @cached_property
+    def _missing_bytes(self) -> list[bytes]:
+        return [byte for byte in TEXT_BYTES if Spelling(byte_level=True).write(byte) not in self.piece_ids]
+
+    @cached_property
+    def _with_unknown(self) -> Any:
+        """The library with an unknown token after all others. Added tokens are pieces, and keep their ids."""
+        import tokenizers
+
+        spec = json_object(self.native)
+        vocab = ids_of(spec) | {"": self.vocab_size}
+        spec["model"] |= {"vocab": vocab, "unk_token": "", "fuse_unk": False}
+        return _for_whole_texts(tokenizers.Tokenizer.from_str(json.dumps(spec)))
 
     def frame(self, pair: bool) -> Template:
         return self._templates[pair]
