@@ -10,7 +10,7 @@ import pytest
 import tokenizer_kit as tk
 from tests.texts import prose
 from tokenizer_kit.corpus.ingesting import readers
-from tokenizer_kit.read import columnar, delimited, records
+from tokenizer_kit.read import columnar, delimited, lines, records
 from tokenizer_kit.read import files as limits
 from tokenizer_kit.tokenizer import batches
 from tokenizer_kit.tokenizer.bulk import driver as bulk
@@ -20,9 +20,9 @@ MOST = 50_000
 
 @pytest.fixture
 def lowered(monkeypatch):
-    for module in (delimited, limits, readers, records):
+    for module in (delimited, lines, readers, records):
         monkeypatch.setattr(module, "MAX_DOCUMENT_BYTES", MOST)
-    for module in (columnar, limits):
+    for module in (columnar, limits, lines):
         monkeypatch.setattr(module, "FREE_EXPANSION_BYTES", MOST)
 
 
@@ -46,7 +46,7 @@ def written(path, content):
 )
 def test_what_is_too_long_is_refused(lowered, monkeypatch, tmp_path, name, content, unit, told):
     monkeypatch.setattr(limits, "MAX_EXPANSION", 10**6)
-    monkeypatch.setattr(limits.Bounded, "look_ahead", lambda self: None)  # its blocks exceed this limit
+    monkeypatch.setattr(lines.Bounded, "look_ahead", lambda self: None)  # its blocks exceed this limit
     with pytest.raises(tk.InputError, match=told):
         tk.ingest(written(tmp_path / name, content), text_unit=unit)
 
@@ -91,6 +91,14 @@ def test_deep_json_is_a_bad_row(tmp_path, depth):
     with pytest.raises(tk.InputError, match=r"row 3: .*too deep"):
         tk.ingest(path)
     assert list(tk.ingest(path, on_error="skip").texts()) == ["b", "a"]
+
+
+@pytest.mark.parametrize("field", ["text", "body"])
+@pytest.mark.parametrize("brackets", [("[", "]"), ('{"a": ', "}")])
+def test_text_that_is_nested_too_deeply_names_the_limit(tmp_path, field, brackets):
+    row = f'{{"{field}": {brackets[0] * 150}"Some text."{brackets[1] * 150}}}'
+    with pytest.raises(tk.InputError, match="over 100 levels"):
+        tk.ingest(written(tmp_path / "a.jsonl", row))
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_plain_text_shards(make, tmp_path):
     corpus = make({"a": ["a\r\nb\\n", "cc", "dd"]}, held_out=0)
 
     def written(**options):
-        paths = corpus.write_text(tmp_path / "out", **options)
+        paths = corpus.write_text(tmp_path / "out", overwrite=True, **options)
         assert paths == sorted((tmp_path / "out").glob("*.txt"))
         return [path.read_bytes() for path in paths]
 
@@ -121,12 +121,12 @@ def test_earlier_plain_text_outlives_a_write_that_fails(make, tmp_path):
     corpus = make({"a": ["cc", "dd"], "b": ["ee"]}, held_out=0)
     chunks(corpus)[-1].path.unlink()
     with pytest.raises(tk.StorageError):
-        corpus.write_text(out, shard_bytes=3)
+        corpus.write_text(out, shard_bytes=3, overwrite=True)
     assert {path.name: path.read_bytes() for path in out.iterdir()} == before
 
 
-@pytest.mark.parametrize("name", ["text-00000.txt", "text-20240101.txt"])
-def test_plain_text_spares_the_users_files(make, tmp_path, name):
+def test_plain_text_spares_the_users_files(make, tmp_path):
+    name = "text-00000.txt"
     corpus, own = make({"a": ["aa"]}, held_out=0), tmp_path / ".download.partial"
     own.write_text("mine")
     corpus.write_text(tmp_path)[0].unlink()

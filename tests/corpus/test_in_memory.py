@@ -10,6 +10,7 @@ import pytest
 
 import tokenizer_kit as tk
 from tests.bench.install import CACHE
+from tokenizer_kit.read.discovery import as_paths
 
 TEXTS = ["The river rose overnight.", "Was the bridge closed?", "河水上涨了。", "Two\r\nlines"]
 
@@ -54,13 +55,12 @@ texts = {TEXTS!r}
 data = datasets.Dataset.from_dict(dict(text=texts))
 assert list(tk.ingest(data.select([2, 0])).texts()) == [texts[2], texts[0]]
 assert list(tk.ingest(data.to_iterable_dataset()).texts()) == texts
-with pytest.warns(tk.KitWarning, match="training text: test"):
-    assert tk.ingest(datasets.DatasetDict(train=data, test=data)).sources == ("train", "test")
+assert tk.ingest(datasets.DatasetDict(train=data, test=data)).sources == ("train",)
 """
 
 
 @pytest.mark.referee
-def test_a_dataset_is_read_in_its_own_order_and_its_test_split_is_named():
+def test_a_dataset_is_read_in_its_own_order_and_its_test_split_is_left_out():
     """In a process of its own, which borrows `datasets` from the referees' environment."""
     if not (found := list(CACHE.glob("environments/referees/lib/*/site-packages/datasets"))):
         pytest.skip("datasets is not installed: run `make referees`")
@@ -111,6 +111,23 @@ def test_mistyped_paths_are_no_text(names):
     with pytest.raises(tk.InputError, match=r"Nothing is at .*pandas\.Series"):
         tk.ingest(names)
     assert list(tk.ingest(pd.Series(names)).texts()) == names
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Add 1/2 cup sugar", "Stir it well.", "Serve warm."],
+        ["Due on 3/4/2020"],
+        ["Tea and/or cake", "Or not"],
+    ],
+)
+def test_a_slash_in_a_sentence_makes_no_path(texts):
+    assert list(tk.ingest(texts).texts()) == texts
+
+
+def test_strings_can_be_held_to_be_paths():
+    with pytest.raises(tk.InputError, match="Nothing is at 'my data'"):
+        tk.ingest(as_paths({"a": ["my data", "other data"]}))
 
 
 def test_a_corpus_reopens_cleaned_and_moved(tmp_path):

@@ -3,8 +3,6 @@
 import bz2
 import json
 import lzma
-import re
-import shutil
 import warnings
 
 import pandas as pd
@@ -14,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenizer_kit as tk
-from tokenizer_kit.read.files import zstd
+from tokenizer_kit.read.compressed import zstd
 
 A, B, C = "The river rose overnight, and the ferry stayed in.", "Der Fluss stieg.", "Is the ferry running?"
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12\n"
@@ -230,17 +228,6 @@ def test_no_option_is_ignored(save):
         assert read(text.parent, text_column="text", text_unit="line", encoding="cp1252") == [B, A]
 
 
-@pytest.mark.parametrize("name", ["{}-00000.parquet", "{}/pos/1.jsonl", "c4-{}.00.jsonl", "wiki.{}.jsonl"])
-def test_evaluation_splits_are_named_with_the_way_to_leave_them_out(save, tmp_path, name):
-    for split in ("train", "validation", "test"):
-        save(name.format(split), [{"text": split}])
-    with pytest.warns(tk.KitWarning, match=f"{name.format('test')}, {name.format('validation')}") as told:
-        read(tmp_path / "data")
-    exclude = re.findall("'(.*?)'", str(told[0].message))
-    with warnings.catch_warnings(action="error", category=tk.KitWarning):
-        assert read(tmp_path / "data", exclude=exclude) == ["train"]
-
-
 def test_a_shard_with_no_rows_or_no_text_stops_nothing(save):
     folder = save("a.parquet", [{"id": "1", "review_text": A}]).parent
     pq.write_table(pq.read_table(folder / "a.parquet").slice(0, 0), folder / "b.parquet")
@@ -258,7 +245,11 @@ def test_files_of_one_source_with_different_columns_are_told(save):
 @pytest.mark.parametrize(
     ("name", "content", "told"),
     [
-        ("a.jsonl", [{"system": A, "messages": chat(C)}], "other text in 'system'"),
+        ("a.jsonl", [{"text": "Flood", "response": A}], "other text in 'response'"),
+        ("a.parquet", [{"prompt": C, "text": A}], r"text_column=\['prompt', 'text'\]"),
+        ("a.csv", f'text,article\nA flood,"{A}"\n', "other text in 'article'"),
+        ("a.parquet", [{"text": B, "content": A}], "other text in 'content'"),
+        ("a.jsonl", [{"text": C}] * 999 + [{"text": C, "story": A}], "other text in 'story'"),
         ("a.parquet", [{"body": A * 4, "description": B * 3}], "other text in 'description'"),
         ("a.parquet", [{"messages": json.dumps(chat(C))}], "chats as JSON strings"),
         ("a.txt", [{"text": A}], "looks like JSON Lines"),
@@ -269,21 +260,43 @@ def test_files_of_one_source_with_different_columns_are_told(save):
         ("a.parquet", [{"t": {"de": None, "en": A}}] * 250 + [{"t": {"de": B, "en": A}}], "in 't.de'"),
         ("a.csv", "prompt,output\n" + f"{C},\n" * 250 + f"{C},{B}\n", "other text in 'output'"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
-def test_a_doubt_is_told_on_a_rerun_too(save, name, content, told):
+def test_text_that_would_be_dropped_is_asked_about(save, name, content, told):
+    with pytest.raises(tk.InputError, match=told):
+        read(save(name, content))
+
+
+@BOTH
+def test_facts_and_copies_beside_the_text_are_no_question(save, extension):
+    row = {"text": C, "title": A, "url": "https://example.org/a", "tokens": C.split(), "meta": {"note": A}}
+    assert read(save(f"a.{extension}", [row | {"answer": "yes", "author": A}] * 5)) == [C] * 5
+
+
+def test_skipping_bad_input_does_not_answer_the_question(save):
+    save("b.txt", A)
+    with pytest.raises(tk.InputError, match="other text in 'response'"):
+        read(save("a.jsonl", [{"text": C, "response": A}]).parent, on_error="skip")
+
+
+def test_what_sets_up_a_chat_is_told_on_a_rerun_too(save):
+    path = save("a.jsonl", [{"m": chat(C)}] * 250 + [{"m": chat(C), "system": A}])
     for _ in range(2):
-        with pytest.warns(tk.KitWarning, match=told) as caught:
-            read(save(name, content))
+        with pytest.warns(tk.KitWarning, match="other text in 'system'") as caught:
+            read(path)
         assert caught[0].filename == __file__
 
 
-@pytest.mark.parametrize("more", [[], [{"role": "user", "content": B, "reasoning": C}]])
-def test_a_late_doubt_is_told_of_shards_that_are_stored_already(save, more):
-    path = save("a.jsonl", [{"m": chat(C) + more}] * 250 + [{"m": chat(C), "system": A}])
-    for _ in range(2):
-        with pytest.warns(tk.KitWarning, match="other text in 'system'"):
-            shutil.rmtree(tk.ingest(path).workdir / "hashes")
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+def test_one_list_of_turns_is_one_document(save, name):
+    assert read(save(name, [chat(C, A)])) == [f"{C}\n{A}"]
+    assert read(save(name, [[{"role": "pilot", "content": text} for text in (C, A)]])) == [C, A]
+
+
+def test_a_corpus_knows_which_sources_were_chats(save):
+    rows = {"a.parquet": {"messages": chat(A)}, "b.jsonl": chat(B), "c.jsonl": {"text": C}}
+    corpus = tk.ingest([save(name, [row, row]) for name, row in rows.items()])
+    assert tk.open_corpus(tk.clean(corpus).folder).chat_sources == corpus.chat_sources == ("a", "b")
 
 
 @BOTH
@@ -301,12 +314,6 @@ def test_a_formula_is_no_id_and_an_empty_column_no_rival(save, extension):
     with warnings.catch_warnings(action="error", category=tk.KitWarning):
         assert read(save(f"a.{extension}", [{"smiles": "CC(=O)C1CC1", "y": 0.5}])) == ["CC(=O)C1CC1"]
         assert read(save(f"b.{extension}", [{"prompt_text": A, "reply": ""}] * 300)) == [A] * 300
-
-
-def test_notes_beside_tables_are_named(save):
-    save("urls.txt", "https://example.org/a")
-    with pytest.warns(tk.KitWarning, match=r"exclude=\['urls.txt'\]"):
-        read(save("a.jsonl", [{"text": A}]).parent)
 
 
 def test_column_names_replace_a_header(save):
@@ -350,25 +357,3 @@ def test_a_folder_from_save_to_disk(save, tmp_path, split):
             writer.write_table(table, max_chunksize=2)
     pa.feather.write_feather(table, tmp_path / "a.feather")
     assert read(tmp_path / "data") == read(tmp_path / "a.feather") == [A, B]
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "revised"),
-    [
-        ("a.parquet", [{"id": "1", "review_text": A}], False),
-        ("a.jsonl", [{"messages": chat(A)}], False),
-        ("a.csv", "id,text\r\n1,a\r\n", False),
-        ("a.txt", "a\r\nb\n", False),
-        ("a.parquet", [{"id": "1", "sentences": [A]}], True),
-        ("a.jsonl", [{"m": chat(A)}] * 300 + [{"m": [{**chat(A)[0], "reasoning": B}]}], True),
-        ("a.json", '{"text": ["a", "b"]}', True),
-        ("a.tsv", "text\n" + "a\n" * 300 + "b\rc\n", True),
-        ("a.txt", "a\n" * 600_000 + "b\rc\n", True),
-    ],
-    ids=range(9),
-)
-def test_only_shards_whose_result_differs_get_a_revision(save, name, content, revised):
-    corpus = tk.ingest(save(name, content))
-    assert tk.ingest(save(name, content)).text_columns == corpus.text_columns
-    [manifest] = corpus.workdir.glob("shards/*/manifest.json")
-    assert ("revision" in json.loads(manifest.read_bytes())["settings"]) == revised

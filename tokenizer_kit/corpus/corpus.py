@@ -8,33 +8,17 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from ..errors import InputError, OptionError, StorageError, suggest
+from ..errors import InputError, OptionError, suggest
 from ..lazy import pd
 from ..options import Positive, checked
-from ..read.discovery import SUPPLEMENTAL as SUPPLEMENTAL
+from ..read.files import SUPPLEMENTAL as SUPPLEMENTAL
 from ..storage.arrays import Array, to_arrow, to_numpy
-from ..storage.manifests import MANIFEST, read_manifest
-from ..storage.stages import Stage, finished_stage, run_stage
-from .plain_text import write_plain_text
+from ..storage.stages import Stage, run_stage
 from .shards import SCHEMA, read_group
 
 Split = Literal["all", "train", "held_out"]
 SPLITS = ("all", "train", "held_out")
 MAX_LENGTHS = 50_000
-REMOVED_FILE = "removed.parquet"
-REMOVED = pa.schema(
-    {
-        "source": pa.large_string(),
-        "file": pa.large_string(),
-        "row": pa.int64(),
-        "bytes": pa.int64(),
-        "reason": pa.large_string(),
-        "similarity": pa.float64(),
-        "kept_source": pa.large_string(),
-        "kept_file": pa.large_string(),
-        "kept_row": pa.int64(),
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -72,7 +56,11 @@ class Chunk:
 class Corpus:
     """Documents in named sources, as `ingest` stored them in the work directory.
 
-    `text_columns` has the columns that were read for each source; plain text has none.
+    `text_columns` has the columns that were read for each source; plain text has none. `chat_sources`
+    names the sources whose documents were chats, and so have lost their roles.
+
+    >>> corpus.summary()["source"].tolist()
+    ['code', 'news']
     """
 
     workdir: Path = field(repr=False)
@@ -81,8 +69,8 @@ class Corpus:
     _files: Mapping[str, int] = field(repr=False, compare=False)
     _notes: Sequence[Mapping[str, Any]] = field(repr=False, compare=False)
     _chunks: Sequence[Chunk] = field(repr=False, compare=False)
-    _removed: Sequence[Path] = field(default=(), repr=False, compare=False)
     text_columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False, compare=False)
+    chat_sources: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def folder(self) -> Path:
@@ -118,11 +106,9 @@ class Corpus:
 
     def removed(self) -> pd.DataFrame:
         """A row for each document that `clean` removed: where it was, why, and which copy stayed."""
-        import pyarrow.parquet as pq
+        from .stored import read_removed
 
-        tables = [pq.ParquetFile(path).read().cast(REMOVED) for path in self._removed]
-        frame = pa.concat_tables([REMOVED.empty_table(), *tables]).to_pandas()
-        return frame.astype({"kept_row": pd.Int64Dtype()})
+        return read_removed(self.folder)
 
     def lengths(self) -> pd.DataFrame:
         """The bytes of each document; of a source with over 50,000, those of an even sample."""
@@ -145,14 +131,17 @@ class Corpus:
         split: Split = "train",
         line_ends: Literal["keep", "space", "escape"] = "keep",
         shard_bytes: Positive = 256_000_000,
+        overwrite: bool = False,
     ) -> list[Path]:
         """Write UTF-8 text files for other trainers, with a line feed after each document.
 
         Line ends inside a document are kept, turned into spaces, or written as `\\n` and `\\r` with
-        backslashes doubled.
+        backslashes doubled. Files that differ from the new ones are replaced only with `overwrite`.
         """
-        about = {"corpus": self.fingerprint, "split": split}
-        return write_plain_text(Path(folder).expanduser(), self.texts(split), line_ends, shard_bytes, about)
+        from .plain_text import write_plain_text
+
+        about = {"corpus": self.fingerprint, "split": split, "line_ends": line_ends}
+        return write_plain_text(Path(folder).expanduser(), self.texts(split), about, shard_bytes, overwrite)
 
     def _repr_html_(self) -> str:
         from ..markup import counted, summary_html
@@ -169,12 +158,12 @@ def make_corpus(
     held_out: float,
     files: Mapping[str, int],
     notes: Sequence[Mapping[str, Any]],
-    text_columns: Mapping[str, tuple[str, ...]],
+    about: Mapping[str, Any],
 ) -> Corpus:
     """Record finished shard stages, listed by source, as a corpus.
 
     `files` counts each source's input files. A note has a source, file, row, reason and count, and as
-    its kind the column of `Corpus.summary` that counts it.
+    its kind the column of `Corpus.summary` that counts it. `about` has `text_columns` and `chat_sources`.
     """
     plain = _chunks(stages, held_out, [])
     if not plain:
@@ -184,7 +173,7 @@ def make_corpus(
     def build(_: Path) -> dict[str, Any]:
         hashes = (_hashes_and_lengths(chunk)[0] for chunk in plain if chunk.supplemental)
         protected = {low for some in hashes for low in some[some < plain[0].threshold].tolist()}
-        return {"protected": sorted(protected), "text_columns": text_columns}
+        return {"protected": sorted(protected), **about}
 
     sources = [
         {
@@ -195,8 +184,7 @@ def make_corpus(
         for source in stages
     ]
     record = run_stage(workdir, "corpus", {"sources": sources, "held_out": held_out, "notes": notes}, build)
-    split = _chunks(stages, held_out, record.manifest["protected"])
-    return Corpus(workdir, record.folder.name, tuple(stages), files, notes, split, (), text_columns)
+    return _open_record(record, stages)
 
 
 @checked
@@ -205,64 +193,40 @@ def open_corpus(folder: str | Path) -> Corpus:
 
     Args:
         folder: A corpus's `folder`, or a work directory that holds only one corpus.
+
+    >>> tk.open_corpus(corpus.folder) == corpus
+    True
     """
-    folder = _only_corpus(Path(folder).expanduser().resolve())
-    workdir, record = folder.parent.parent, _stored(folder).manifest
-    settings = record["settings"]
-    stages = {one["name"]: [_stored(workdir / at) for at in one["stages"]] for one in settings["sources"]}
-    files = {one["name"]: one["files"] for one in settings["sources"]}
-    split = _chunks(stages, settings["held_out"], record["protected"])
-    removed, columns = _history(workdir, record)
-    return Corpus(workdir, folder.name, tuple(stages), files, settings["notes"], split, removed, columns)
+    from .stored import find_record, open_stage
 
-
-def _only_corpus(folder: Path) -> Path:
-    if (manifest := read_manifest(folder)) and manifest["kind"] == "corpus":
-        return folder
-    records = sorted((folder if folder.name == "corpus" else folder / "corpus").glob(f"*/{MANIFEST}"))
-    if not records:
-        raise InputError(f"There is no corpus at {folder}. Give a corpus's folder, or its work directory.")
-    if len(records) == 1:
-        return records[0].parent
-    choices = []
-    for path in sorted(records, key=lambda path: -path.stat().st_mtime):
-        settings = _stored(path.parent).manifest["settings"]
-        cleaned = any(at.startswith("cleaned/") for one in settings["sources"] for at in one["stages"])
-        names = ", ".join(one["name"] for one in settings["sources"])
-        choices.append(
-            f"\n  {path.parent} ({names:.100}; held_out={settings['held_out']}{'; cleaned' * cleaned})"
-        )
-    raise InputError(
-        f"{folder} holds {len(records)} corpora. Give one; the newest is first:{''.join(choices)}"
+    record = open_stage(find_record(Path(folder).expanduser()).resolve())
+    workdir, sources = record.folder.parent.parent, record.manifest["settings"]["sources"]
+    return _open_record(
+        record, {one["name"]: [open_stage(workdir / at) for at in one["stages"]] for one in sources}
     )
 
 
-def _stored(folder: Path) -> Stage:
-    if not (stage := finished_stage(folder)):
-        raise StorageError(f"{folder} is missing or damaged. Run ingest, and clean if you did, again.")
-    return stage
+def open_uncleaned(corpus: Corpus) -> Corpus:
+    """The corpus that `ingest` gave, before any cleaning."""
+    from .stored import find_cleanings
+
+    cleanings = find_cleanings(corpus.folder)
+    return open_corpus(cleanings[0][0]) if cleanings else corpus
 
 
-def _history(workdir: Path, record: Mapping[str, Any]) -> tuple[list[Path], dict[str, tuple[str, ...]]]:
-    """The records of what each cleaning removed, and the text columns, as far as the folders tell."""
-
-    def settings(place: str) -> Any:
-        return (read_manifest(workdir / place) or {}).get("settings", {})
-
-    firsts = {one["name"]: settings(at) for one in record["settings"]["sources"] for at in one["stages"][:1]}
-    removed, columns = list[Path](), dict[str, Any]()
-    for name, first in firsts.items():
-        given = first.get("text_column")
-        tables = any(
-            format not in ("text", "unknown", "repository") for _, format, *_ in first.get("inputs", ())
-        )
-        columns[name] = [given] if given and tables else []
-    if verdicts := next(iter(firsts.values())).get("verdicts"):
-        screened = settings(f"verdicts/{verdicts}").get("screened")
-        if parent := read_manifest(workdir / "corpus" / settings(f"screened/{screened}").get("corpus", "")):
-            removed, columns = _history(workdir, parent)
-        removed.append(workdir / "verdicts" / verdicts / REMOVED_FILE)
-    return removed, {name: tuple(found) for name, found in record.get("text_columns", columns).items()}
+def _open_record(record: Stage, stages: Mapping[str, Sequence[Stage]]) -> Corpus:
+    """The corpus of a record and its shard stages."""
+    workdir, manifest, settings = record.folder.parent.parent, record.manifest, record.manifest["settings"]
+    return Corpus(
+        workdir,
+        record.folder.name,
+        tuple(stages),
+        {one["name"]: one["files"] for one in settings["sources"]},
+        settings["notes"],
+        _chunks(stages, settings["held_out"], manifest["protected"]),
+        {name: tuple(found) for name, found in manifest.get("text_columns", {}).items()},
+        tuple(manifest.get("chat_sources", ())),
+    )
 
 
 def _chunks(stages: Mapping[str, Sequence[Stage]], held_out: float, protected: list[int]) -> list[Chunk]:

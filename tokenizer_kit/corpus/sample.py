@@ -49,14 +49,23 @@ PHRASES = (*NAMES, "unit_patterns", "date_fields", "time_zones", "meta_zones", "
 
 
 def sample_files(workdir: Path) -> dict[str, Path]:
-    """The sample's Parquet file for each source, built on first use."""
+    """The sample's Parquet file for each source, built on first use.
+
+    >>> list(nb.sample_files(corpus.workdir))
+    ['code', 'english', 'multilingual']
+    """
     versions = {name: version(name) for name in ("pandas", "matplotlib", "babel")}
     stage = run_stage(workdir, "sample", {"recipe": RECIPE, **versions}, _build)
     return {source: stage.folder / f"{source}.parquet" for source in SOURCE_BYTES}
 
 
 def parallel_phrases() -> dict[str, list[str]]:
-    """The same names of languages, countries, scripts and currencies in each language, English first."""
+    """The same names of languages, countries, scripts and currencies in each language, English first.
+
+    >>> phrases = nb.parallel_phrases()
+    >>> phrases["German"][phrases["English"].index("Norway")]
+    'Norwegen'
+    """
     tables = {
         language: {(kind, key): name for kind in NAMES for key, name in data[kind].items()}
         for language, data in zip(LANGUAGES.values(), map(_locale_data, LANGUAGES), strict=True)

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..corpus.corpus import Corpus, chunks, open_corpus, sample_texts
+from ..corpus.corpus import Corpus, chunks, open_uncleaned, sample_texts
 from ..errors import StorageError
 from ..options import checked
-from ..storage.manifests import read_manifest
 from ..storage.output import transaction
 from ..tokenizer.loading.load import TokenizerLike, load
 from .parameters import parameter
@@ -34,7 +33,7 @@ def removed_examples(cleaned: Corpus) -> pd.DataFrame:
     >>> nb.removed_examples(tk.clean(tk.ingest(["Twice.", "Twice."])))["text"].tolist()
     ['Twice.']
     """
-    corpus, record = _uncleaned(cleaned), cleaned.removed()
+    corpus, record = open_uncleaned(cleaned), cleaned.removed()
     chosen = [
         rows.iloc[np.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES), dtype=int)]
         for _, rows in record.groupby("reason")
@@ -55,24 +54,12 @@ def edited_examples(cleaned: Corpus) -> pd.DataFrame:
     >>> nb.edited_examples(tk.clean(tk.ingest(["To a@b.org"]), mask_emails=True))["after"][0]
     'To <EMAIL>'
     """
-    corpus = _uncleaned(cleaned)
+    corpus = open_uncleaned(cleaned)
     notes = cleaned.skipped()[len(corpus.skipped()) :]
     places = _places(notes.head(30))
     before, after = (_texts(each, places.values()) for each in (corpus, cleaned))
     pairs = [_excerpts(before[place], after[place]) for place in places.values()]
     return notes.join(pd.DataFrame(pairs, list(places), ["before", "after"]))
-
-
-def _uncleaned(cleaned: Corpus) -> Corpus:
-    """The corpus that `cleaned` was made from, as the records of its first cleaning name it."""
-    if not cleaned._removed:
-        return cleaned
-    folder = cleaned._removed[0].parent
-    for earlier in ("screened", "corpus"):
-        if not (manifest := read_manifest(folder)):
-            raise StorageError(f"{folder} is missing. Run ingest and clean again.")
-        folder = cleaned.workdir / earlier / manifest["settings"][earlier]
-    return open_corpus(folder)
 
 
 def _places(frame: pd.DataFrame, prefix: str = "") -> dict[Any, Place]:

@@ -6,8 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .files import FREE_EXPANSION_BYTES, check_expansion
-from .records import BadRow
+from .files import FREE_EXPANSION_BYTES, BadRow, check_expansion
 
 BATCH_BYTES = 4_000_000
 

@@ -10,9 +10,9 @@ from typing import Any, TextIO
 
 from ..errors import InputError
 from ..storage.shards import stop_if_cancelled
-from .files import MAX_DOCUMENT_BYTES
+from .files import EMPTY, MAX_DOCUMENT_BYTES, BadRow, NoRow, Records
 from .lines import TextFile
-from .records import EMPTY, HEAD_ROWS, BadRow, NoRow, Records
+from .records import take_head
 
 TITLE_ROWS = 20
 NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -27,7 +27,6 @@ class Table:
     """The `header`, which is in row `header_row`, and the `head` of the rows below it.
 
     `names`, in lower case, are cells that mark a row as the header. A table without one takes `column_names`.
-    `regular` holds while the file has been a header and rows of its width, a line each, and nothing else.
     """
 
     def __init__(
@@ -39,9 +38,8 @@ class Table:
         column_names: Sequence[str] | None = None,
     ) -> None:
         csv.field_size_limit(MAX_DOCUMENT_BYTES)
-        self.regular = True
         self._rows = self._parse(file, stream, delimiter, names, len(column_names or ()) == 1)
-        head = list(islice(self._rows, HEAD_ROWS + 1))
+        head = take_head(self._rows, stream)
         if not head:
             raise InputError(EMPTY)
         if column_names:
@@ -59,7 +57,6 @@ class Table:
     def records(self) -> Records:
         """Each row's fields, as many as the header has, or what stands in for them."""
         for row, _ in self._above:
-            self.regular = False
             yield (
                 row,
                 NoRow("above the header" if self.header_row else "a header, which column_names replaces"),
@@ -67,14 +64,12 @@ class Table:
         header, width = self.header, len(self.header)
         for row, fields in chain(self.head, self._rows):
             if fields == header and (row == 1 or (self.header_row and width > 1)):
-                self.regular = False
                 yield row, NoRow("repeats the header")
             elif len(fields) == width:
                 yield row, fields
             elif len(fields) == 1 and not fields[0].strip():
                 continue
             elif not any(fields) or (len(fields) in self._widths and not any(fields[width:])):
-                self.regular = False
                 yield row, (fields + [""] * width)[:width]
             else:
                 what = f"the header in row {self.header_row}" if self.header_row else "column_names"
@@ -93,19 +88,16 @@ class Table:
             plain = usual if usual in first else max(usual + ",;\t|", key=first.count)
             named = names & {cell.strip(' "\r\n').lower() for cell in first.split(plain)}
             delimiter = plain if named else _delimiter(start, plain)
-            self.regular &= delimiter == plain
         quoted = not (delimiter == "|" or delimiter == usual == "\t") or _is_quoted(file, delimiter)
-        self.regular &= quoted or delimiter != "|"
         spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ") and delimiter != "\t"
         spaced = spaced and all(f"{delimiter} " in line for line in start if delimiter in line)
-        self.regular &= not spaced
         hidden = False
 
         def lines() -> Iterator[str]:
             nonlocal hidden
             for line in chain(start, stream):
                 if "\r" in line and "\r" in line.removesuffix("\n")[:-1]:
-                    hidden, self.regular = True, False
+                    hidden = True
                     line = INNER_RETURN.sub(RETURN, line)
                 yield line
 
@@ -122,7 +114,6 @@ class Table:
                     width = max(width, len(fields))
                     if blank and width == 1 and row > above + blank:
                         # In a table of one column, an empty line is a row.
-                        self.regular = False
                         yield from ((empty, [""]) for empty in range(row - blank, row))
                     blank = 0
                     yield row, [field.replace(RETURN, "\r") for field in fields] if hidden else fields

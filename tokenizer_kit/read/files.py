@@ -1,26 +1,20 @@
-"""An input file as bytes: decompressed, and refused if too large, before it fills the memory or the disk."""
+"""An input file, the limits on what it holds, and what stands in for a row that holds no data."""
 
-import bz2
-import io
-import lzma
 import os
 import re
-import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from ..errors import InputError
-from .remote import Remote
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+if TYPE_CHECKING:
+    from .remote import Remote
 
+SUPPLEMENTAL = "supplemental"
 FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "json"),
@@ -31,19 +25,14 @@ FORMATS = {
 }
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
 LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:")
-# Arrow's decoder refuses the window of `zstd --long=31`, in which large dumps are published.
-_LONG_WINDOW = {int(zstd.DecompressionParameter.window_log_max): 31}
-_DECODERS: dict[str, Callable[[pa.NativeFile], Any]] = {
-    "gzip": lambda stored: pa.CompressedInputStream(stored, "gzip"),
-    "zstd": lambda stored: zstd.ZstdFile(stored, options=_LONG_WINDOW),
-    "bz2": bz2.BZ2File,
-    "xz": lzma.LZMAFile,
-}
 MAX_DOCUMENT_BYTES = 200_000_000
 MAX_NESTING = 100
 MAX_EXPANSION = 500
 FREE_EXPANSION_BYTES = 100_000_000
-LOOK_AHEAD_BYTES = 256_000
+HEAD_ROWS = 200
+EMPTY = "the file is empty. Remove it."
+
+Records = Iterator[tuple[int, Any]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +47,7 @@ class InputFile:
     name: str
     format: str
     compression: str | None = None
-    remote: Remote | None = None
+    remote: "Remote | None" = None
     declared: str | None = None
     given: bool = False
 
@@ -68,7 +57,26 @@ class InputFile:
     def open(self, *, decompress: bool = True) -> pa.NativeFile:
         """All input is opened here."""
         file = pa.OSFile(os.fsencode(self.path))
-        return Decompressed(file, self.compression) if decompress and self.compression else file
+        if not (decompress and self.compression):
+            return file
+        from .compressed import Decompressed
+
+        return Decompressed(file, self.compression)
+
+
+@dataclass(frozen=True)
+class BadRow:
+    """Stands in for a row that cannot be parsed."""
+
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class NoRow:
+    """Stands in for a line that is no fault and holds no data, such as a title, so that it is counted."""
+
+    reason: str
 
 
 def kind_of(path: Path) -> tuple[str | None, str | None]:
@@ -77,23 +85,8 @@ def kind_of(path: Path) -> tuple[str | None, str | None]:
     return FORMATS.get((Path(path.stem) if compression else path).suffix.lower()), compression
 
 
-class Decompressed(io.BufferedIOBase):
-    """Damage is an `OSError`, whichever library finds it."""
-
-    def __init__(self, stored: pa.NativeFile, compression: str) -> None:
-        self._stored, self._stream = stored, _DECODERS[compression](stored)
-
-    def read(self, size: int | None = -1) -> bytes:
-        try:
-            block: bytes = self._stream.read() if size is None or size < 0 else self._stream.read(size)
-        except (EOFError, lzma.LZMAError, zstd.ZstdError) as error:
-            raise OSError(str(error)) from error
-        return block
-
-    def close(self) -> None:
-        self._stream.close()
-        self._stored.close()
-        super().close()
+def printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
 
 
 def is_lfs_pointer(stored: pa.NativeFile) -> bool:
@@ -108,31 +101,7 @@ def check_expansion(stored: int, expanded: int) -> None:
         )
 
 
-class Bounded(io.BufferedIOBase):
-    """The `content` of a `stored` file, up to a line that is too long or an expansion that is too great."""
-
-    def __init__(self, stored: pa.NativeFile, content: io.BufferedIOBase, line_end: bytes) -> None:
-        self._stored, self._stream, self._line_end = stored, content, line_end
-        self._size = self._line = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def read1(self, size: int = -1) -> bytes:
-        block: bytes = self._stream.read(size if 0 <= size < 1 << 20 else 1 << 20)
-        self._size += len(block)
-        if self._size > FREE_EXPANSION_BYTES:
-            check_expansion(self._stored.tell(), self._size)
-        self._line = 0 if self._line_end in block else self._line + len(block)
-        if self._line > MAX_DOCUMENT_BYTES:
-            raise InputError("it has a line of over 200 MB. Split it into several rows.")
-        return block
-
-    def look_ahead(self) -> None:
-        """Decompress the start, since parsing as far as the limit could take minutes."""
-        while self._stored.tell() <= LOOK_AHEAD_BYTES and self.read1():
-            pass
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
+def damaged(file: InputFile, error: Exception) -> str:
+    """The reason holds no path, so it can be stored."""
+    cause = str(error).replace(str(file.path), file.name).strip()
+    return f"cut short, damaged or not readable ({cause:.200}). Get a whole copy."

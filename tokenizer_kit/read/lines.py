@@ -1,4 +1,4 @@
-"""A file as lines: a stream of strings, or a list of them."""
+"""A file as lines: decompressed, decoded, and refused if too large, before it fills the memory."""
 
 import io
 import re
@@ -8,11 +8,45 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from ..errors import InputError
-from .files import Bounded, Decompressed, InputFile
+from .compressed import Decompressed
+from .files import FREE_EXPANSION_BYTES, MAX_DOCUMENT_BYTES, InputFile, check_expansion
 
 START_CHARACTERS = 4096
 LINE_END_CHARACTERS = 1_000_000
+LOOK_AHEAD_BYTES = 256_000
+# With no BOM, UTF-16 would pass for UTF-8 with a NUL beside each letter.
 UTF_16 = re.compile("\udcff\udcfe|\udcfe\udcff|\0?([^\0]\0){4}")
+
+
+class Bounded(io.BufferedIOBase):
+    """A file's content, up to a line that is too long or an expansion that is too great."""
+
+    def __init__(self, file: InputFile, line_end: bytes) -> None:
+        self._stored, self._line_end = file.open(decompress=False), line_end
+        self._stream = Decompressed(self._stored, file.compression) if file.compression else self._stored
+        self.size = self._line = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1) -> bytes:
+        block: bytes = self._stream.read(size if 0 <= size < 1 << 20 else 1 << 20)
+        self.size += len(block)
+        if self.size > FREE_EXPANSION_BYTES:
+            check_expansion(self._stored.tell(), self.size)
+        self._line = 0 if self._line_end in block else self._line + len(block)
+        if self._line > MAX_DOCUMENT_BYTES:
+            raise InputError("it has a line of over 200 MB. Split it into several rows.")
+        return block
+
+    def look_ahead(self) -> None:
+        """Decompress the start, since parsing as far as the limit could take minutes."""
+        while self._stored.tell() <= LOOK_AHEAD_BYTES and self.read1():
+            pass
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
 
 
 class TextFile:
@@ -22,43 +56,25 @@ class TextFile:
     """
 
     def __init__(self, file: InputFile, encoding: str) -> None:
-        self._file, self._skip = file, 0
-        self._encoding = "utf-8-sig" if encoding == "utf-8" else encoding
-        self.line_end = "\n"
+        self._file, self._encoding, self._line_end, self._skip = file, encoding, "\n", 0
         if file.compression:
-            with self.bytes() as content:
+            with Bounded(file, b"\n") as content:
                 content.look_ahead()
-        self._whole: str | None = None
         with self.open() as stream:
-            self.start = stream.read(START_CHARACTERS)
-            if "\n" not in self.start:
-                line = self.start + stream.readline(LINE_END_CHARACTERS)
-                self.line_end = "\r" if "\r" in line and "\n" not in line else "\n"
-        # Codecs that name a byte order leave the BOM in the text.
-        self._skip = int(encoding.endswith(("-le", "-be")) and self.start.startswith("\ufeff"))
-        if len(self.start) < START_CHARACTERS and self.line_end == "\n":
-            self._whole = self.start[self._skip :]
-
-    def check_encoding(self) -> None:
-        if UTF_16.match(self.start):
-            raise InputError("it looks like UTF-16. Pass encoding='utf-16', or save it as UTF-8.")
-
-    def bytes(self) -> Bounded:
-        stored, compression = self._file.open(decompress=False), self._file.compression
-        content = Decompressed(stored, compression) if compression else stored
-        return Bounded(stored, content, self.line_end.encode())
+            start = stream.read(START_CHARACTERS)
+            line = start if "\n" in start else start + stream.readline(LINE_END_CHARACTERS)
+        self._line_end = "\r" if "\r" in line and "\n" not in line else "\n"
+        self._skip = int(start.startswith("\ufeff"))
+        self.start = start[self._skip :]
 
     @contextmanager
     def open(self, *, exact: bool = False) -> Iterator[TextIO]:
         """Bytes that do not decode become lone surrogates, so that the row which has them can be named.
 
-        CR LF stays. In a file whose lines end at CR they come as LF, unless `exact`.
+        The BOM goes, and CR LF stays. In a file whose lines end at CR they come as LF, unless `exact`.
         """
-        if self._whole is not None:
-            yield io.StringIO(self._whole, newline="\n")
-            return
-        newline = "\n" if self.line_end == "\n" else "" if exact else None
-        content: Any = self.bytes()
+        newline = "\n" if self._line_end == "\n" else "" if exact else None
+        content: Any = Bounded(self._file, self._line_end.encode())
         with io.TextIOWrapper(content, self._encoding, "surrogateescape", newline) as stream:
             stream.read(self._skip)
             yield stream
@@ -88,9 +104,3 @@ def decode(data: bytes, file: object, first: int = 1) -> str:
             data[max(0, error.start - 20) : error.end + 10],
         )
         raise InputError(f"{file}, line {line}: not UTF-8 near {near!r}. Save the file as UTF-8.") from None
-
-
-def damaged(file: InputFile, error: Exception) -> str:
-    """The reason holds no path, so it can be stored."""
-    cause = str(error).replace(str(file.path), file.name).strip()
-    return f"cut short, damaged or not readable ({cause:.200}). Get a whole copy."

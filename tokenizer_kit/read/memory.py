@@ -6,7 +6,8 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,18 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import InputError, OptionError
+from ..storage.files import scratch, writing
+from .files import FORMATS, InputFile
 
 JUDGED_ITEMS = 100
 MANY_ITEMS = 20
 BATCH_ROWS = 1_000
-# One word with a slash, a wildcard or an extension; or a few, with a slash or the extension of data.
+# One word with a slash, a wildcard or an extension; a few with the extension of data; or a few with a slash
+# that is not of a fraction, a date or "and/or".
 PATH = re.compile(
-    r"[!-~]*([/\\*][!-~]*|\w\.[a-z]\w{0,7})|(\S+ ){0,3}\S*[/\\]( ?\S+){0,3}(?<![.!?。])"
+    r"[!-~]*([/\\*][!-~]*|\w\.[a-z]\w{0,7})"
     r"|.{1,200}\.(?i:parquet|pq|arrow|feather|jsonl?|ndjson|[ct]sv|te?xt|md|rst|gz|zst|bz2|xz)"
+    r"|(?!.*(\d/\d|and/or| / ))(\S+ ){0,2}\S*[/\\]\S+( \S+){0,2}(?<![.!?。])"
 )
 # Two words, the end of a sentence, or a script that is written without spaces.
 SENTENCE = re.compile(r"\S\s+\S|\w[.!?]$|[。！？]|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{4}")
@@ -45,7 +50,17 @@ def paths_or_rows(given: Any) -> tuple[Sequence[Any], Any]:
     return [], chain(head, rest)
 
 
-def write_rows(data: Any, path: Path) -> str:
+@contextmanager
+def copy_to_file(data: Any, name: str, workdir: Path) -> Iterator[InputFile]:
+    with scratch(workdir / "downloads", "memory") as folder:
+        with writing(folder):
+            format = _write_rows(data, folder / "rows")
+        if not (folder / "rows").stat().st_size:
+            raise InputError(f"{name} has no rows.")
+        yield InputFile(folder / "rows", name, FORMATS[f".{format}"], declared=format, given=True)
+
+
+def _write_rows(data: Any, path: Path) -> str:
     """Write `data` to `path`, and return the format: Arrow if the data has such types, else JSON Lines."""
     if _is_a(data, "pandas", "Series", "Index"):
         data = data.to_frame(name="text")
@@ -119,7 +134,7 @@ def _are_paths(items: list[Any]) -> bool:
     )
     if not any(paths) and (len(strings) < len(items) or "" in strings):
         return False
-    return any(found) or sentences <= 2 * sum(paths)
+    return any(found) or sentences <= sum(paths)
 
 
 def _exists(item: str) -> bool:

@@ -3,37 +3,28 @@
 import io
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from itertools import chain, groupby, islice
 from typing import Any, TextIO
 
 from ..errors import InputError
-from .files import MAX_DOCUMENT_BYTES
+from .files import EMPTY, HEAD_ROWS, MAX_DOCUMENT_BYTES, BadRow, Records
 
 WHOLE_FILE_BYTES = 1_000_000
 PIECE_BYTES = 64_000
-HEAD_ROWS = 200
-EMPTY = "the file is empty. Remove it."
+HEAD_BYTES = 16_000_000
 VISIBLE = re.compile(r"[^\s\ufeff]")
 JSON = json.JSONDecoder()
 
-Records = Iterator[tuple[int, Any]]
 
-
-@dataclass(frozen=True)
-class BadRow:
-    """Stands in for a row that cannot be parsed."""
-
-    reason: str
-    detail: str
-
-
-@dataclass(frozen=True)
-class NoRow:
-    """Stands in for a line that is no fault and holds no data, such as a title, so that it is counted."""
-
-    reason: str
+def take_head(rows: Records, stream: Any) -> list[tuple[int, Any]]:
+    """The first rows of a `TextFile`'s stream: as many as a choice of column needs, and fewer if long."""
+    head = []
+    for row in islice(rows, HEAD_ROWS):
+        head.append(row)
+        if stream.buffer.size > HEAD_BYTES and len(head) > 1:
+            break
+    return head
 
 
 def text_records(stream: TextIO, unit: str | None) -> Records:
@@ -74,8 +65,8 @@ def _paragraph(lines: Iterator[tuple[int, str]]) -> tuple[int, str]:
     return row, text.getvalue().removesuffix("\n")
 
 
-def json_records(stream: TextIO) -> Records:
-    """JSON Lines; or one array, whose items are then the rows; or indented objects."""
+def json_records(stream: TextIO, is_row: Callable[[list[Any]], bool]) -> Records:
+    """JSON Lines; or indented objects; or one array, whose items are the rows unless it `is_row` itself."""
     lines = ((row, line) for row, line in enumerate(stream, 1) if not line.isspace())
     head = list(islice(lines, 2))
     if not head:
@@ -96,10 +87,8 @@ def json_records(stream: TextIO) -> Records:
     text += stream.read(MAX_DOCUMENT_BYTES + 1)
     if len(text) > MAX_DOCUMENT_BYTES:
         raise InputError("one JSON value of over 200 MB cannot be streamed. Save it as JSON Lines.")
-    items = (
-        item for _, value in json_values(text) for item in (value if isinstance(value, list) else [value])
-    )
-    yield from enumerate(items, 1)
+    arrays = (one if isinstance(one, list) and not is_row(one) else [one] for _, one in json_values(text))
+    yield from enumerate(chain.from_iterable(arrays), 1)
 
 
 def json_value(line: str) -> Any:
@@ -110,7 +99,7 @@ def json_value(line: str) -> Any:
                 return value
         return JSON.decode(line.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
-        return BadRow("not valid JSON", getattr(error, "msg", "too large or too deep"))
+        return BadRow("not valid JSON", getattr(error, "msg", "too large, or nested too deeply"))
 
 
 def json_values(text: str, decoder: json.JSONDecoder = JSON, where: str = "") -> Records:

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from ..read.files import InputFile
-from ..read.lines import damaged
+from ..read.files import InputFile, damaged
 from ..storage.arrays import text_array
 from .loops import positions
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -18,8 +17,9 @@ from ...storage.arrays import text_buffers, to_arrow
 from ...storage.files import writing
 from ...storage.shards import MemoryLimit, Scheduler, database, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, run_stage
-from ..corpus import REMOVED_FILE, Corpus, chunks, make_corpus
+from ..corpus import Corpus, chunks, make_corpus
 from ..shards import SCHEMA, write_shards
+from ..stored import REMOVED_FILE
 from . import verdicts
 from .filters import Filters
 from .screening import Part, Workers, screen
@@ -71,6 +71,10 @@ def clean(
         threads: By default, one for each core. The result does not depend on it.
         memory_limit: Such as "4GB". Fewer threads run if need be, and tables spill to disk.
         scheduler: A Dask address or client, whose workers then make the passes over the text.
+
+    >>> cleaned = tk.clean(tk.ingest(["Yes, it is.", "No, it is not.", "Yes, it is."]))
+    >>> cleaned.removed()[["row", "reason"]].values.tolist()
+    [[3, 'exact copy']]
     """
     if min_bytes and max_bytes and min_bytes > max_bytes:
         raise OptionError(f"min_bytes={min_bytes} is above max_bytes={max_bytes}, so nothing could stay.")
@@ -99,16 +103,10 @@ def clean(
     for shard, stage in zip(shards, written, strict=True):
         stages[shard[0].chunk.source].append(stage)
     held_out, notes = chunks(corpus)[0].threshold / 2**64, [*corpus._notes, *decided.manifest["notes"]]
-    cleaned = make_corpus(
-        corpus.workdir,
-        stages,
-        held_out=held_out,
-        files=corpus._files,
-        notes=notes,
-        text_columns=corpus.text_columns,
+    about = {"text_columns": corpus.text_columns, "chat_sources": corpus.chat_sources}
+    return make_corpus(
+        corpus.workdir, stages, held_out=held_out, files=corpus._files, notes=notes, about=about
     )
-    removed = (*corpus._removed, decided.folder / REMOVED_FILE)
-    return replace(cleaned, _removed=removed)
 
 
 def _decide(

@@ -1,7 +1,7 @@
 """From the user's files to a `Corpus`."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -19,11 +19,10 @@ from ...storage.arrays import release_memory
 from ...storage.files import writing
 from ...storage.progress import log, progress
 from ...storage.shards import MemoryLimit, Scheduler, map_shards, threads_within
-from ...storage.stages import resolve_workdir
+from ...storage.stages import Stage, resolve_workdir
 from ..corpus import SUPPLEMENTAL, Corpus, make_corpus
-from ..sample import sample_files
 from .contents import COLUMNAR, PLAIN, ReadOptions
-from .tasks import Stored, file_size, group_files, store_files
+from .tasks import file_size, group_files, store_files
 
 THREAD_BYTES = 150_000_000
 
@@ -78,6 +77,10 @@ def ingest(
         threads: How many files are read at once; by default, one for each core.
         memory_limit: Such as "4GB". Fewer threads run if all would not fit.
         scheduler: A Dask address or client, whose workers then read the files. See docs/large-corpora.md.
+
+    >>> corpus = tk.ingest({"notes": ["The river rose overnight.", "The ferry stayed in."]})
+    >>> corpus.sources, next(corpus.texts())
+    (('notes',), 'The river rose overnight.')
     """
     home = resolve_workdir(workdir)
     for option, names in {"text_column": text_column, "column_names": column_names}.items():
@@ -93,12 +96,15 @@ def ingest(
         source = {}
     if source is None and any(globs):
         raise OptionError("include and exclude choose among the files of source or repository. Give one.")
-    source_globs = globs if repository is None else [[], []]
+    if source is None:
+        from ..sample import sample_files
+
+        source = sample_files(home)
     with ExitStack() as copies:
         inputs = Inputs(home, format, copies)
         source_globs = globs if repository is None else [[], []]
-        if source is None or isinstance(source, Mapping):
-            inputs.add_named(sample_files(home) if source is None else source, *source_globs)
+        if isinstance(source, Mapping):
+            inputs.add_named(source, *source_globs)
         else:
             inputs.add(source, None, *source_globs)
         if format and inputs.files and all(file.given for files in inputs.files.values() for file in files):
@@ -110,13 +116,16 @@ def ingest(
         if supplemental is not None:
             inputs.add(supplemental, SUPPLEMENTAL)
         files = inputs.by_source()
-        unused = [f"The pattern {one!r} matches no file." for one in inputs.unused([*globs[0], *globs[1]])]
-        _warn([*inputs.doubts, *unused, *_idle_options(options, [*chain(*files.values())])])
+        for pattern in inputs.unused([*globs[0], *globs[1]]):
+            warn(f"The pattern {pattern!r} matches no file.")
+        _check_options(options, [*chain(*files.values())])
         threads = threads_within(memory_limit, threads, THREAD_BYTES) if scheduler is None else None
-        stored = _store(files, home, options, shard_bytes, threads, scheduler)
+        stages = _store(files, home, options, shard_bytes, threads, scheduler)
 
-    stages = {name: [stage for stage, _ in stored[name]] for name in files}
-    columns = {name: tuple({c: None for _, one in stored[name] for c in one.columns}) for name in files}
+    columns = {
+        name: tuple({column: None for stage in stages[name] for column in stage.manifest["columns"]})
+        for name in files
+    }
     notes = inputs.notes + [
         {"source": name, **note}
         for name in files
@@ -124,19 +133,25 @@ def ingest(
         for note in stage.manifest["notes"]
     ]
     counts = {name: len(files[name]) for name in files}
-    corpus = make_corpus(home, stages, held_out=held_out, files=counts, notes=notes, text_columns=columns)
+    chats = [name for name in files if any(stage.manifest["chats"] for stage in stages[name])]
+    about = {"text_columns": columns, "chat_sources": chats}
+    corpus = make_corpus(home, stages, held_out=held_out, files=counts, notes=notes, about=about)
     if text_column is not None and not any(columns.values()):
         raise OptionError(
             f"text_column={text_column!r} is given, but the files are read as plain text, which has no "
             "columns. Say what they hold, as in format='jsonl' or format='csv', or leave text_column out."
         )
-    _warn(doubt for name in files for _, one in stored[name] for doubt in one.doubts)
-    _warn(
-        f"The files of {name} have their text in different columns: {', '.join(found)}. "
-        "Use exclude if some are not meant."
-        for name, found in columns.items()
-        if text_column is None and len(found) > 1
-    )
+    for name, found in columns.items():
+        if unread := sorted({column for stage in stages[name] for column in stage.manifest["unread"]}):
+            warn(
+                f"Only the chats of {name} are read, though there is other text in {str(unread)[1:-1]}. "
+                f"Pass text_column={[*unread, *found]} to read all."
+            )
+        if text_column is None and len(found) > 1:
+            warn(
+                f"The files of {name} have their text in different columns: {', '.join(found)}. "
+                "Use exclude if some are not meant."
+            )
     return corpus
 
 
@@ -147,13 +162,13 @@ def _store(
     shard_bytes: int,
     threads: int | None,
     scheduler: Scheduler,
-) -> dict[str, list[Stored]]:
+) -> dict[str, list[Stage]]:
     """The shard stages of each source."""
     tasks = [(name, group) for name in files for group in group_files(files[name])]
     total = sum(map(file_size, chain(*files.values())))
     with writing(home):
         log(home, f"Found {sum(map(len, files.values())):,} files of {total:,} bytes")
-    stored: dict[str, list[Stored]] = {name: [] for name in files}
+    stored: dict[str, list[Stage]] = {name: [] for name in files}
     with progress(home, "Ingesting", total) as advance:
         store = partial(store_files, workdir=home, options=options, shard_bytes=shard_bytes)
         groups = (group for _, group in tasks)
@@ -171,21 +186,16 @@ def _store(
     return stored
 
 
-def _warn(doubts: Iterable[str]) -> None:
-    for doubt in dict.fromkeys(doubts):
-        warn(doubt)
-
-
-def _idle_options(options: ReadOptions, files: list[InputFile]) -> Iterator[str]:
+def _check_options(options: ReadOptions, files: list[InputFile]) -> None:
     formats = {file.format for file in files}
     if options.column_names and not formats & {"csv", "tsv", "json"}:
         raise OptionError(
             "column_names is for tables, and no file is one. Pass format='csv' or format='tsv'."
         )
     if options.text_unit and not formats & PLAIN:
-        yield f"text_unit={options.text_unit!r} has no effect: it cuts text files, and there are none."
+        warn(f"text_unit={options.text_unit!r} has no effect: it cuts text files, and there are none.")
     if options.encoding != "utf-8" and all(file.given or file.format in COLUMNAR for file in files):
-        yield f"encoding={options.encoding!r} has no effect: Parquet, Arrow and data in memory hold Unicode."
+        warn(f"encoding={options.encoding!r} has no effect: Parquet, Arrow and data in memory hold Unicode.")
 
 
 def _for_workers(files: list[InputFile]) -> tuple[list[InputFile], dict[Path, int]]:
@@ -195,8 +205,8 @@ def _for_workers(files: list[InputFile]) -> tuple[list[InputFile], dict[Path, in
 
 
 def _store_if_seen(
-    store: Callable[[list[InputFile]], Stored], item: tuple[list[InputFile], dict[Path, int]]
-) -> Stored:
+    store: Callable[[list[InputFile]], Stage], item: tuple[list[InputFile], dict[Path, int]]
+) -> Stage:
     """Otherwise `on_error="skip"` would leave out a sound file that a worker has not mounted."""
     files, sizes = item
     for path, size in sizes.items():

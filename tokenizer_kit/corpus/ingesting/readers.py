@@ -3,6 +3,7 @@
 import re
 import reprlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,16 +11,22 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
-from ...read.columnar import BATCH_BYTES
-from ...read.files import MAX_DOCUMENT_BYTES, InputFile
-from ...read.lines import damaged
-from ...read.records import BadRow, NoRow, Records
+from ...read.columnar import BATCH_BYTES, Columnar
+from ...read.files import (
+    EMPTY,
+    MAX_DOCUMENT_BYTES,
+    MAX_NESTING,
+    BadRow,
+    InputFile,
+    NoRow,
+    Records,
+    damaged,
+    is_lfs_pointer,
+)
 from ...storage.arrays import Array, text_buffers, to_arrow
 from ...storage.shards import stop_if_cancelled
 from ..shards import documents, joined
-from .contents import COLUMNAR, Contents, ReadOptions, open_contents
-from .revisions import watched
-from .values import text_of
+from .contents import COLUMNAR, Contents, ReadOptions, Refusal
 
 TOO_LONG = "a document of over 200 MB"
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -36,22 +43,14 @@ class UnreadableFile(InputError):
         return f"{self.args[0]}: {self.reason} To go on without this file, pass on_error='skip'."
 
 
-class UnreadableRow(InputError):
-    """A fault of one row."""
-
-
 @dataclass
 class Reader:
-    """`notes` has, by reason, the first and last row and the count of those left out or altered.
-
-    With `watch`, it raises `Revised` on meeting what the first revision read differently.
-    """
+    """`notes` has, by reason, the first and last row and the count of those left out or altered."""
 
     file: InputFile
     options: ReadOptions
     notes: dict[str, dict[str, Any]] = field(default_factory=dict)
     advance: Callable[[int], None] = lambda amount: None
-    watch: bool = False
     contents: Contents = field(default_factory=Contents)
 
     def tables(self, after: int = 0) -> Iterator[pa.Table]:
@@ -59,10 +58,13 @@ class Reader:
         try:
             with open_contents(self.file, self.options, after, self.advance) as contents:
                 self.contents = contents
-                records = watched(self.file, self.options, contents) if self.watch else contents.records
-                yield from self._batches(records, after)
-                yield from self._strings(contents.arrays)
-        except (UnreadableRow, MemoryError):  # Arrow's want of memory is no fault of the file
+                if contents.arrays:
+                    yield from self._strings(contents.arrays)
+                else:
+                    yield from self._batches(contents.records, after)
+        except Refusal as error:
+            raise InputError(f"{self.file}{', ' if str(error).startswith('row ') else ': '}{error}") from None
+        except MemoryError:  # Arrow's want of memory is no fault of the file
             raise
         except InputError as error:
             raise UnreadableFile(self.file, str(error)) from error
@@ -71,6 +73,11 @@ class Reader:
             raise UnreadableFile(self.file, reason) from error
         except (OSError, pa.ArrowException) as error:
             raise UnreadableFile(self.file, damaged(self.file, error)) from error
+
+    def skip_file(self, error: UnreadableFile) -> None:
+        if self.options.on_error != "skip":
+            raise error
+        self.notes = {error.reason: {"kind": "skipped", "row": None, "count": 1}}
 
     def _note(self, kind: str, reason: str, rows: Array | list[int]) -> None:
         """A row counts once, though a resumed run meets it again."""
@@ -81,12 +88,15 @@ class Reader:
             note["last"] = max(note["last"], int(rows[-1]))
 
     def _batches(self, records: Records, after: int = 0) -> Iterator[pa.Table]:
+        from .values import text_of
+
         texts: list[bytes] = []
         rows: list[int] = []
         size = 0
         for row, value in records:
-            stop_if_cancelled()
-            if row > after and (text := self._encode(row, value)):
+            if not rows or not len(rows) % 256:
+                stop_if_cancelled()
+            if row > after and (text := self._encode(row, value, text_of)):
                 texts.append(text)
                 rows.append(row)
                 size += len(text)
@@ -98,7 +108,7 @@ class Reader:
         if rows:
             yield documents(joined(texts), self.file.name, np.array(rows, np.int64))
 
-    def _encode(self, row: int, value: Any) -> bytes | None:
+    def _encode(self, row: int, value: Any, text_of: Callable[[Any], str | None]) -> bytes | None:
         if type(value) is str and 0 < len(value) <= MAX_DOCUMENT_BYTES // 4:  # nearly every row
             try:
                 return value.encode()
@@ -112,7 +122,7 @@ class Reader:
         try:
             text = text_of(value)
         except RecursionError:
-            return self._refuse(row, "nested too deeply", ". Flatten it")
+            return self._refuse(row, "nested too deeply", f", over {MAX_NESTING} levels. Flatten it")
         except TypeError:
             return self._refuse(row, "not text", f" but {reprlib.repr(value):.60}. Check text_column")
         if not text:
@@ -137,9 +147,7 @@ class Reader:
 
     def _refuse(self, row: int, reason: str, advice: str) -> bytes | None:
         if self.options.on_error != "skip" and self.file.format != "repository":
-            raise UnreadableRow(
-                f"{self.file}, row {row}: {reason}{advice}. To drop such rows, pass on_error='skip'."
-            )
+            raise Refusal(f"row {row}: {reason}{advice}. To drop such rows, pass on_error='skip'.")
         self._note("skipped", reason, [row])
         return None
 
@@ -167,3 +175,34 @@ class Reader:
                 texts, rows = texts.filter(to_arrow(fits)), rows[fits]
             if len(texts):
                 yield documents(texts, self.file.name, rows)
+
+
+@contextmanager
+def open_contents(
+    file: InputFile, options: ReadOptions, after: int = 0, advance: Callable[[int], None] = lambda size: None
+) -> Iterator[Contents]:
+    """Parquet and Arrow start past row `after` and report to `advance`; other formats start at the top.
+
+    A format's module is imported only when a file has that format.
+    """
+    with file.open(decompress=False) as raw:
+        pointer = is_lfs_pointer(raw)
+        if file.format != "repository" and (pointer or not raw.size()):
+            raise InputError(
+                "it is a Git LFS pointer, not the data. Run `git lfs pull`." if pointer else EMPTY
+            )
+        if pointer:
+            yield Contents(iter([(1, NoRow("Git LFS pointer"))]))
+        elif file.format not in COLUMNAR:
+            from .from_lines import open_lines
+
+            with open_lines(file, options) as contents:
+                yield contents
+        elif file.compression:
+            raise InputError(
+                f"{file.format.title()} cannot be read through {file.compression}. Decompress it."
+            )
+        else:
+            from .from_columnar import read_columnar
+
+            yield read_columnar(Columnar(raw, file.format), options, after, advance)

@@ -2,50 +2,32 @@
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import xxhash
 
-from ...errors import InputError, StorageError
-from ...read.fetching import ensure_copy, remote_hash, with_room
+from ...errors import InputError
 from ...read.files import InputFile
-from ...storage.files import checksum, write_bytes, write_json
+from ...storage.files import write_bytes, write_json
 from ...storage.progress import log
 from ...storage.shards import stop_if_cancelled
 from ...storage.stages import Stage, fingerprint, run_stage
 from ..shards import write_shards
-from .contents import Contents, ReadOptions
+from .contents import ReadOptions
 from .readers import Reader, UnreadableFile
-from .revisions import REVISION, Revised, survey
 
+REVISION = 3
+CHECKPOINT = "checkpoint.json"
 SMALL_BYTES = 256_000
 MANY_FILES = 100
 FILES_PER_GROUP = 128
 SETTLED_NS = 2_000_000_000  # the coarsest clock of common file systems
-CHECKPOINT = "checkpoint.json"
-
-
-class Outcome(NamedTuple):
-    """What reading some files showed. It is remembered under their content, so a rerun opens none."""
-
-    revision: int
-    columns: list[str]
-    doubts: list[str]
-
-    @classmethod
-    def of(cls, revision: int, contents: Sequence[Contents]) -> "Outcome":
-        columns = {".".join(path): None for one in contents for path in one.columns}
-        return cls(revision, list(columns), sorted({doubt for one in contents for doubt in one.doubts}))
-
-
-Stored = tuple[Stage, Outcome]
 
 
 def group_files(files: Sequence[InputFile]) -> list[list[InputFile]]:
@@ -75,21 +57,9 @@ def store_files(
     options: ReadOptions,
     shard_bytes: int,
     advance: Callable[[int], None] | None = None,
-) -> Stored:
+) -> Stage:
     """The stage that holds the documents of `files`, built unless it is there."""
-    if files[0].given:
-        options = replace(options, encoding="utf-8")
-    with with_room(files, workdir) as placed:
-        return _store(placed, workdir, options, shard_bytes, advance)
-
-
-def _store(
-    files: Sequence[InputFile],
-    workdir: Path,
-    options: ReadOptions,
-    shard_bytes: int,
-    advance: Callable[[int], None] | None,
-) -> Stored:
+    options = replace(options, encoding="utf-8") if files[0].given else options
     states = [_state(file) for file in files]
     left = sum(state[0] for state in states)
 
@@ -101,107 +71,64 @@ def _store(
             advance(amount)
 
     def check_unchanged() -> None:
-        for file, state in zip(files, states, strict=True):
-            if _state(file) != state:
+        for file, state, digest in zip(files, states, digests, strict=True):
+            absent = file.remote and not file.path.exists()
+            if _state(file) != state or (absent and _hash_content(file, None, workdir) != digest):
                 raise InputError(f"{file} changed while it was read. Run again once it is complete.")
 
-    settings = options.settings() | {"shard_bytes": shard_bytes}
-    hashed = [(file, _content_hash(file, state, workdir)) for file, state in zip(files, states, strict=True)]
-    settings["inputs"] = [[file.name, file.format, file.compression, digest] for file, digest in hashed]
-    if any(file.declared for file in files):
-        settings["format"] = [file.declared for file in files]
-    readers: list[Reader] = []
+    def build(folder: Path) -> dict[str, Any]:
+        check_unchanged()  # which also downloads a file whose hash was remembered
+        readers = [Reader(file, options, advance=step) for file in files]
+        return _write_stage(folder, readers, shard_bytes, check_unchanged)
 
-    def fetch() -> None:
-        for file, digest in hashed:
-            ensure_copy(file, digest, workdir)
+    with ExitStack() as stack:
+        if any(file.remote for file in files):
+            from ...read.fetching import with_room
 
-    def surveyed() -> Outcome:
-        fetch()
-        revisions, contents = zip(*(survey(file, options) for file in files), strict=True)
-        check_unchanged()
-        return Outcome.of(max(revisions), contents)
-
-    def stage_at(revision: int, watch: bool = False) -> Stage:
-        def build(folder: Path) -> dict[str, Any]:
-            fetch()
-            readers[:] = [Reader(file, options, advance=step, watch=watch) for file in files]
-            try:
-                write = _build_one if len(files) == 1 else _build_group
-                return write(readers, shard_bytes, check_unchanged, folder)
-            except Revised:
-                readers.clear()
-                shutil.rmtree(folder)
-                raise
-
-        return run_stage(workdir, "shards", settings, build, revision=revision, scratch=CHECKPOINT)
-
-    memo, known = workdir / "hashes" / fingerprint([REVISION, settings]), None
-    with suppress(OSError, ValueError, TypeError):
-        known = Outcome(*json.loads(memo.read_bytes()))
-    if known or (workdir / "shards" / fingerprint(settings)).exists():
-        outcome = known or surveyed()  # Shards of the first revision are judged before they are served.
-        stage = stage_at(outcome.revision)
-    else:  # New files are judged as they are stored, which for most takes no second pass.
-        try:
-            stage, revision = stage_at(1, watch=True), 1
-        except Revised:
-            stage, revision = stage_at(REVISION), REVISION
-        outcome = Outcome.of(revision, [reader.contents for reader in readers]) if readers else surveyed()
-        if outcome.revision > revision:  # Another run stored them in the meantime.
-            stage = stage_at(outcome.revision)
-    if not known:
-        with suppress(StorageError):  # A work directory that is read-only still serves its stages.
-            write_bytes(memo, json.dumps(outcome).encode())
+            files = stack.enter_context(with_room(files, workdir))
+        digests = [
+            _hash_content(f, _version(f, state), workdir) for f, state in zip(files, states, strict=True)
+        ]
+        inputs = [
+            [f.name, f.format, f.compression, f.declared, d] for f, d in zip(files, digests, strict=True)
+        ]
+        settings = options.settings() | {"shard_bytes": shard_bytes, "inputs": inputs}
+        stage = run_stage(workdir, "shards", settings, build, revision=REVISION, scratch=CHECKPOINT)
     step(left)
-    return stage, outcome
+    return stage
 
 
-def _build_one(
-    readers: list[Reader], shard_bytes: int, check_unchanged: Callable[[], None], folder: Path
+def _write_stage(
+    folder: Path, readers: list[Reader], shard_bytes: int, check_unchanged: Callable[[], None]
 ) -> dict[str, Any]:
-    [reader], workdir = readers, folder.parent.parent
-    shards, checksums, reader.notes = _checkpoint(folder)
+    """A file by itself resumes after its last finished shard. A group of small ones is read anew."""
+    first, alone = readers[0], len(readers) == 1
+    shards: list[dict[str, Any]] = []
+    if alone and (folder / CHECKPOINT).exists():  # The stage's journal has removed what is not intact.
+        finished, notes = json.loads((folder / CHECKPOINT).read_bytes())
+        if all((folder / shard["name"]).exists() for shard in finished):
+            shards, first.notes = finished, notes
     after = shards[-1]["last_row"] if shards else 0
-    log(workdir, f"Reading {reader.file.name}{f' again after row {after:,}' if after else ''}")
-    try:
-        for shard in write_shards(folder, reader.tables(after), shard_bytes, first=len(shards)):
-            check_unchanged()
-            shards.append(shard)
-            checksums.append(checksum(folder / shard["name"]))
-            write_json(folder / CHECKPOINT, {"shards": shards, "sha256": checksums, "notes": reader.notes})
-    except UnreadableFile as error:
-        _skip_file(reader, error)
-        shards = []
-    check_unchanged()
-    return _finish(folder, shards, readers)
+    what = first.file.name if alone else f"{len(readers)} files from {first.file.name} on"
+    log(folder.parent.parent, f"Reading {what}{f' again after row {after:,}' if after else ''}")
 
-
-def _build_group(
-    readers: list[Reader], shard_bytes: int, check_unchanged: Callable[[], None], folder: Path
-) -> dict[str, Any]:
-    def tables() -> Iterator[pa.Table]:
+    def whole_files() -> Iterator[pa.Table]:
         for reader in readers:
             try:
                 yield from list(reader.tables())
             except UnreadableFile as error:
-                _skip_file(reader, error)
+                reader.skip_file(error)
 
-    log(folder.parent.parent, f"Reading {len(readers)} files from {readers[0].file.name} on")
-    shards = list(write_shards(folder, tables(), shard_bytes))
+    tables = first.tables(after) if alone else whole_files()
+    try:
+        for shard in write_shards(folder, tables, shard_bytes, first=len(shards)):
+            check_unchanged()
+            shards.append(shard)
+            write_json(folder / CHECKPOINT, [shards, first.notes])
+    except UnreadableFile as error:
+        first.skip_file(error)
+        shards = []
     check_unchanged()
-    return _finish(folder, shards, readers)
-
-
-def _skip_file(reader: Reader, error: UnreadableFile) -> None:
-    if reader.options.on_error != "skip":
-        raise error
-    if reader.watch and survey(reader.file, reader.options)[0] > 1:
-        raise Revised
-    reader.notes = {error.reason: {"kind": "skipped", "row": None, "count": 1}}
-
-
-def _finish(folder: Path, shards: list[dict[str, Any]], readers: list[Reader]) -> dict[str, Any]:
     for name in {path.name for path in folder.glob("*.parquet")} - {shard["name"] for shard in shards}:
         (folder / name).unlink()
     notes = [
@@ -209,16 +136,14 @@ def _finish(folder: Path, shards: list[dict[str, Any]], readers: list[Reader]) -
         for reader in readers
         for reason, note in sorted(reader.notes.items(), key=lambda item: item[1]["row"])
     ]
-    return {"shards": shards, "notes": notes}
-
-
-def _checkpoint(folder: Path) -> tuple[list[dict[str, Any]], list[str], dict[str, dict[str, Any]]]:
-    """The shards, checksums and notes that an interrupted run left, if they are intact."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        saved = json.loads((folder / CHECKPOINT).read_bytes())
-        if saved["sha256"] == [checksum(folder / shard["name"]) for shard in saved["shards"]]:
-            return saved["shards"], saved["sha256"], saved["notes"]
-    return [], [], {}
+    contents = [reader.contents for reader in readers]
+    return {
+        "shards": shards,
+        "notes": notes,
+        "columns": list({".".join(path): None for one in contents for path in one.columns}),
+        "unread": sorted({name for one in contents for name in one.unread}),
+        "chats": any(one.chats for one in contents),
+    }
 
 
 def _state(file: InputFile) -> tuple[int, ...]:
@@ -232,28 +157,35 @@ def _state(file: InputFile) -> tuple[int, ...]:
     return status.st_size, status.st_ctime_ns, status.st_mtime_ns, status.st_ino
 
 
-def _content_hash(file: InputFile, state: tuple[int, ...], workdir: Path) -> str | None:
-    """A large file's hash is remembered under its change time, which no edit can keep.
+def _version(file: InputFile, state: tuple[int, ...]) -> Any:
+    """What stands for the content, if anything: the server's mark, or a change time, which no edit keeps.
 
     Windows reports no such time, so there every file is hashed on every call.
     """
     if file.remote:
-        return remote_hash(file, workdir)
-    size, changed, *_ = state
-    memo = None
-    if size >= SMALL_BYTES and os.name != "nt" and time.time_ns() - changed > SETTLED_NS:
-        memo = workdir / "hashes" / fingerprint([str(file.path.resolve()), state])
-        with suppress(OSError, ValueError):
-            if len(known := memo.read_text("ascii")) == 32:
-                return known
+        return file.remote.version()
+    settled = state[0] >= SMALL_BYTES and os.name != "nt" and time.time_ns() - state[1] > SETTLED_NS
+    return settled and [str(file.path.resolve()), state]
+
+
+def _hash_content(file: InputFile, version: Any, workdir: Path) -> str | None:
+    """The hash that is remembered for `version`, or else that of the file, which is downloaded if remote."""
+    with suppress(OSError, ValueError):
+        if version and len(known := (workdir / "hashes" / fingerprint(version)).read_text("ascii")) == 32:
+            return known
     digest = xxhash.xxh3_128()
-    try:
-        with file.open(decompress=False) as stream:
-            while block := stream.read(min(size + 1, 1 << 20)):
-                stop_if_cancelled()
-                digest.update(block)
-    except OSError:
-        return None
-    if memo:
-        write_bytes(memo, digest.hexdigest().encode())
+    if file.remote:
+        from ...read.fetching import download
+
+        version = download(file, digest.update, workdir)
+    else:
+        try:
+            with file.open(decompress=False) as stream:
+                while block := stream.read(min(stream.size() + 1, 1 << 20)):
+                    stop_if_cancelled()
+                    digest.update(block)
+        except OSError:
+            return None
+    if version:
+        write_bytes(workdir / "hashes" / fingerprint(version), digest.hexdigest().encode())
     return digest.hexdigest()

@@ -1,52 +1,34 @@
 """What rows hold: their fields, nested ones included, and the text of a string, a list or a chat."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import pyarrow as pa
+from ...read.files import HEAD_ROWS, MAX_NESTING
+from .contents import USUAL_NAMES, Column, Kinds, is_turn, name_kind
 
-from ...read.files import MAX_NESTING
-from ...read.records import HEAD_ROWS
-
-USUAL_NAMES = ("raw_text", "text", "content", "body_text", "normalized_text")
-TURN_KEYS = ({"role", "content"}, {"from", "value"})
-
-Column = tuple[str, ...]
-# By path: "string", "chat", "list" (of strings), "inner" (any of those inside a list) or "other".
-Kinds = dict[Column, str]
+CLIPPED_CHARACTERS = 50_000
+ROLES = ("system", "user", "assistant", "human", "gpt", "model", "bot")
 SAID = ("content", "text", "value", "thinking")
 THOUGHT = ("reasoning_content", "reasoning", "thinking")
 CALLS = ("tool_calls", "function_call")
 MORE = frozenset([*THOUGHT, *CALLS, "parts", "refusal"])
 
 
-def arrow_kinds(fields: Iterable[pa.Field], above: Column = (), inner: bool = False) -> Kinds:
-    kinds = {}
-    for field in fields:
-        path, item, depth = (*above, field.name), field.type, 0
-        while not (is_string(item) or pa.types.is_map(item)) and hasattr(item, "value_type"):
-            item, depth = item.value_type, depth + 1
-        chat = depth > 0 and pa.types.is_struct(item) and _is_turn(part.name for part in item)
-        kinds[path] = _kind(depth, chat, inner) if chat or is_string(item) else "other"
-        if pa.types.is_struct(item) and not chat:
-            kinds |= arrow_kinds(item, path, inner or depth > 0)
-    return kinds
-
-
 def record_kinds(records: Iterable[Any], above: Column = (), inner: bool = False) -> Kinds:
-    """As `arrow_kinds`, for JSON objects. A field is text if it is so in any of them."""
+    """The kind of each field of JSON objects. A field is text if it is so in any of them."""
     kinds: Kinds = {}
     for record in records:
         for key, value in record.items() if isinstance(record, dict) else ():
             path, items, depth = (*above, key), [value], 0
             while depth < MAX_NESTING and (lists := [item for item in items if isinstance(item, list)]):
                 items, depth = [item for some in lists for item in some[:HEAD_ROWS]][:HEAD_ROWS], depth + 1
-            chat = depth > 0 and any(isinstance(item, dict) and _is_turn(item) for item in items)
-            text = any(isinstance(item, str) for item in items) or (
+            chat = depth > 0 and any(isinstance(item, dict) and is_turn(item) for item in items)
+            # Lists that are nested past the limit count as text, so that their row is refused for that.
+            text = any(isinstance(item, str | list) for item in items) or (
                 value is None and key.lower() in USUAL_NAMES
             )
-            found = {path: _kind(depth, chat, inner) if chat or text else "other"}
+            found = {path: name_kind(depth, chat, inner) if chat or text else "other"}
             if not chat and len(path) < MAX_NESTING:
                 found |= record_kinds(items, path, inner or depth > 0)
             for column, kind in found.items():
@@ -55,18 +37,34 @@ def record_kinds(records: Iterable[Any], above: Column = (), inner: bool = False
     return kinds
 
 
-def is_string(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    name = str(kind).removeprefix("large_").removesuffix("_view")
-    return pa.types.is_null(kind) or name in ("string", "binary")
+def is_chat(row: Any) -> bool:
+    """Whether a row is a list of turns. Rows with a `role` of another sort, such as jobs, are none."""
+    if not (
+        isinstance(row, list)
+        and all(isinstance(item, dict) and ("role" in item or "from" in item) for item in row)
+    ):
+        return False
+    return any(is_turn(turn) and str(turn.get("role", turn.get("from"))).lower() in ROLES for turn in row)
 
 
-def _kind(depth: int, chat: bool, inner: bool) -> str:
-    return "inner" if inner or depth > 1 else "chat" if chat else "list" if depth else "string"
+def clip_strings(value: Any, depth: int = 0) -> Any:
+    """A copy of a row that is small enough to keep as evidence."""
+    if isinstance(value, dict) and depth < MAX_NESTING:
+        return {key: clip_strings(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list) and depth < MAX_NESTING:
+        return [clip_strings(item, depth + 1) for item in value[:HEAD_ROWS]]
+    return value[:CLIPPED_CHARACTERS] if isinstance(value, str) else value
 
 
-def _is_turn(keys: Iterable[str]) -> bool:
-    return any(map(set(keys).issuperset, TURN_KEYS))
+def pick_columns(row: Any, columns: Sequence[Column]) -> Any:
+    """The value of one column, or the list of those of several. A row that is no object is its own value."""
+    if not isinstance(row, dict):
+        return row
+    if len(columns) == 1:
+        path = columns[0]
+        return row.get(path[0]) if len(path) == 1 else pick(row, path)
+    values = [pick(row, column) for column in columns]
+    return values if any(value is not None for value in values) else None
 
 
 def pick(value: Any, path: tuple[str, ...]) -> Any:
@@ -78,16 +76,16 @@ def pick(value: Any, path: tuple[str, ...]) -> Any:
     return value
 
 
-def text_of(value: Any, *, said_only: bool = False) -> str | None:
+def text_of(value: Any) -> str | None:
     """A string as it is; of a chat or a list, the texts of its parts with a line feed between them."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, dict):
         raise TypeError("dict")
-    return "\n".join(filter(None, _texts(value, 0, said_only)))
+    return "\n".join(filter(None, _texts(value, 0)))
 
 
-def plain_turn(turn: Any) -> str | None:
+def _plain_turn(turn: Any) -> str | None:
     """The string of a turn that holds nothing else, as nearly all do."""
     if isinstance(turn, dict) and MORE.isdisjoint(turn):
         said = turn.get("content") if "content" in turn or "text" in turn else turn.get("value")
@@ -95,7 +93,7 @@ def plain_turn(turn: Any) -> str | None:
     return None
 
 
-def _texts(part: Any, depth: int, said_only: bool) -> Iterator[str]:
+def _texts(part: Any, depth: int) -> Iterator[str]:
     if depth > MAX_NESTING:
         raise RecursionError
     if isinstance(part, str):
@@ -104,14 +102,14 @@ def _texts(part: Any, depth: int, said_only: bool) -> Iterator[str]:
         yield part.decode(errors="surrogateescape")
     elif isinstance(part, list):
         for item in part:
-            if (said := plain_turn(item)) is None:
-                yield from _texts(item, depth + 1, said_only)
+            if (said := _plain_turn(item)) is None:
+                yield from _texts(item, depth + 1)
             else:
                 yield said
     elif isinstance(part, dict):
         said = next((part[key] for key in SAID if part.get(key) is not None), None)
-        for item in [said] if said_only else _turn(part, said):
-            yield from _texts(item, depth + 1, said_only)
+        for item in _turn(part, said):
+            yield from _texts(item, depth + 1)
     elif part is not None:
         raise TypeError(type(part).__name__)
 

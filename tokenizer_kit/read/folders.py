@@ -1,0 +1,177 @@
+"""Lists the files that a folder, a glob, a URL or a repository stands for, with why any is left out."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..errors import InputError, is_url, without_secrets
+from ..storage.manifests import MANIFEST, read_manifest
+from ..storage.ownership import LEDGER, own_files
+from ..storage.progress import LOG
+from ..storage.stages import LOCKS
+from .files import kind_of, printable
+from .names import find_other_files, is_hidden
+from .patterns import is_glob, why_filtered
+
+TEXT_KINDS = ("text", "cleaned corpus")  # output that is made to be read, if its folder is the source
+GENERATED = {"__pycache__", "__MACOSX", "_temporary", "node_modules", "venv", "lost+found"}
+
+Found = tuple[str, Any, str | None]  # a name, its `Path` or `Remote`, and why it is left out
+Entry = tuple[str, Any, bool, str | None]  # likewise in a folder ("" is that itself), with whether it is one
+Lister = Callable[[Any, tuple[str, ...]], list[Entry]]  # given a folder, and its path from the root
+
+
+def list_source(
+    where: str | Path, workdir: Path, include: Sequence[str], exclude: Sequence[str], any_format: bool
+) -> tuple[list[Found], str]:
+    """The files, and the source of those directly in the folder that their names start from."""
+    if is_url(where):
+        from .fetching import locate_url
+
+        root, pattern, lister = locate_url(str(where))
+        if not (root.is_folder or pattern):
+            return [(root.name, root, why_filtered(root.name, include, exclude))], root.name.split(".")[0]
+        found, source = list(_walk(root, lister, pattern)) if root.is_folder else [], root.name
+    else:
+        path = Path(os.path.expanduser(where))  # noqa: PTH111  (Path raises for an unknown user)
+        folder = path if _is_folder(path) else Path(*takewhile(lambda part: not is_glob(part), path.parts))
+        pattern, found, source = list(path.parts[len(folder.parts) :]), [], ""
+        if where and _is_folder(folder):
+            if folder.resolve() == workdir:
+                raise InputError(f"{where} is in the work directory. Set workdir to another folder.")
+            found = list(_walk(folder, _Disk(workdir).list_folder, pattern))
+            source = printable(folder.resolve().name)
+            if not (found or pattern):
+                return [], source
+    if not found:
+        shown = without_secrets(where)[:200]
+        if is_url(where):
+            raise InputError(f"Nothing is at {shown}. Give a file, folder or glob.")
+        raise InputError(
+            f"Nothing is at {shown!r}. Give a file, folder or glob; relative paths start from {Path.cwd()}. "
+            "If this is the text itself, pass pandas.Series(texts)."
+        )
+    found = [(name, place, reason or why_filtered(name, include, exclude)) for name, place, reason in found]
+    names = [name for name, _, reason in found if not reason]
+    asked = Path(pattern[-1]).suffix if pattern else ""
+    known = [
+        n for n in names if any_format or include or kind_of(Path(n))[0] or Path(n).suffix == asked != ""
+    ]
+    others = dict.fromkeys({*names} - {*known}, "unknown extension") | find_other_files(known, include)
+    return [(name, place, reason or others.get(name)) for name, place, reason in found], source
+
+
+def list_repository(
+    folder: str | Path, workdir: Path, include: Sequence[str], exclude: Sequence[str]
+) -> tuple[list[Found], str]:
+    """The files of a checkout, and its name."""
+    root, found = Path(folder).expanduser(), list[Found]()
+    if not folder or not _is_folder(root):
+        raise InputError(
+            f"repository={without_secrets(folder)!r} is not a folder. Give the path of a checkout."
+        )
+    for name, path, reason in _walk(root, _Disk(workdir, repository=True).list_folder, ()):
+        hidden = "hidden, or a link" if is_hidden(name, include) else None
+        found.append((name, path, reason or why_filtered(name, include, exclude) or hidden))
+    return found, printable(root.resolve().name)
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112  (Path.is_dir raises for an overlong name)
+
+
+def _walk(
+    folder: Any, lister: Lister, pattern: Sequence[str], above: tuple[str, ...] = ()
+) -> Iterator[Found]:
+    """The files that fit `pattern` by name, and with a reason the folders that are not entered."""
+    entries = sorted(lister(folder, above), key=lambda entry: (entry[0], entry[2]))
+    if {LOCKS, LOG} <= {name for name, *_ in entries}:  # a work directory, or a copy of one
+        return
+    for name, place, is_folder, reason in entries:
+        if is_folder and (name.startswith(".") or name in GENERATED) and name not in pattern:
+            reason = "hidden or generated folder"
+        parts, enter = (*above, name), is_folder and not reason
+        if name and not _fits(parts, pattern, enter):
+            continue
+        if enter:
+            yield from _walk(place, lister, pattern, parts)
+        else:
+            yield printable("/".join(parts).rstrip("/")), place, reason
+
+
+def _fits(parts: Sequence[str], pattern: Sequence[str], is_folder: bool) -> bool:
+    """Whether the path matches, lies in a folder that does, or is a folder that may hold a match."""
+    if not (pattern and parts):
+        return not pattern or is_folder
+    if pattern[0] == "**":
+        return _fits(parts, pattern[1:], is_folder) or _fits(parts[1:], pattern, is_folder)
+    return fnmatchcase(parts[0], pattern[0]) and _fits(parts[1:], pattern[1:], is_folder)
+
+
+@dataclass
+class _Disk:
+    """Lists local folders. What the kit wrote is not even noted, so that a rerun gives the same corpus."""
+
+    workdir: Path
+    repository: bool = False
+    reasons: dict[Path, str] = field(default_factory=dict)
+    ours: set[Path] = field(default_factory=set)
+
+    def list_folder(self, folder: Path, above: tuple[str, ...]) -> list[Entry]:
+        try:
+            paths = {path.name: path for path in folder.iterdir()}
+        except OSError as error:
+            raise InputError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
+        if self.repository and (not above or ".git" in paths):
+            self.reasons |= dict.fromkeys(_ask_git(folder), "ignored by git")
+        if paths.keys() & {MANIFEST, LEDGER} and (written := own_files(folder)):
+            if (read_manifest(folder) or {}).get("kind") not in TEXT_KINDS:
+                self.ours |= {folder / name for name in written}
+            elif above or any(
+                kind_of(path)[0] and not is_hidden(name, ()) and name not in written
+                for name, path in paths.items()
+            ):
+                self.reasons |= dict.fromkeys(
+                    (folder / name for name in written), "the kit's copy of a corpus"
+                )
+        entries: list[Entry] = []
+        for name, path in paths.items():
+            is_folder, reason = path.is_dir(), self.reasons.get(path)
+            if path in self.ours or (is_folder and path.resolve() == self.workdir):
+                continue
+            if not (is_folder or path.is_file()):
+                reason = "a broken link or not a regular file"
+            elif self.repository and path.is_symlink():
+                reason = "hidden, or a link"
+            elif is_folder and any(path.samefile(outer) for outer in path.parents[: len(above) + 1]):
+                reason = "a link to a folder above"
+            entries.append((name, path, is_folder, reason))
+        return entries
+
+
+def _ask_git(folder: Path) -> list[Path]:
+    """The files and folders that git ignores. Outside a checkout, the `.gitignore` files decide."""
+
+    def git(*words: str) -> subprocess.CompletedProcess[bytes]:
+        # The checkout's own configuration could name a program to run as its monitor.
+        return subprocess.run(["git", "-c", "core.fsmonitor=false", *words], cwd=folder, capture_output=True)
+
+    question = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    try:
+        answer = git(*question)
+        if answer.returncode or answer.stdout.startswith(b"./\0"):  # or a checkout around it ignores it all
+            with TemporaryDirectory() as empty:
+                git("init", "--bare", empty)
+                answer = git(f"--git-dir={empty}", "--work-tree=.", *question)
+        answer.check_returncode()
+    except (OSError, subprocess.CalledProcessError) as error:
+        if any(folder.rglob(".gitignore")):
+            raise InputError(f"git cannot say what it ignores in {folder} ({error}). Install git.") from None
+        return []
+    return [folder / os.fsdecode(name) for name in answer.stdout.split(b"\0") if name]

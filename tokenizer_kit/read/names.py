@@ -1,0 +1,108 @@
+"""What a file's name says of it: that it is hidden, describes the data, or is held for testing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from .files import kind_of
+from .patterns import matches
+
+TEST_SPLIT = "a test or validation split"
+# Some names describe data however they are written, and some only in capitals.
+ABOUT = re.compile(
+    r"(?i:((mit|data(set)?)[-_])?(read_?me|(un)?licen[cs]es?|copying)([-_.][a-z]{2}([-_][a-z]{2})?)?"
+    r"|cc0[-\d.]*|cc[-_]by[-_\w.]*|apache-2\.0|odc-by|(data(set)?|model)[-_]?card|datasheet|_success)"
+    r"|(README|LICEN[CS]E|COPYING|NOTICE)[-_. ].*|NOTICE|SOURCES?|ABOUT|INFO|DESCRIPTION|TERMS.OF.USE"
+    r"|ATTRIBUTIONS?|CREDITS|PROVENANCE|CITATION|AUTHORS|CHANGE(S|LOG)|CONTRIBUTING|(MD5|SHA\d*)SUMS"
+)
+# Text of these names could be data, but not where the data is in tables.
+BESIDE_TABLES = re.compile(
+    r"(?i:(requirements|change(s|log)|urls|(check|md5|sha\d*)sums?|citation|contributing|authors|notice)\.\w+"
+    r"|(sources?|about|info|description|dataset|provenance|attribution|credits)\.(md|rst))|[A-Z_-]{4,}\.md"
+)
+ABOUT_JSON = re.compile(
+    r"(manifest|dataset[-_](infos?|dict|metadata)|state|croissant|figures|_?meta(data)?|info|stat(istic)?s"
+    r"|schema|config|datapackage)\.json",
+    re.IGNORECASE,
+)
+MAPPED_COPY = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")
+# `train.py` and `test_x.py` are code, and `testing.md` is a page of a manual.
+CODE = re.compile(r".*\.(py|ipynb|[jt]sx?|go|rs|java|kt|[ch](pp)?|cc|cs|rb|php|sh|lua|jl|scala|swift|ya?ml)")
+WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+TRAIN = re.compile(r"train(ing)?(set|data)?")
+TEST = re.compile(
+    r"(test(ing|[ab])?|val(id(ation|ate)?)?|dev(el(op(ment)?)?|test)?|eval(uation)?|h[eo]ldout)(set|data)?"
+)
+FILLER = {"of", "v", "set", "data", "split", "part", "shard"}
+
+
+def find_other_files(names: Sequence[str], include: Sequence[str]) -> dict[str, str]:
+    """Why each file that is no training text is none. A pattern that spells out what it is still reads it."""
+    reasons, tables = {}, any(map(_is_table, names))
+    asked = [one for one in include if one.endswith((".md", ".rst")) or not Path(one).name.startswith("*")]
+    for name in names:
+        last = name.rpartition("/")[2]
+        if MAPPED_COPY.fullmatch(last):
+            reasons[name] = "a cache of the datasets library"
+        elif is_hidden(name, include) or (
+            _describes(last, tables) and not matches(last, [Path(one).name for one in asked])
+        ):
+            reasons[name] = "hidden, or describes the data"
+    if not any(TEST.fullmatch(word) for one in include for word in _split_words(one)):
+        reasons |= dict.fromkeys(
+            find_test_splits([name for name in names if name not in reasons]), TEST_SPLIT
+        )
+    return reasons
+
+
+def is_hidden(name: str, include: Sequence[str]) -> bool:
+    """Whether it is a file such as `.env`, and no pattern spells out its dot."""
+    dotted = [pattern for pattern in include if PurePosixPath(pattern).name.startswith(".")]
+    return name.rpartition("/")[2].startswith(".") and not matches(name, dotted)
+
+
+def find_test_splits(names: Sequence[str]) -> set[str]:
+    """The paths that are named as a test or validation split of other data among them.
+
+    A bare name such as `test-00001` shows that. One with more words, such as `wiki.test`, needs a twin.
+    """
+    marks = {name: list(_find_marks(name)) for name in names if not CODE.fullmatch(name)}
+    trains = {mark[1:] for found in marks.values() for mark in found if mark[0]}
+    found = set()
+    for name in filter(marks.get, marks):
+        in_train, table = False, _is_table(name)
+        for is_train, folder, before, after in marks[name]:
+            in_train |= is_train
+            twins = {(folder, before, after), (folder, before, ()), (folder, () if table else before, ())}
+            bare = not (before or after or in_train)
+            if not is_train and (twins & trains or (bare and (trains or table))):
+                found.add(name)
+    return found if len(found) < len(names) else set()
+
+
+def _find_marks(name: str) -> Iterator[tuple[bool, str, tuple[str, ...], tuple[str, ...]]]:
+    """For each part of a path that names a split: whether it trains, its folder, and the words around it."""
+    parts = name.split("/")
+    for depth, part in enumerate(parts[: -1 if name.endswith((".md", ".rst")) else None]):
+        format, compression = kind_of(Path(part))
+        words = _split_words(part.rsplit(".", bool(format) + bool(compression))[0])
+        places = [n for n, word in enumerate(words) if TRAIN.fullmatch(word)]
+        tests = [n for n, word in enumerate(words) if TEST.fullmatch(word)]
+        for place in (places or tests)[:1]:  # `train_test` holds both splits, and `train_val` trains
+            yield bool(places), "/".join(parts[:depth]), tuple(words[:place]), tuple(words[place + 1 :])
+
+
+def _split_words(name: str) -> list[str]:
+    words = WORD.findall(re.sub(r"(?i)(h[eo]ld)[-_ ]?out", r"\1out", name))
+    return [word for word in map(str.lower, words) if word not in FILLER]
+
+
+def _describes(name: str, tables: bool) -> bool:
+    if _is_table(name):
+        return bool(ABOUT_JSON.fullmatch(name))
+    stem = re.sub(r"(?i)\.(te?xt|md|markdown|rst|html|cff|bib)$", "", name)
+    return bool(ABOUT.fullmatch(stem) or (tables and BESIDE_TABLES.fullmatch(name)))
+
+
+def _is_table(name: str) -> bool:
+    return kind_of(Path(name))[0] not in (None, "text")
