@@ -5,6 +5,7 @@ import sentencepiece
 
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
+from tokenizer_kit.tokenizer.cutting.rule import Rule
 
 SOURCES = {"latin": prose(1), "greek": prose(2, letters="αβγδεζηθ")}
 
@@ -156,3 +157,27 @@ def test_an_option_that_cannot_take_effect_is_named(index, idle, others):
         assert tk.train(index, vocab_size=300, **idle, **others).pieces == plain.pieces
     assert tk.train(index, **plain.info["settings"]).info["notes"] == plain.info["notes"]
     assert not any("no effect" in note for note in plain.info["notes"])
+
+
+def test_many_user_symbols_cost_no_work_for_each_pair(index, monkeypatch):
+    """To hash a rule reads all its symbols."""
+    hashed, plain = [], Rule.__hash__
+    monkeypatch.setattr(Rule, "__hash__", lambda rule: hashed.append(1) or plain(rule))
+    symbols = [f"<{number}>" for number in range(40_000)]
+    tok = tk.train(tk.build_index(index.corpus, user_symbols=symbols), vocab_size=40_400)
+    assert stock(tok).encode("<7><39999>") == [11, 40_003]
+    assert len(hashed) < 100
+
+
+def test_the_start_of_a_huge_document_stands_for_it_in_a_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr("tokenizer_kit.training.mixture.LONG", 10)
+    index = tk.build_index(corpus_of(tmp_path, {"a": ["é" * 5000]}))
+    assert tk.train(index, model_type="char", vocab_size=262, sample_bytes=999).info["bytes_used"] == 998
+
+
+@pytest.mark.filterwarnings("error::tokenizer_kit.KitWarning")
+def test_words_are_counted_on_disk_when_they_are_many(tmp_path, monkeypatch):
+    monkeypatch.setattr("tokenizer_kit.corpus.indexing.index.SMALL_BYTES", 0)
+    index = tk.build_index(corpus_of(tmp_path, {"a": ["b c B", "a c"], "b": ["a"]}))
+    tok = tk.train(index, model_type="whitespace", weights={"b": 2}, memory_limit="1GB")
+    assert tok.pieces[4:] == ("a", "b", "c")

@@ -88,15 +88,18 @@ def running_text(index: Index, weights: Mapping[str, float], budget: int) -> Ite
     wanted = {name: sizes[name] * (share / max(shares.values())) for name, share in shares.items() if share}
     for name, size in wanted.items():
         size *= min(budget / sum(wanted.values()), 1)
-        texts = sample_texts(index.corpus, "train", round(size), source=name)[name]
-        # A sample has one document at least, however long.
-        if len(texts) == 1 and text_bytes(texts) > (most := max(round(size), 2 * LONG)):
-            texts = as_texts([str(texts[0].as_buffer()[:most], "utf-8", "ignore")])
-        yield texts
+        yield sample_source(index, name, round(size))
     if SUPPLEMENTAL in sizes:
         batches = [chunk.read() for chunk in chunks(index.corpus, "train", SUPPLEMENTAL)]
         for _ in range(math.ceil(weights.get(SUPPLEMENTAL, 1))):
             yield from batches
+
+
+def sample_source(index: Index, source: str, size: int) -> pa.LargeStringArray:
+    """About `size` bytes of a source's training text: one document at least, or the start of a huge one."""
+    texts, most = sample_texts(index.corpus, "train", size, source=source)[source], max(size, 2 * LONG)
+    huge = len(texts) == 1 and text_bytes(texts) > most
+    return as_texts([str(texts[0].as_buffer()[:most], "utf-8", "ignore")]) if huge else texts
 
 
 def repeated_bytes(index: Index, weights: Mapping[str, float]) -> int:

@@ -12,13 +12,13 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ...corpus.corpus import SUPPLEMENTAL, sample_texts
+from ...corpus.corpus import SUPPLEMENTAL
 from ...corpus.indexing.counting import by_frequency, count_characters, count_under
 from ...corpus.indexing.index import Index, weighted_counts
 from ...errors import OptionError
 from ...storage.arrays import text_buffers, text_bytes
 from ..budget import fit_segments, segment_budget
-from ..mixture import source_bytes
+from ..mixture import sample_source, source_bytes
 from ..recipe import Recipe
 from .loop import Merger, Segments, covering, load_segments
 
@@ -135,7 +135,7 @@ def _languages(recipe: Recipe, sources: list[str]) -> tuple[Mapping[str, pa.Larg
 
 def _density(index: Index, source: str) -> float:
     """Content per byte, by bzip2. Translations differ threefold in bytes, but little once compressed."""
-    sample = sample_texts(index.corpus, "train", SAMPLE_BYTES, source=source)[source]
+    sample = sample_source(index, source, SAMPLE_BYTES)
     # Copies share a hash, so a sample holds all or none of them, and would look far too redundant.
     text = "".join(dict.fromkeys(sample.to_pylist()))
     blocks = [text[start : start + BLOCK] for start in range(0, len(text), max(BLOCK, len(text) // BLOCKS))]
