@@ -5,6 +5,7 @@ from itertools import accumulate, chain, pairwise
 
 import numpy as np
 import pytest
+import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
@@ -287,3 +288,14 @@ def test_context_costs_of_a_worked_example(tok, tmp_path):
         packed.examples(kinds.written(kinds.byte_level(), tmp_path))
     with pytest.raises(tk.OptionError, match="context_lengths"):
         packed.context_costs([])
+
+
+def test_a_byte_that_the_vocabulary_lacks_is_counted(tmp_path):
+    made = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "b": 1}, []))
+    made.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    gappy, text = tk.load(made), "ab\x04a\x04"
+    (tmp_path / "in.tsv").write_text(f"1\t{text}\n")
+    with pytest.warns(tk.KitWarning, match="Unknown tokens in the packed data: 2"):
+        tk.pack(gappy, corpus_of(tmp_path, {"one": [text]}), tmp_path / "packed", eos=False)
+    with pytest.warns(tk.KitWarning, match="Unknown tokens in the packed data: 2"):
+        tk.pack_retrieval(gappy, tmp_path / "records", passages=tmp_path / "in.tsv", pad_id=0)

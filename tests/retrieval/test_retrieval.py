@@ -126,7 +126,7 @@ def pack(tok, tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("tokenizer_kit.retrieval.blocks.BLOCK_BYTES", 300)
+    monkeypatch.setattr("tokenizer_kit.retrieval.collections.BLOCK_BYTES", 300)
     monkeypatch.setattr(records_writer, "CHECKPOINT_BYTES", 1)
 
 

@@ -25,7 +25,7 @@ from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancell
 from ..tokenizer.base import AllowedSpecial, Tokenizer
 from ..tokenizer.batches import cut_by_bytes
 from ..tokenizer.loading.load import TokenizerLike, load
-from ..tokenizer.losses import losses, space_marks, warn_of_losses
+from ..tokenizer.losses import dropped_bytes, losses, space_marks, warn_of_losses
 from .flat import SPLITS, Documents, FlatWriter, LlmcWriter, MegatronWriter, token_type
 from .order import blocks
 from .packed import KIND, Packed
@@ -61,7 +61,7 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Encoded:
-    """One chunk. `unknown` counts unknown tokens, and `space_marks` the character U+2581 in the text."""
+    """One chunk. `unknown` counts unknown tokens and dropped bytes, and `space_marks` the text's U+2581."""
 
     splits: dict[str, Documents]
     source: str
@@ -280,6 +280,7 @@ def _encode_chunk(encoding: Encoding, chunk: Chunk) -> Encoded:
     batch = tokenizer.encode_batch(texts, allowed_special=encoding.allowed_special, threads=1)
     ids, offsets = to_numpy(batch.flatten()).astype(dtype), to_numpy(batch.offsets)
     unknown = 0 if tokenizer.unk_id is None else int(np.count_nonzero(ids == tokenizer.unk_id))
+    unknown += dropped_bytes(tokenizer, texts)
 
     # As Arrow binary values, documents are joined to their marks and filtered by plain memory copies.
     rows = _binary(ids, offsets - offsets[0])

@@ -1,5 +1,6 @@
 """Reads the files of a retrieval collection, in MS MARCO's or BEIR's layout, as blocks of rows."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,15 +15,17 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ..errors import InputError
-from ..read.files import InputFile, kind_of
+from ..read.files import InputFile, damaged, kind_of
 from ..read.lines import decode
 from ..read.records import BadRow, json_value
 from ..storage.arrays import Array, text_array, text_buffers, to_arrow
 from ..tokenizer.batches import as_texts
-from .blocks import Block, line_blocks
 from .loops import positions
 
 BLOCK_LINES = 1 << 14
+BLOCK_BYTES = 1 << 21
+MAX_LINE_BYTES = 100_000_000
+_LF, _CR = 10, 13
 LAYOUTS = {
     "passages": ("pid", "text"),
     "documents": ("id", "url", "title", "body"),
@@ -33,6 +36,13 @@ _BEIR_HEADER = ["query-id", "corpus-id", "score"]
 _QUOTED = r'"([^"]|"")*"'
 _SAMPLED_LINES = 5000
 _RELEVANCE = re.compile(r"[-+]?[0-9]{1,9}(\.0*)?")
+
+
+class Block(NamedTuple):
+    """Whole lines, each with its LF. `first` is the number of the first, from 1."""
+
+    first: int
+    lines: pa.LargeStringArray
 
 
 class Rows(NamedTuple):
@@ -92,7 +102,29 @@ class CollectionFile:
         return InputError(f"{self.file.path}, line {line}: {problem}")
 
     def blocks(self, most_lines: int = BLOCK_LINES) -> Iterator[Block]:
-        return line_blocks(self.file, most_lines)
+        """Lines end at LF, or at CR if the file starts with no LF. They are not yet known to be UTF-8."""
+        first, count = 1, 1
+        try:
+            with self.file.open() as stream:
+                head = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+                rest, by_cr = np.frombuffer(head, np.uint8), b"\r" in head[:-2] and b"\n" not in head[:-1]
+                while count:
+                    data = np.empty(len(rest) + BLOCK_BYTES, np.uint8)
+                    data[: len(rest)] = rest
+                    size = len(rest) + (count := stream.readinto(data[len(rest) :].data))
+                    if by_cr:
+                        data[positions(data[:size], _CR)] = _LF
+                    if size and not count and data[size - 1] != _LF:
+                        data[size], size = _LF, size + 1
+                    edges = np.append(0, positions(data[:size], _LF) + 1)
+                    for start in range(0, len(edges) - 1, most_lines):
+                        lines = text_array(data, edges[start : start + most_lines + 1])
+                        yield Block(first, lines)
+                        first += len(lines)
+                    if len(rest := data[edges[-1] : size]) > MAX_LINE_BYTES:
+                        raise self.fault(first, "longer than 100 MB. Put each row on a line that ends in LF.")
+        except (OSError, pa.ArrowInvalid) as error:
+            raise InputError(f"{self.file}: {damaged(self.file, error)}") from error
 
     def rows(self, block: Block, *, with_fields: bool = True) -> Rows:
         numbers, lines = self._filled_lines(block)

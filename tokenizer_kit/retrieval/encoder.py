@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..tokenizer.base import AllowedSpecial, Tokenizer
 from ..tokenizer.batches import as_texts, with_marks
-from ..tokenizer.losses import space_marks
+from ..tokenizer.losses import dropped_bytes, space_marks
 from .loops import fill_rows, positions
 from .records import record_type
 
@@ -21,13 +21,15 @@ _SETTLED_TOKENS = 64  # A cut changes the last tokens before it, and not this ma
 class Encoded(NamedTuple):
     """`full_lengths` are those before truncation. `cut` has the characters that each row lost before that.
 
-    `unknown` has each record's unknown tokens, and `space_marks` counts the character U+2581 in the text.
+    `unknown` has each record's unknown tokens. `dropped` and `space_marks` count the bytes that got no token
+    and the character U+2581 in the text.
     """
 
     records: Array
     full_lengths: Array
     unknown: Array
     cut: Array
+    dropped: int
     space_marks: int
 
 
@@ -67,7 +69,8 @@ class RecordEncoder:
                 break
             most[short] = _ALL
         records, unknown = self._records(ids, starts, full_lengths, limit)
-        return Encoded(records, full_lengths.astype("<u4"), unknown, cut, space_marks(texts, positions))
+        lost = dropped_bytes(self.tokenizer, texts), space_marks(texts, positions)
+        return Encoded(records, full_lengths.astype("<u4"), unknown, cut, *lost)
 
     def _encode_rows(self, texts: pa.LargeStringArray, width: int, reached: Array) -> tuple[Array, ...]:
         """All ids, where each row's start, and each row's length with its start and end tokens."""

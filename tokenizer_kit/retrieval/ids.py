@@ -18,8 +18,7 @@ from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..storage.progress import progress
 from ..storage.shards import map_shards
 from ..tokenizer.batches import as_texts
-from .blocks import Block
-from .collections import CollectionFile
+from .collections import Block, CollectionFile
 
 _HEADER = re.compile(r"([pq]|doc|document|passage|query|corpus)?[-_ ]?id", re.IGNORECASE)
 _PICKLED_ROWS = 1 << 16

@@ -24,8 +24,7 @@ from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import losses, warn_of_losses
-from .blocks import Block
-from .collections import BLOCK_LINES, CollectionFile
+from .collections import BLOCK_LINES, Block, CollectionFile
 from .encoder import Encoded, RecordEncoder
 from .ids import Ids, changed, judged_rows, parquet_map, pickled_map, scan_ids
 from .records import CUTS, ID_MAP, KIND, LENGTHS, PASSAGES, QRELS, QUERIES, Records, open_records
@@ -278,7 +277,7 @@ def _write_records(
         progress(None, f"Packing {part.name}", total - counts["read"], "rows") as advance,
         closing(map_shards(partial(_encode, encoder, part), blocks, threads=threads)) as results,
     ):
-        for last_line, ids, (records, full_lengths, unknown, cut, space_marks) in results:
+        for last_line, ids, (records, full_lengths, unknown, cut, dropped, space_marks) in results:
             start, row = counts["read"], counts["rows"]
             if not ids.equals(part.ids.names[start : start + len(ids)]):
                 raise changed(source)
@@ -297,7 +296,7 @@ def _write_records(
                     np.column_stack([row + cut_rows, cut[cut_rows]]).astype("<u4")
                 )
             counts["cut"] += len(cut_rows)
-            counts["unknown"] += int(unknown.sum())
+            counts["unknown"] += int(unknown.sum()) + dropped
             counts["space_marks"] += space_marks
             advance(len(ids))
             if output.size - saved >= CHECKPOINT_BYTES:

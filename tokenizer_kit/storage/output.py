@@ -195,7 +195,7 @@ def publishing(folder: Path, notebook: str, *, overwrite: bool = False, add: boo
     """
     with transaction(folder, None, overwrite=overwrite, notebook=notebook) as output:
         yield output.draft
-        earlier = {} if add else files_of(notebook, folder)
+        earlier = {} if add else files_of(notebook, folder, (), {})
         output.publish(stale=[name for name, record in earlier.items() if matches(folder / name, record)])
 
 

@@ -13,7 +13,8 @@ LEDGER = ".written.json"
 FIGURES = "figures.json"
 REPORTS = ("report.md", FIGURES)  # They describe the result beside them.
 # Where a notebook with no `output_dir` saves, in the work directory.
-_HOMES = {"train": "tokenizer", "adapt": "adapted", "evaluate": "evaluation", "probe": "probe-results"}
+_HOMES = {"tokenizer": "train", "evaluation": "evaluate", "probe-results": "probe", "sweep": "sweep"}
+_HOMES |= {"adapted": "adapt", "adapted-model": "adapt"}
 
 running = SimpleNamespace(notebook=None)  # The name of the notebook that this process runs.
 
@@ -38,23 +39,22 @@ def own_files(folder: Path) -> set[str]:
     return names
 
 
-def files_of(
-    notebook: str, folder: Path, names: Iterable[str] = (), listed: Manifest | None = None
-) -> Manifest:
+def files_of(notebook: str, folder: Path, names: Iterable[str], listed: Manifest) -> Manifest:
     """The records of the files that `notebook` wrote in `folder`, as they were then.
 
-    A folder of format 1 may have no ledger. A run wrote its figures last, so those of `names` that are no
-    newer are that run's, and `listed` has the records of those that a manifest knows.
+    A folder of format 1 may have no ledger. A run wrote its figures last, so the reports and tables among
+    `names` that are no newer are that run's. So are such files of a manifest, whose records `listed` has.
     """
     ledger = read_ledger(folder)
     own = {name: record for name, record in ledger.items() if record.get("notebook") == notebook}
     figures = [] if FIGURES in ledger else [folder / FIGURES]
-    if not own and folder.name.startswith(_HOMES.get(notebook, notebook)):
+    if not own and _HOMES.get(folder.name) == notebook:
         figures += folder.parent.glob(f"figures/{notebook}-*.json")
-    for path in figures:
+    known = [name for name in names if name in listed or name.endswith((*REPORTS, ".csv", ".parquet"))]
+    there = [name for name in known if name not in ledger and (folder / name).is_file()]
+    for path in figures if there else ():
         with suppress(OSError, ValueError, LookupError, TypeError):
             if json.loads(path.read_bytes())["notebook"] == notebook:
-                for name in set(names) - ledger.keys() - own.keys():
-                    if (folder / name).is_file() and (folder / name).stat().st_mtime <= path.stat().st_mtime:
-                        own[name] = (listed or {}).get(name) or file_record(folder / name)
+                older = [name for name in there if (folder / name).stat().st_mtime <= path.stat().st_mtime]
+                own |= {name: listed.get(name) or file_record(folder / name) for name in older}
     return own

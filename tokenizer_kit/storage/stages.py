@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import StorageError
-from .files import JOURNAL, holding, is_held, remove_partial_files, resume, scratch, scratch_folders, writing
+from .files import JOURNAL, PARTIAL, holding, is_held, resume, scratch, scratch_folders, writing
 from .manifests import MANIFEST, Manifest, damaged_files, read_manifest, write_manifest
 from .manifests import fingerprint as fingerprint
 from .progress import LOG, log
@@ -92,7 +92,7 @@ def run_stage(
         if not stage:
             content = build(folder)
             with writing(folder):
-                remove_partial_files(folder)
+                _delete(folder.rglob(f".*{PARTIAL}"))  # what a killed worker was writing
                 paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
                 names = [path.as_posix() for path in paths if path.parts[0] not in (scratch, JOURNAL)]
                 stage = Stage(folder, write_manifest(folder, kind, names, {"settings": settings, **content}))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...errors import InputError, OptionError, StorageError, is_url, without_secrets
 from ...storage.manifests import MANIFEST, Manifest, damaged_files, read_manifest
@@ -30,7 +30,7 @@ def _library_of(value: object) -> str | None:
     return next((library for library, name in classes if name in _LIVE.get(library, ())), None)
 
 
-class _IsTokenizerLike:
+class AnyTokenizer:
     """The check that `@checked` makes. Written so, loading a tokenizer does not import pydantic."""
 
     @staticmethod
@@ -45,8 +45,10 @@ class _IsTokenizerLike:
         return core_schema.no_info_plain_validator_function(check)
 
 
-TokenizerLike: TypeAlias = Annotated[Any, _IsTokenizerLike]
-"""All that `load` takes."""
+if TYPE_CHECKING:
+    TokenizerLike: TypeAlias = Any  # all that `load` takes
+else:
+    TokenizerLike = AnyTokenizer
 
 
 def load(
