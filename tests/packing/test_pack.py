@@ -180,7 +180,7 @@ def test_lost_text_and_a_missing_eos_are_reported(tok, tmp_path):
         packed = tk.pack(tmp_path / "vocab.json", corpus, tmp_path / "characters")
     assert documents(packed, "train") == [[2, 1, 1, 1, 1], [2, 2]]
     assert "no EOS" in str(caught[0].message)
-    assert "packed data: 4." in str(caught[1].message)
+    assert "packed data: 4," in str(caught[1].message)
     with pytest.raises(tk.OptionError, match="eos=False"):
         tk.pack(tmp_path / "vocab.json", corpus, tmp_path / "none", eos=True)
 
