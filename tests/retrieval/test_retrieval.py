@@ -321,6 +321,7 @@ def test_files_as_users_save_them(pack, suffix, change, options):
         ({"passages": b"1\ta\n2\tcaf\xe9\n"}, "line 2: not UTF-8"),
         ({"passages": "1\ta\n\tb\n"}, "line 2: the id is empty"),
         ({"passages": "pid\ttext\n1\ta\n"}, "line 1: 'pid' starts a header"),
+        ({"passages": "My passages\t\n1\ta\n2\tb\n"}, "line 1: 'My passages' starts a header"),
         ({"passages": "\n"}, "is empty"),
         ({"passages": gzip.compress(b"1\ta\n")[:-9], "suffix": ".gz"}, "cut short"),
         ({"passages": '{"_id": "1", "text": "a"}\n{"_id"\n', "suffix": ".jsonl"}, "line 2: not valid JSON"),

@@ -59,12 +59,10 @@ def scan_ids(source: CollectionFile, threads: int | None) -> Ids:
     parts.clear()
     if not len(names):
         raise InputError(f"{source.file.path} is empty. Give a file that holds the {source.role}.")
-    if source.file.format != "json" and _HEADER.fullmatch(first := names[0].as_py()):
-        raise source.fault(_line_of(source, 0), f"{first!r} starts a header. Remove that line.")
     numbers = _numbers(names, source.role)
     _refuse_repeats(source, names, numbers)
     if numbers is None:
-        _warn_of_strays(source, names)
+        _check_strays(source, names)
     return Ids(source, names, numbers, digest.hexdigest(), longest)
 
 
@@ -99,11 +97,14 @@ def _refuse_repeats(source: CollectionFile, names: pa.LargeStringArray, numbers:
         )
 
 
-def _warn_of_strays(source: CollectionFile, names: pa.LargeStringArray) -> None:
-    """One mistyped id would otherwise renumber a whole file unnoticed."""
-    strays = pc.indices_nonzero(pc.invert(pc.match_substring_regex(names, "^D?(0|[1-9][0-9]*)$")))
-    if 0 < len(strays) < len(names) / 2:
-        row = strays[0].as_py()
+def _check_strays(source: CollectionFile, names: pa.LargeStringArray) -> None:
+    """A title, a header or one mistyped id would otherwise renumber a whole file unnoticed."""
+    strays = to_numpy(pc.indices_nonzero(pc.invert(pc.match_substring_regex(names, "^D?(0|[1-9][0-9]*)$"))))
+    few, first = 0 < len(strays) < len(names) / 2, names[0].as_py()
+    if source.file.format != "json" and (_HEADER.fullmatch(first) or (few and strays[-1] < len(strays))):
+        raise source.fault(_line_of(source, 0), f"{first!r:.80} starts a header. Remove that line.")
+    if few:
+        row = int(strays[0])
         problem = f"the id {names[row].as_py()!r:.80} is not a plain number, so all rows get row numbers."
         warn(str(source.fault(_line_of(source, row), problem)))
 
