@@ -15,7 +15,7 @@ from .figures import MAX_LOST
 
 MIN_DOCUMENTS = 10  # with fewer, a bootstrap's interval is far too narrow
 CLEAR, SAME, UNCLEAR, UNTESTED = "clear", "no real difference", "not clear", "untested"
-_COLUMNS = ["tokenizer", "source", "split", "tokens", "flops_per_byte", "unsuited", "details"]
+_COLUMNS = ["tokenizer", "source", "split", "tokens", "changed_whitespace", "unsuited", "details"]
 
 
 @dataclass

@@ -4,14 +4,16 @@ import os
 from collections.abc import Mapping
 from contextlib import closing
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from ..corpus.corpus import Corpus, Split
-from ..corpus.measuring.parallel import PARALLEL, find_reference, read_parallel
-from ..corpus.measuring.selection import Choice, by_name, choose_text
-from ..errors import OptionError
+from ..corpus.measuring.parallel import PARALLEL, find_reference, note_seen, read_parallel
+from ..corpus.measuring.selection import Choice, by_name, choose_text, source_texts
+from ..corpus.measuring.unseen import note_training_text
+from ..errors import OptionError, without_secrets
 from ..lazy import pd
 from ..options import Count, Positive, checked
 from ..storage.shards import MemoryLimit, Scheduler
@@ -41,6 +43,7 @@ def evaluate(
     threads: Positive | None = None,
     memory_limit: MemoryLimit = None,
     scheduler: Scheduler = None,
+    workdir: str | Path | None = None,
 ) -> pd.DataFrame:
     """A row per tokenizer and source: tokenizer, source, bytes, tokens, bytes_per_token, lossy, and more.
 
@@ -55,8 +58,8 @@ def evaluate(
         parallel: The same rows in several languages: a folder with a text file per language, a list of
             files, or a dict of languages to files or to lists of rows. It adds `premium` and `gini`.
         reference: The language whose premium is 1. By default English, else the first.
-        split: The part of a corpus to read. By default each source's held-out text, or its training text
-            if it has none. Held-out text leaves out the documents that any of `tokenizers` was trained on.
+        split: The part of a corpus to read. By default all of a source that none of `tokenizers` was trained
+            on. Of any other, the held-out documents that are new to all, or else its training text.
         max_bytes: The most of `texts` to read, shared equally among the sources. By default all.
         margin: A share of the tokens or of the compute. The verdict calls less than that no real difference.
         width: The hidden size of the transformer whose cost is estimated.
@@ -67,6 +70,7 @@ def evaluate(
         threads: By default all cores.
         memory_limit: Such as "4GB". Fewer threads run if all would not fit.
         scheduler: A Dask address or client, whose workers then count. See docs/large-corpora.md.
+        workdir: Where the tokenizers were trained, to tell if a dict or `parallel` was training text.
     """
     if texts is None and parallel is None:
         raise OptionError('evaluate: give texts (a corpus, or {"source": [texts]}), parallel, or both.')
@@ -76,12 +80,20 @@ def evaluate(
         raise OptionError(f"evaluate: split={split!r} needs a corpus from tk.ingest. Leave it out.")
     named = named_tokenizers(tokenizers)
     chosen = translated = Choice(iter(()))
+    notes: dict[tuple[str, bool], str] = {}  # by source, and whether it is parallel
+    workdir = workdir or (texts.workdir if isinstance(texts, Corpus) else None)
+    if isinstance(texts, Mapping) and texts:
+        texts = {name: source_texts(name, own) for name, own in by_name(texts).items()}
+        given = note_training_text(texts, named.values(), workdir, quoted=False)
+        notes |= {(source, False): note for source, note in given.items()}
     if texts is not None:
-        chosen = choose_text(texts, new_to=named.values(), split=split, max_bytes=max_bytes)
+        chosen = choose_text(texts, new_to=named.values(), split=split, max_bytes=max_bytes, widen=True)
+        notes |= {(source, False): note for source, note in chosen.notes.items()}
     if parallel is not None:
         languages = read_parallel(parallel)
         reference = find_reference(list(languages), reference)
         translated = choose_text(languages, split=PARALLEL)
+        notes |= {(name, True): note for name, note in note_seen(languages, named.values(), workdir).items()}
     tallies = tally(
         list(named.values()),
         chain(chosen.parts, translated.parts),
@@ -100,7 +112,7 @@ def evaluate(
         "seed": seed,
     }
     with closing(tallies):
-        table = pd.DataFrame(list(figures(named, tallies, seen=chosen.seen, **settings)))
+        table = pd.DataFrame(list(figures(named, tallies, notes=notes, **settings)))
     table.attrs = facts({"split": split, "max_bytes": max_bytes, **settings}, texts, named)
     return table
 
@@ -114,7 +126,9 @@ def named_tokenizers(tokenizers: Any) -> dict[str, Tokenizer]:
         for where in tokenizers if isinstance(tokenizers, list | tuple) else [tokenizers]:
             tok = load(where)
             is_path = isinstance(where, str | os.PathLike)
-            name = first = os.fspath(where) if is_path else f"{tok.model_type} {tok.vocab_size}"
+            name = first = (
+                without_secrets(os.fspath(where)) if is_path else f"{tok.model_type} {tok.vocab_size}"
+            )
             copies = 1
             while name in named:
                 copies += 1

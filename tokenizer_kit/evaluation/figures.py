@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..corpus.measuring.parallel import PARALLEL
-from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
+from ..corpus.measuring.unseen import TRAINING_TEXT, UNVERIFIED, UNVERIFIED_MEANS
 from ..storage.arrays import Array
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.losses import losses
 from .boundaries import unstable, word_ends
-from .scanning import SCRIPTS, SYLLABIC, UNSPACED, WRITTEN
+from .scanning import COMMON, SCRIPTS, SYLLABIC, UNSPACED, WRITTEN
 from .statistics import (
     Bootstrap,
     covariance,
@@ -29,6 +30,7 @@ from .tally import GROUPS, Counts, Tally
 MARGIN = 0.01
 MAX_UNSPACED = 0.2
 MAX_LOST, MAX_BYTES = 0.01, 0.5  # of the characters, and of the tokens
+MAX_DROPPED = 0.05  # of the characters; so much whitespace is layout, as the indentation of code is
 # More tokens than this for a character only spell the text out. A syllable may take more than a letter.
 LETTER_TOKENS, SYLLABLE_TOKENS = 0.8, 1.5
 LONGEST = 24  # bytes; longer tokens are counted with those of this length
@@ -40,7 +42,7 @@ def figures(
     tokenizers: Mapping[str, Tokenizer],
     tallies: Iterable[tuple[tuple[str, str], Tally]],
     *,
-    seen: Mapping[str, int],
+    notes: Mapping[tuple[str, bool], str],
     reference: str | None,
     margin: float,
     width: int,
@@ -91,7 +93,10 @@ def figures(
                 "byte_fallback": ratio(uses[is_byte[name]].sum(), tokens),
                 "round_trip": ratio(cut.total("intact"), documents),
                 "lost_characters": ratio(cut.total("lost"), characters),
-                "literal_u2581": text.total("marks") * (tok.kind == "sentencepiece"),
+                "changed_whitespace": ratio(
+                    sum(map(cut.total, ("lost_spaces", "lost_breaks", "added"))), characters
+                ),
+                "literal_u2581": losses(tok, 0, text.total("marks"))["space_marks"],
                 "boundaries": text.total("boundaries"),
                 "unstable_boundaries": unstable(uses, ends[name], text.total("boundaries")),
                 "vocab_size": tok.vocab_size,
@@ -101,11 +106,13 @@ def figures(
                 "renyi_efficiency": efficiency(uses, renyi_order),
             }
             spelling = float(ratio(tokens, spelled))
-            row["unsuited"] = _why_unsuited(row, spelling)
-            notes = _notes(text, cut, split, unknown, no_words, 0 if parallel else seen.get(source, 0))
+            row["unsuited"] = _why_unsuited(row, spelling, ratio(cut.total("dropped"), characters))
+            said = _notes(text, cut, split, unknown, no_words)
+            note = "; ".join(filter(None, [*said, notes.get((source, parallel))]))
             details = _details(text, cut, cost, costs) | {"spelling": spelling if tokens else 0}
+            details["uncased"] = tok.encode("A") == tok.encode("a") != [tok.unk_id]
             details["lengths"] = np.bincount(lengths[name], uses).astype(int).tolist()
-            rows[name].append((row, "; ".join(notes), details))
+            rows[name].append((row, note, details))
             pooled[name, parallel] += uses
             if parallel:
                 languages[name][source] = cost
@@ -122,12 +129,16 @@ def figures(
 
 def _details(text: Counts, cut: Counts, cost: Array, costs: Mapping[str, Array]) -> Row:
     """What plots and the verdict need of a row. It lies in the row, and so outlives filtering and joining."""
-    given, kept = text["scripts"], cut["scripts"]
+    # Neither added whitespace nor what normalization multiplies is a kept character.
+    given, kept = text["scripts"], cut["scripts"] - cut["extra"] * (np.arange(len(SCRIPTS)) == COMMON)
+    kept = kept.clip(0, given)
     # One document has no draws, and so no spread. With `resamples=0` the spread is not known.
     known = len(cost) > 1 or text.total("documents") == 1
     return {
         "coverage": _coverage(cut["uses"]),
         "scripts": {SCRIPTS[at]: [int(given[at]), int(kept[at])] for at in np.flatnonzero(given)},
+        **{name: text.total(name) for name in ("spaces", "breaks")},
+        **{name: cut.total(name) for name in ("lost_spaces", "lost_breaks", "added")},
         "covariance": {name: covariance(cost, other) for name, other in costs.items() if known},
     }
 
@@ -146,13 +157,15 @@ def _fairness(costs: Mapping[str, Array], reference: str) -> dict[str, Row]:
 
 
 def lost_share(share: float) -> str:
-    return f"{share:.{int(share < 0.1)}%}"
+    return "under 0.1%" if share < 0.0005 else f"{share:.{int(share < 0.1)}%}"
 
 
-def _why_unsuited(row: Row, spelling: float) -> str:
+def _why_unsuited(row: Row, spelling: float, dropped: float) -> str:
     """`spelling` is the tokens over those that only spell the text out."""
     if row["lost_characters"] > MAX_LOST:
         return f"it loses {lost_share(row['lost_characters'])} of the characters"
+    if dropped > MAX_DROPPED:
+        return f"it drops whitespace that is {lost_share(dropped)} of the characters"
     if row["byte_fallback"] > MAX_BYTES:
         return f"{row['byte_fallback']:.0%} of its tokens are single bytes"
     if spelling > 1:
@@ -167,7 +180,7 @@ def _why_no_words(text: Counts) -> str:
     return ""
 
 
-def _notes(text: Counts, cut: Counts, split: str, unknown: int, no_words: str, seen: int) -> Iterator[str]:
+def _notes(text: Counts, cut: Counts, split: str, unknown: int, no_words: str) -> Iterator[str]:
     documents = text.total("documents")
     if unknown:
         yield f"unknown tokens: {unknown:,}"
@@ -180,8 +193,6 @@ def _notes(text: Counts, cut: Counts, split: str, unknown: int, no_words: str, s
     elif documents == 1:
         yield "no intervals: one document"
     if split == "train":
-        yield "measured on training text"
+        yield TRAINING_TEXT
     elif split == UNVERIFIED:
         yield UNVERIFIED_MEANS
-    if seen:
-        yield f"left out, since a tokenizer was trained on them: {seen:,} of the held-out documents"

@@ -20,6 +20,7 @@ UNSPACED = np.isin(
     re.findall(r"\w+", "Bali Bopo Hani Hira Java Kana Khmr Lana Laoo Mymr Tale Talu Tavt Thai Tibt Yiii"),
 )
 SYLLABIC = np.isin(_CODES, ["Cans", "Cher", "Ethi", "Hang", "Hani", "Hira", "Kana", "Vaii", "Yiii"])
+COMMON = _CODES.index("Zyyy")
 WRITTEN = ~np.isin(_CODES, ["Zinh", "Zyyy", "Zzzz"])
 
 _LETTER, _SPACE, _BREAK, _UNKNOWN = 1, 2, 4, 8
@@ -33,7 +34,7 @@ class Survey(NamedTuple):
 
     `breaks` are line ends, tabs and the like. `words` lie between whitespace, and `boundaries` are the
     ends of those that whitespace follows. `runs` are runs of letters and marks, and `whole` those that hold
-    no cut and no unknown token.
+    no cut and no unknown token. `gaps` are the runs of whitespace that hold a space.
     """
 
     visible: Array
@@ -43,6 +44,7 @@ class Survey(NamedTuple):
     runs: Array
     whole: Array
     boundaries: Array
+    gaps: Array
     scripts: Array
 
 
@@ -66,7 +68,9 @@ def _properties() -> Array:
 def _scan(data: Array, offsets: Array, cuts: Array, table: Array, counts: Array, scripts: Array) -> None:
     """Free of branches on the kind of character, which prose makes unpredictable."""
     for row in range(len(offsets) - 1):
-        visible = spaces = breaks = words = runs = broken = in_word = in_run = is_broken = signed(0)
+        visible = spaces = breaks = words = runs = broken = gaps = in_gap = in_word = in_run = is_broken = (
+            signed(0)
+        )
         at, end = offsets[row], offsets[row + 1]
         while at < end:
             point, width = character(data, at)
@@ -79,18 +83,19 @@ def _scan(data: Array, offsets: Array, cuts: Array, table: Array, counts: Array,
             spaces += space
             breaks += line_end
             words += ink & ~in_word
+            gaps += space & ~in_gap
             runs += letter & ~in_run
             now_broken = letter & (is_broken | spoiled | in_run & marks)
             broken += now_broken & ~is_broken
-            in_word, in_run, is_broken = ink, letter, now_broken
+            in_word, in_run, is_broken, in_gap = ink, letter, now_broken, (in_gap | space) & ~ink
             at += width
         counts[0, row], counts[1, row], counts[2, row] = visible, spaces, breaks
         counts[3, row], counts[4, row], counts[5, row] = words, runs, runs - broken
-        counts[6, row] = words - in_word
+        counts[6, row], counts[7, row] = words - in_word, gaps
 
 
 def _survey(data: Array, offsets: Array, cuts: Array) -> Survey:
-    counts, scripts = np.empty((7, len(offsets) - 1), np.int64), np.zeros(len(SCRIPTS), np.int64)
+    counts, scripts = np.empty((8, len(offsets) - 1), np.int64), np.zeros(len(SCRIPTS), np.int64)
     _scan(data, offsets, cuts, _properties(), counts, scripts)
     return Survey._make([*counts, scripts])
 
@@ -127,6 +132,8 @@ class Speller:
         pieces = list(tok.all_piece_bytes)
         if tok.unk_id is not None:
             pieces[tok.unk_id] = b" " * (tok.model_type in _WORD_MODELS) + _BEYOND_BYTES
+        # A dummy prefix, or the space that marks a word's start or end, is none of the text's.
+        self.adds_space = b" " in b"".join(pieces[id] for id in tok.encode("a"))
         self._lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
         self._starts = offsets_of(self._lengths)
         self._pieces = np.frombuffer(b"".join(pieces) + bytes(PADDING), np.uint8)

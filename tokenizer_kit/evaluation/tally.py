@@ -43,9 +43,10 @@ class Counts(dict[str, Array]):
 class Tally:
     """The counts of a source's text, and of each tokenizer's cut of it.
 
-    `text` has documents, bytes and words by group, characters by script in `scripts`, word `boundaries`,
-    and `marks`, the literal U+2581. A cut has `tokens` by group, `uses` by id, the characters that it keeps
-    whole in `scripts`, its `runs` of letters and the `whole` ones, `lost` characters and `intact` documents.
+    `text` has documents, bytes and words by group, characters by script in `scripts`, `spaces`, `breaks`,
+    word `boundaries`, and `marks`, the literal U+2581. A cut has `tokens` by group, `uses` by id, the
+    characters that it keeps whole in `scripts`, its `runs` of letters and the `whole` ones, `intact`
+    documents, and the `_changes` to the others.
     """
 
     text: Counts
@@ -102,6 +103,8 @@ def _count(
         "bytes": sum_groups(np.diff(text_buffers(texts)[1])),
         "words": sum_groups(given.words),
         "scripts": given.scripts,
+        "breaks": given.breaks.sum(),
+        "spaces": given.spaces.sum(),
         "boundaries": given.boundaries.sum(),
         "marks": np.int64(space_marks(texts)),
     }
@@ -113,29 +116,44 @@ def _count(
             tok, texts, threads if tok.batch_encoder.startswith("tokenizers") else 1
         )
         spelled, kept = speller.spell(batch, uses)
+        intact = _find_intact(tok, texts, batch, spelled)
         cut = {
             "tokens": sum_groups(np.diff(to_numpy(batch.offsets))),
             "uses": uses,
             "scripts": kept.scripts,
             "runs": kept.runs.sum(),
             "whole": kept.whole.sum(),
-            "lost": _count_lost(given, kept),
-            "intact": _count_intact(tok, texts, batch, spelled),
+            "intact": intact.sum(),
         }
-        cuts.append(Counts(cut))
+        cuts.append(Counts(cut | _changes(given, kept, speller.adds_space, ~intact)))
     return Tally(Counts(text), cuts)
 
 
-def _count_lost(given: Survey, kept: Survey) -> Array:
-    """Each kind counts apart, or the spaces that a tokenizer adds would hide what it drops."""
-    shortfalls = [given.visible - kept.visible, given.spaces - kept.spaces, given.breaks - kept.breaks]
-    return np.maximum(shortfalls, 0).sum()
+def _changes(given: Survey, kept: Survey, adds_space: bool, altered: Array) -> dict[str, Array]:
+    """What the `altered` documents lose and gain. Each kind counts apart, so that none hides another's loss.
+
+    A space in a new gap is none of the text's: it was `added` inside a word, or it replaces a line break.
+    Lost whitespace that nothing replaces is `dropped`. `extra` is all that the pieces spell and the text
+    lacks, a dummy prefix included.
+    """
+    new_gaps = np.maximum(kept.gaps - adds_space - given.gaps, 0)
+    own_spaces = np.maximum(kept.spaces - adds_space - new_gaps, 0)
+    changes = [given.visible - kept.visible, given.spaces - own_spaces, given.breaks - kept.breaks]
+    visible, spaces, breaks, added = np.maximum([*changes, kept.words - given.words], 0) * altered
+    return {
+        "lost": visible.sum(),
+        "lost_spaces": spaces.sum(),
+        "lost_breaks": breaks.sum(),
+        "added": added.sum(),
+        "dropped": (spaces + breaks - np.clip(new_gaps - added, 0, breaks)).sum(),
+        "extra": (kept.spaces + kept.breaks - (given.spaces - spaces) - (given.breaks - breaks)).sum(),
+    }
 
 
-def _count_intact(
+def _find_intact(
     tok: Tokenizer, texts: pa.LargeStringArray, batch: pa.LargeListArray, spelled: pa.LargeBinaryArray
 ) -> Array:
-    """How many documents decode to themselves. Only those that their pieces do not prove are decoded."""
+    """Which documents decode to themselves. Only those that their pieces do not prove are decoded."""
     intact = np.zeros(len(texts), bool)
     if (skip := _decoder_skips(tok)) is not None:
         joined = pc.binary_slice(spelled, skip, 1 << 40) if skip else spelled
@@ -143,7 +161,7 @@ def _count_intact(
     ids, rows = to_numpy(batch.values), to_numpy(batch.offsets)
     for row in np.flatnonzero(~intact).tolist():
         intact[row] = tok.decode(ids[rows[row] : rows[row + 1]]) == texts[row].as_py()
-    return intact.sum()
+    return intact
 
 
 def _decoder_skips(tok: Tokenizer) -> int | None:

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..corpus.measuring.unseen import UNVERIFIED, UNVERIFIED_MEANS
+from ..corpus.measuring.unseen import TRAINING_TEXT, UNVERIFIED, UNVERIFIED_MEANS
 from ..lazy import pd
+from ..markup import counted
 from .boundaries import MAX_UNSTABLE
 from .comparing import CLEAR, MIN_DOCUMENTS, SAME, UNCLEAR, Contest, Entry, by_source, lead, together
 from .figures import MAX_LOST, lost_share
@@ -65,7 +66,7 @@ def choices(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def verdict(table: pd.DataFrame) -> Iterator[str]:
-    """Sentences: on all sources together, then on each, then on the tokenizers that lose text."""
+    """Sentences: on all sources together, then on each, then on what each tokenizer loses."""
     whole, contests = together(table), [each for each in by_source(table) if each.entries]
     if not contests:
         yield "There is no text to judge by."
@@ -78,7 +79,28 @@ def verdict(table: pd.DataFrame) -> Iterator[str]:
             f"any of these {len(rows):,}" if len(rows) == len(contests) > 2 else _list_names(rows["source"])
         )
         loss = f"{'up to ' * (len(rows) > 1)}{lost_share(rows['lost_characters'].max())} of the characters"
-        yield f"Do not use {name} for {where}: it loses {loss}, counting whitespace."
+        yield f"Do not use {name} for {where}: it loses {loss}."
+    rows = [entry.rows[0] for contest in contests for entry in contest.entries]
+    for name in table["tokenizer"].astype(str).unique():
+        if (own := Entry(name, [row for row in rows if row["tokenizer"] == name])).lossy:
+            yield " ".join(_losses(own)) or f"{name} replaces some characters with others."
+
+
+def _losses(entry: Entry) -> Iterator[str]:
+    if entry["uncased"]:
+        yield f"{entry.name} loses the difference between upper and lower case."
+    if share := entry.mean("lost_characters", "characters"):
+        yield f"{entry.name} loses {lost_share(share)} of the visible characters."
+    lost = [
+        f"{lost_share(count / entry.total(kind))} of the {noun}"
+        for kind, noun in (("breaks", "line breaks and tabs"), ("spaces", "spaces"))
+        if (count := entry.total(f"lost_{kind}"))
+    ]
+    changes = [f"loses {_list_names(lost)}"] * bool(lost)
+    if added := entry.total("added"):
+        changes.append(f"adds {counted(added, 'space')}")
+    if changes:
+        yield f"{entry.name} changes whitespace: it {', and '.join(changes)}."
 
 
 def _on_all(contest: Contest) -> Iterator[str]:
@@ -203,7 +225,8 @@ def _outcome(contest: Contest) -> tuple[str, str]:
 def _cautions(entry: Entry) -> Iterator[str]:
     documents = entry.total("documents")
     if altered := round(documents * (1 - entry.mean("round_trip", "documents"))):
-        yield f"{altered:,} of {documents:,} texts come back altered"
+        how = " (whitespace changes)" * bool(entry.mean("changed_whitespace", "characters"))
+        yield f"{altered:,} of {documents:,} texts come back altered{how}"
     elif entry.lossy:
         yield "some tokens are unknown"
     yield from _weaknesses(entry)
@@ -232,14 +255,21 @@ def _list_names(names: Iterable[str], most: int = _SOURCES) -> str:
 
 
 def split_caveats(frame: pd.DataFrame) -> list[str]:
-    """What to say beside figures whose `split` is not held-out text."""
+    """The sentences to put beside figures that were, or may have been, measured on training text.
+
+    >>> nb.split_caveats(tk.evaluate(tok, corpus, split="train"))
+    ['Measured on training text, which flatters a tokenizer that was trained on it: code and news.']
+    """
     sentences = {
-        "train": "Measured on training text, which flatters a tokenizer that was trained on it: {}.",
-        "all": "Measured on all text, which flatters a tokenizer that was trained on it: {}.",
-        UNVERIFIED: f"Not known to be held out, since {UNVERIFIED_MEANS}: {{}}.",
+        (
+            "train",
+            TRAINING_TEXT,
+        ): "Measured on training text, which flatters a tokenizer that was trained on it",
+        (UNVERIFIED, UNVERIFIED_MEANS): f"Not known to be held out, since {UNVERIFIED_MEANS}",
     }
-    found = []
-    for split, sentence in sentences.items():
-        if names := list(frame.loc[frame["split"] == split, "source"].unique()):
-            found.append(sentence.format(_list_names(names, _EXAMPLES)))
+    notes, found = frame.get("note", frame["split"]).fillna(""), []
+    for (split, note), sentence in sentences.items():
+        flagged = (frame["split"] == split) | notes.str.contains(note, regex=False)
+        if flagged.any():
+            found.append(f"{sentence}: {_list_names(frame['source'][flagged].unique(), _EXAMPLES)}.")
     return found

@@ -31,3 +31,7 @@ __all__ = [
     "sweep",
     "window_losses",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

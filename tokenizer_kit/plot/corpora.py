@@ -52,7 +52,7 @@ def removals(cleaned: Corpus, ax: Axes | None = None) -> Axes:
     totals = shares.sum(axis=1).sort_values(ascending=False, kind="stable").head(MAX_BARS)
     shares, places = shares.loc[totals.index], range(len(totals))
     title = "Text removed per source" + first_of(MAX_BARS, len(kept))
-    xlabel, height = "share of the source's bytes (%)", 1.3 + 0.25 * max(*shares.shape, 3)
+    xlabel, height = "share of the source's bytes (%)", 1.3 + 0.25 * max(len(totals), 3)
     with canvas(ax, title=title, xlabel=xlabel, ylabel="source", height=height) as ax:
         starts = shares.cumsum(axis=1) - shares
         drawn = [ax.barh(places, shares[reason], left=starts[reason], label=reason) for reason in shares]

@@ -5,50 +5,70 @@ All is set on the axes and their texts, never in matplotlib's settings, so it ho
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import pandas as pd
-from matplotlib import font_manager, rcParams, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
-from noto_cjk_sans_jp_regular import FONT_PATH
+from matplotlib.transforms import Bbox
 
 from ..errors import OptionError
-from ..markup import escaped, visible
+from .labels import font_families, short_labels, spell_label
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000"]
 MAX_BARS = 25
 _LINES = cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS)
-_MAX_LABEL = 36
-# The first ships with matplotlib. The second has Chinese and Korean too, despite its name.
-_FONTS = ["DejaVu Sans", "Noto Sans CJK JP"]
-font_manager.fontManager.addfont(str(FONT_PATH))
+# In inches. Text of 9 points is then 10 pixels high on a phone, and 6.6 points in a paper's column.
+WIDTH = 4.5
+_FRAME, _SPARE = 1.2, 12  # the part of a plot's height that is not its axes; room for any title and legend
 
 
 @contextmanager
-def canvas(ax: Axes | None, *, title: str, xlabel: str, ylabel: str, height: float = 3.8) -> Iterator[Axes]:
-    """Yield `ax`, or the axes of a new figure. Each text put on them is then drawn as it is spelled."""
-    if ax is None:
+def canvas(
+    ax: Axes | None, *, title: str, xlabel: str, ylabel: str, height: float = 3.8, width: float = WIDTH
+) -> Iterator[Axes]:
+    """Yield `ax`, or the axes of a new figure. Each text put on them is then drawn as it is spelled.
+
+    A new figure is higher than `height` by what its legend and its wrapped title take.
+    """
+    if new := ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=(8, height), layout="constrained").subplots()
+        ax = pyplot.figure(figsize=(width, height + _SPARE)).subplots()
         ax.set(prop_cycle=_LINES, axisbelow=True)
         ax.grid(color="#E4E4E4")
         ax.spines[["right", "top"]].set_visible(False)
-    elif not isinstance(ax, Axes):
+    if not isinstance(ax, Axes):
         raise OptionError(f"ax={ax!r:.60} is not one matplotlib Axes. Give one, or leave it out.")
+    figure: Any = ax.get_figure(root=True)
+    if figure.axes == [ax] and figure.get_layout_engine() is None:
+        figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.08)
     theirs = set(ax.texts)
-    ax.set(xlabel=xlabel, ylabel=ylabel)
-    ax.set_title(title, fontsize="medium")
+    ax.set_xlabel(xlabel, wrap=True)
+    ax.set_ylabel(ylabel, wrap=True)
+    ax.set_title(title, fontsize="medium", wrap=True)
     yield ax
-    families = list(dict.fromkeys([*rcParams["font.family"], *_FONTS]))
+    texts = set(ax.findobj(Text)) - theirs
+    families = font_families("".join(text.get_text() for text in texts))
     ax.tick_params(labelfontfamily=families)
-    for text in set(ax.findobj(Text)) - theirs:
-        spelled = "\n".join(map(_drawable, text.get_text().split("\n")))
+    for text in texts:
+        spelled = "\n".join(map(spell_label, text.get_text().split("\n")))
         text.set(text=spelled, fontfamily=families, parse_math=False, usetex=False)
+    if new:
+        _fit_height(figure, ax, max(height - _FRAME, 0.5))
+
+
+def _fit_height(figure: Any, ax: Axes, inches: float) -> None:
+    """Shrink the figure until its axes are so high. The next layout starts from their place, so that moves too."""
+    figure.get_layout_engine().execute(figure)
+    box, before = ax.get_position(), figure.get_figheight()
+    figure.set_figheight(after := (1 - box.height) * before + inches)
+    ax.set_position((box.x0, box.y0 * before / after, box.width, inches / after))
+    ax.set_in_layout(True)
 
 
 def bars(values: pd.Series, *, title: str, xlabel: str, log: bool = False, ax: Axes | None = None) -> Axes:
@@ -78,11 +98,9 @@ def lines(
     (across, xlabel), (up, ylabel) = x, y
     groups = list(frame.groupby(by, sort=False)) if by else [("", frame)]
     title, groups = title + first_of(len(_LINES), len(groups)), groups[: len(_LINES)]
-    with canvas(
-        ax, title=title, xlabel=xlabel, ylabel=ylabel, height=max(3.8, 0.9 + 0.22 * len(groups))
-    ) as ax:
+    with canvas(ax, title=title, xlabel=xlabel, ylabel=ylabel) as ax:
         for key, rows in groups:
-            ax.plot(rows[across], rows[up], marker="o" * (len(rows) < 20), label=short_label(key))
+            ax.plot(rows[across], rows[up], marker="o" * (len(rows) < 20), label=str(key))
         if by and groups:
             legend(ax, [line for line in ax.lines if not str(line.get_label()).startswith("_child")], by)
         scale_axis(ax, "x", frame[across], "x" in log)
@@ -90,16 +108,34 @@ def lines(
     return ax
 
 
+class _LegendBelow(Legend):
+    """Hangs under the label of the x axis, wherever the layout puts that."""
+
+    def get_bbox_to_anchor(self) -> Bbox:
+        ax: Any = self.axes
+        boxes = [axis.get_tightbbox(for_layout_only=True) for axis in (ax.xaxis, ax.yaxis)]
+        whole = Bbox.union([ax.bbox, *filter(None, boxes)])
+        return Bbox.from_bounds(whole.x0, whole.y0, 0, 0)
+
+    def remove(self) -> None:
+        self.axes.legend_ = None
+
+
 def legend(ax: Axes, drawn: list[Any], title: str | None = None) -> None:
-    """Beside the axes. Labels are passed on by hand, or matplotlib would drop those that start with `_`."""
-    labels = [each.get_label() for each in drawn]
-    ax.legend(drawn, labels, title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    """Put a legend below the axes, in as many columns as fit."""
+    labels = short_labels((each.get_label() for each in drawn), 44)
+    letters = 16 * ax.bbox.width / ax.figure.dpi  # that fit in a line under the axes and their labels
+    columns = max(1, int(letters // (max(map(len, labels)) + 7)))
+    style: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "alignment": "left"}
+    ax.legend_ = _LegendBelow(
+        ax, drawn, labels, title=title, loc="upper left", ncols=columns, borderaxespad=0, **style
+    )
 
 
 def name_rows(ax: Axes, names: Iterable[Any]) -> None:
     """Label the places 0, 1, ... of the y axis, from the top down."""
-    labels = [short_label(name) for name in names]
-    ax.set_yticks(range(len(labels)), labels)
+    labels = short_labels(names, 20)
+    ax.set_yticks(range(len(labels)), labels, size=9)
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
     ax.grid(False, axis="y")
 
@@ -129,25 +165,7 @@ def first_of(most: int, count: int) -> str:
     return f" (first {most} of {count:,})" if count > most else ""
 
 
-def short_label(value: Any) -> str:
-    text = _drawable(str(value))
-    return text if len(text) <= _MAX_LABEL else f"{text[: _MAX_LABEL // 2]}…{text[1 - _MAX_LABEL // 2 :]}"
-
-
 def number_repeats(names: pd.Series, *within: pd.Series) -> pd.Series:
     """A name that comes again with the same values of `within`, as in joined results, gets " (2)"."""
     copies = names.groupby([names, *within]).cumcount() + 1
     return names.where(copies == 1, names + " (" + copies.astype(str) + ")")
-
-
-def _drawable(text: str) -> str:
-    """A character that the fonts lack is spelled as its escape, never drawn as an empty box."""
-    if text.isascii():
-        return visible(text)
-    return "".join(each if ord(each) in _glyphs() else escaped(each) for each in visible(text))
-
-
-@cache
-def _glyphs() -> frozenset[int]:
-    fonts = (font_manager.get_font(font_manager.findfont(name)) for name in _FONTS)
-    return frozenset(point for font in fonts for point in font.get_charmap())

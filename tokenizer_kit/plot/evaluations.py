@@ -9,12 +9,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from ..corpus.measuring.unseen import TRAINING_TEXT
 from ..errors import OptionError
 from ..evaluation.comparing import name_sources, rows_of, together
 from ..evaluation.figures import LONGEST, MAX_LOST, lost_share
 from ..evaluation.statistics import coverage_sizes, size_costs, telling_digits
 from .drawing import (
     COLOURS,
+    WIDTH,
     canvas,
     first_of,
     legend,
@@ -23,12 +25,12 @@ from .drawing import (
     number,
     number_repeats,
     scale_axis,
-    short_label,
 )
+from .labels import short_label, short_labels
 
 _MAX_ROWS = 40
-_TEXTS = {"held_out": "held-out", "train": "training", "all": "training and held-out"}
-_MARKS = f"* alters some text      grey: loses over {MAX_LOST:.0%} of the characters"
+_TEXTS = {"held_out": "held-out", "train": "training", "all": "the corpus's"}
+_MARKS = f"* alters some text; grey: loses over {MAX_LOST:.0%} of the characters"
 
 
 def compression(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -53,7 +55,7 @@ def compression(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
         rows["lossy"].any()
     )
     sources, thickness = sources[:_MAX_ROWS], 0.8 / len(names)
-    height = max(2.6, 1.4 + len(sources) * (0.1 + 0.17 * len(names)))
+    height = max(2.6, 1.4 + len(sources) * (0.1 + 0.18 * len(names)))
     with canvas(ax, title=title, xlabel=xlabel + ")", ylabel="source", height=height) as ax:
         keys = []
         for at, name in enumerate(names):
@@ -64,7 +66,7 @@ def compression(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
             drawn = ax.barh(
                 places, values.fillna(0).clip(upper=limit), thickness, color=colour, hatchcolor="white"
             )
-            keys.append(Rectangle((0, 0), 1, 1, facecolor=colour, label=short_label(name)))
+            keys.append(Rectangle((0, 0), 1, 1, facecolor=colour, label=name))
             low, high = low.mask(values > limit), high.clip(upper=limit).mask(values > limit)
             ax.hlines(places, low, high, color="#333333", lw=1)
             for bar, place, at_row in zip(drawn, places, own.index, strict=True):
@@ -72,10 +74,10 @@ def compression(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
                 if not np.isnan(value := values[at_row]):
                     text = f" → {value:,.1f}" if value > limit else f" {value:.{digits}f}"
                     text += f", loses {lost_share(losses[at_row])}" * bool(losses[at_row] > MAX_LOST)
-                    ax.text(np.fmax(bar.get_width(), high[at_row]), place, text, va="center", size=8)
+                    ax.text(np.fmax(bar.get_width(), high[at_row]), place, text, va="center", size=9)
         legend(ax, keys, "tokenizer")
         name_rows(ax, sources)
-        ax.margins(x=0.1 if len(keeping) == len(rows) else 0.3)
+        ax.margins(x=0.15)
         scale_axis(ax, "x", rows["bytes_per_token"], False)
     return ax
 
@@ -118,13 +120,14 @@ def sizes(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     pieces = pd.Series([entry["vocab_size"] for entry in entries])
     lost = len(contest.entries) - len(entries)
     xlabel = "vocabulary size (pieces)" + f"; {lost:,} not shown, for losing text" * bool(lost)
-    title = f"What a larger vocabulary buys\n{_text(rows)}"
+    model = f"width {least['width']:,} and depth {least['depth']:,}"
+    title = f"What a larger vocabulary buys, at {model}\n{_text(rows)}"
     with canvas(ax, title=title, xlabel=xlabel, ylabel="bytes per token (more is better)") as ax:
         drawn = []
         order = list(rows["tokenizer"].unique())  # which gives the colours of `compression`
         for entry in sorted(entries, key=lambda entry: order.index(entry.name)):
             at = order.index(entry.name)
-            label = short_label(entry.name) + " (unsuited)" * bool(entry.unsuited)
+            label = entry.name + " (unsuited)" * bool(entry.unsuited)
             style: dict[str, Any] = {"marker": "osD^vP"[at % 6], "mfc": "none" if entry.unsuited else None}
             drawn += ax.plot(
                 entry["vocab_size"],
@@ -137,9 +140,7 @@ def sizes(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
             )
         across = np.geomspace(pieces.min() / 1.5, pieces.max() * 1.5)
         even = size_costs(across, 1, 1, least["width"], least["depth"])["flops_per_byte"] / least.flops
-        label = (
-            f"the least compute, at width {least['width']:,}\nand depth {least['depth']:,}; below is dearer"
-        )
+        label = "the least compute; below is dearer"
         legend(ax, [*drawn, *ax.plot(across, even, color="#888888", ls="--", lw=1, label=label, zorder=1)])
         ax.set_ylim(0, 1.25 / entries[0].tokens)
         scale_axis(ax, "x", pd.Series(across), True)
@@ -205,11 +206,11 @@ def cost(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     unsuited = rows["unsuited"].fillna("") != ""
     kept, margins = costs.mask(unsuited), rows["details"].map(lambda each: json.loads(each)["margin"])
     least = kept.groupby(rows["source"]).transform("min")
-    text = costs.map("{:,.1f}".format, na_action="ignore")
+    text = costs.map(lambda cost: f"{cost:.{int(cost < 100)}f}", na_action="ignore")
     title = f"Tokens per {'line' if parallel else '1,000 bytes'}: fewer is better, and the best is boxed"
     cells = rows.assign(text=text, shade=np.log2((costs / least).clip(lower=1)) / 3, grey=unsuited)
     cells["best"] = (kept == least) | (kept * (1 - margins) < least)
-    key = "darker: further from the best      * alters some text      grey: does not suit the text"
+    key = "darker: further from the best; * alters some text; grey: does not suit the text"
     return _grid(cells, ax, f"{title}\n{_text(rows)}", "language" if parallel else "source", key)
 
 
@@ -219,13 +220,13 @@ def premium(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> result = tk.evaluate(tok, parallel="translations/")
     >>> ax = tk.plot.premium(result)
     """
-    rows = _rows(result, "lossy", "lost_characters", "details")
+    rows = _rows(result, "bytes", "lossy", "lost_characters", "details")
     rows = rows_of(rows[rows["split"] == "parallel"], "tk.evaluate(..., parallel=...)", ["premium"])
     references = dict.fromkeys(short_label(json.loads(each)["reference"]) for each in rows["details"])
     text = rows["premium"].map("{:.2f}".format, na_action="ignore")
     cells = rows.assign(text=text, shade=np.log2(rows["premium"].clip(lower=1)) / 3, best=False)
-    title = f"Token premium: tokens for the same content, where {' or '.join(references)} is 1"
-    return _grid(cells, ax, title, "language", f"darker: dearer      {_MARKS}")
+    title = f"Token premium: tokens for the same content, where {' or '.join(references)} is 1\n{_text(rows)}"
+    return _grid(cells, ax, title, "language", f"darker: dearer; {_MARKS}")
 
 
 def scripts(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -246,10 +247,10 @@ def scripts(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     sums = parts.groupby(["tokenizer", "source"], sort=False).sum().reset_index()
     sums = sums[sums["given"] >= min(100, sums["given"].max())]
     sums = sums.sort_values("given", ascending=False, kind="stable")
-    share = (sums["kept"] / sums["given"]).clip(upper=1)
+    share = sums["kept"] / sums["given"]
     cells = sums.assign(text=share.map("{:.1%}".format), shade=1 - share, best=False, lossy=False)
     title = "Coverage by script: characters that are neither cut into bytes nor lost"
-    key = "darker: less covered      Common is digits, punctuation and whitespace"
+    key = "darker: less covered; Common is digits, punctuation and whitespace"
     return _grid(cells.assign(lost_characters=0), ax, title, "script", key)
 
 
@@ -264,14 +265,17 @@ def _text(rows: pd.DataFrame) -> str:
     texts = rows.drop_duplicates(["source", "bytes"])
     kinds = ", ".join(_TEXTS.get(split, split) for split in texts["split"].unique())
     sources = short_label(texts["source"].iloc[0]) if len(texts) == 1 else f"{len(texts):,} sources"
-    return f"{number(float(f'{texts.bytes.sum():.3g}'))} bytes of {kinds} text, from {sources}"
+    seen = rows.get("note", rows["split"]).str.contains(TRAINING_TEXT).any() and "training" not in kinds
+    size = number(float(f"{texts['bytes'].sum():.3g}"))
+    return f"{size} bytes of {kinds} text, from {sources}" + "; it includes training text" * bool(seen)
 
 
 def _grid(cells: pd.DataFrame, ax: Axes | None, title: str, ylabel: str, key: str) -> Axes:
     """A cell for each source and tokenizer, with its `text`, a `shade` from 0 to 1, and a box if `best`."""
     sources, names = list(cells["source"].unique()), list(cells["tokenizer"].unique())
     ylabel, sources = ylabel + first_of(_MAX_ROWS, len(sources)), sources[:_MAX_ROWS]
-    with canvas(ax, title=title, xlabel=key, ylabel=ylabel, height=1.6 + 0.23 * len(sources)) as ax:
+    height, width = 1.3 + 0.23 * len(sources), max(WIDTH, 1.3 + 0.48 * len(names))
+    with canvas(ax, title=title, xlabel=key, ylabel=ylabel, height=height, width=width) as ax:
         for cell in cells[cells["source"].isin(sources)].itertuples():
             x, y = names.index(cell.tokenizer), sources.index(cell.source)
             loses = cell.lost_characters > MAX_LOST
@@ -284,14 +288,13 @@ def _grid(cells: pd.DataFrame, ax: Axes | None, title: str, ylabel: str, key: st
             if cell.best:
                 ax.add_patch(Rectangle((x - 0.48, y - 0.44), 0.96, 0.88, fill=False, ec=COLOURS[0], lw=1.5))
             text = "" if pd.isna(cell.text) else cell.text + "*" * cell.lossy
-            if loses and len(names) <= 5:
+            if loses and len(names) <= 2:
                 text += f" (loses {lost_share(cell.lost_characters)})"
             ax.text(x, y, text, ha="center", va="center_baseline", size=9, color="#555555" if grey else None)
-        labels = [short_label(each) for each in names]
-        crowded = max(map(len, labels)) * len(labels) > 80
-        slant: dict[str, Any] = {"rotation": 15, "ha": "left", "rotation_mode": "anchor"} if crowded else {}
+        labels = short_labels(names, 18)
+        crowded = max(map(len, labels)) * len(labels) > 36
         ax.tick_params(length=0, labeltop=True, labelbottom=False)
-        ax.set_xticks(range(len(names)), labels, size=9, **slant)
+        ax.set_xticks(range(len(names)), labels, size=9, rotation=90 * crowded)
         ax.set_xlim(-0.5, len(names) - 0.5)
         name_rows(ax, sources)
         ax.xaxis.label.set_fontsize(9)

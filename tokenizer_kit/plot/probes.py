@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from ..models.probing import ranking
 from ..options import checked
-from .drawing import COLOURS, MAX_BARS, canvas, first_of, legend, name_rows, scale_axis, short_label
+from .drawing import COLOURS, MAX_BARS, canvas, first_of, legend, name_rows, scale_axis
+from .labels import short_label
 
 _MAX_LINES = 3 * len(COLOURS)
 _ACROSS = {"bytes": ("bytes", "training text read (bytes)"), "compute": ("flops", "training compute (FLOPs)")}
@@ -40,7 +41,7 @@ def probe_curves(result: Any, ax: Axes | None = None, *, x: Literal["bytes", "co
                 ranking.by_seed(own, (curve[key][-points:] for curve in curves))
                 for key in (across, "bits_per_byte")
             )
-            [line] = ax.plot(spent.mean(0), bits.mean(0), marker="o", markersize=3, label=short_label(name))
+            [line] = ax.plot(spent.mean(0), bits.mean(0), marker="o", markersize=3, label=str(name))
             ax.fill_between(spent.mean(0), bits.min(0), bits.max(0), color=line.get_color(), alpha=0.25, lw=0)
             drawn.append(line)
             places += list(spent.mean(0))

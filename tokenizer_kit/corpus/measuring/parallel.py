@@ -4,17 +4,19 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from ...errors import InputError, OptionError, suggest
+from ...errors import InputError, OptionError, is_url, suggest, without_secrets
 from ...read.lines import read_lines
 from ...storage.arrays import text_bytes
+from ...tokenizer.base import Tokenizer
 from .selection import by_name, source_texts
+from .unseen import TRAINING_TEXT, note_training_text
 
 PARALLEL = "parallel"
 
@@ -27,12 +29,15 @@ _FORMS = "Give a folder with a text file per language, or a dict of languages to
 
 def read_parallel(parallel: Any) -> dict[str, pa.LargeStringArray]:
     """From a folder, a list of files, or a dict of languages to files or to rows."""
+    given = parallel.values() if isinstance(parallel, Mapping) else parallel
+    if url := next(filter(is_url, given if isinstance(parallel, Mapping | list | tuple) else [given]), None):
+        raise InputError(f"parallel: {without_secrets(url)} is a URL. Download it, and give the local files.")
     if isinstance(parallel, str | os.PathLike):
         parallel = _files_in(Path(parallel).expanduser())
     if isinstance(parallel, list | tuple) and all(isinstance(path, str | os.PathLike) for path in parallel):
         parallel = _name_languages([Path(path) for path in parallel])
     if not isinstance(parallel, Mapping):
-        raise InputError(f"parallel={parallel!r:.60} cannot be read. {_FORMS}")
+        raise InputError(f"parallel cannot be a {type(parallel).__name__} of these values. {_FORMS}")
     if len(parallel) < 2:
         raise InputError(f"Parallel text needs two languages or more, and has {len(parallel)}. {_FORMS}")
     given = by_name(parallel)
@@ -65,6 +70,16 @@ class Translations:
     def checksum(self) -> str:
         rows = {name: texts.to_pylist() for name, texts in self.languages.items()}
         return f"sha256:{hashlib.sha256(json.dumps(rows, sort_keys=True).encode()).hexdigest()}"
+
+
+def note_seen(
+    languages: Mapping[str, pa.LargeStringArray], tokenizers: Collection[Tokenizer], workdir: Any
+) -> dict[str, str]:
+    """A note for each language that was in a tokenizer's corpus, or that steered its parity."""
+    steering = {tok.info.get("settings", {}).get("parallel") for tok in tokenizers} - {None}
+    if steering and Translations(languages).checksum in steering:
+        return dict.fromkeys(languages, f"{TRAINING_TEXT}: it steered parity")
+    return note_training_text(languages, tokenizers, workdir, quoted=True)
 
 
 def find_reference(languages: Sequence[str], reference: str | None) -> str:

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...errors import InputError, OptionError
+from ...errors import InputError, OptionError, without_secrets
 from ...storage.arrays import Array, text_buffers, text_bytes, to_arrow, to_numpy
 from ...storage.shards import stop_if_cancelled
 from ...tokenizer.base import Tokenizer
 from ...tokenizer.batches import as_texts, cut_by_bytes
 from ..corpus import SUPPLEMENTAL, Chunk, Corpus, choose_rows, chunks
-from .unseen import Unseen, unseen
+from .unseen import TRAINING_TEXT, Unseen, unseen
 
 GIVEN = "given"
 BATCH_BYTES = 2_000_000
 MAX_CHUNKS = 32  # of a part, so that reading a thin split is shared out too
+_LEFT_OUT = "left out, since a tokenizer was trained on them: {:,} of the documents"
 
 Pick = tuple[Chunk, Array | None]  # a chunk with the rows to take, or None for all of its split
 
@@ -47,13 +48,10 @@ class Part:
 
 @dataclass(frozen=True)
 class Choice:
-    """The `parts` come source by source, and can be gone through once.
-
-    `seen` counts, by source, the held-out documents that were left out since a tokenizer has seen them.
-    """
+    """The `parts` come source by source, and can be gone through once. `notes` are by source too."""
 
     parts: Iterator[Part]
-    seen: Mapping[str, int] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
 
     def batches(self) -> Iterator[pa.LargeStringArray]:
         return (batch for part in self.parts for batch in part.read())
@@ -74,20 +72,31 @@ def choose_text(
     split: str | None = None,
     max_bytes: int | None = None,
     equal: bool = True,
+    widen: bool = False,
 ) -> Choice:
     """From a corpus, or a dict of source names to texts. A source with no text gives one empty part.
 
     Of a corpus it takes `split`, or else each source's held-out text, or its training text if it has none.
     Held-out text is new to all of `new_to`. Sources share `max_bytes` equally and keep one document at least:
     a dict's first, or a corpus's of the lowest hashes. Without `equal`, those of a corpus's `split` keep
-    their proportions. Supplemental training text is whole.
+    their proportions. Supplemental training text is whole. With `widen`, a source that is all new to
+    `new_to` is taken as a whole, not only its held-out text.
     """
     if isinstance(texts, Corpus):
-        new = unseen(texts, new_to) if split in (None, "held_out") else Unseen(texts)
-        return Choice(_corpus_parts(new, split, max_bytes, equal), new.seen)
+        if split == "all" and widen:
+            notes = dict.fromkeys(
+                set(texts.sources) - set(unseen(texts, new_to, widen=True).whole), TRAINING_TEXT
+            )
+            return Choice(_corpus_parts(Unseen(texts), split, max_bytes, equal), notes)
+        new = (
+            unseen(texts, new_to, widen=widen and not split) if split in (None, "held_out") else Unseen(texts)
+        )
+        notes = {source: _LEFT_OUT.format(count) for source, count in new.seen.items()}
+        return Choice(_corpus_parts(new, split, max_bytes, equal), notes)
     if not isinstance(texts, Mapping) or not texts:
         raise OptionError(
-            f'texts is {texts!r:.60}. Give a corpus from tk.ingest, or a dict such as {{"news": ["A text"]}}.'
+            f"texts is {without_secrets(repr(texts)):.60}. Give a corpus from tk.ingest, or a dict such as "
+            '{"news": ["A text"]}.'
         )
     share = None if max_bytes is None else max_bytes // len(texts)
     return Choice(_given_parts(by_name(texts), split or GIVEN, share))
@@ -126,7 +135,7 @@ def _corpus_parts(new: Unseen, split: str | None, max_bytes: int | None, equal: 
                 yield from _select(every, None if every[0].supplemental and side == "train" else share, new)
                 break
         else:
-            yield Part(source, new.split(split or "held_out"))
+            yield Part(source, new.split(split or "held_out", source))
 
 
 def _select(every: list[Chunk], budget: int | None, new: Unseen) -> Iterator[Part]:
@@ -143,10 +152,10 @@ def _select(every: list[Chunk], budget: int | None, new: Unseen) -> Iterator[Par
             waiting.append(pick)
             size = share * sum(chunk.bytes for chunk, _ in waiting)
             if len(waiting) == MAX_CHUNKS or 2 * size >= BATCH_BYTES:
-                yield Part(source, new.split(side), waiting)
+                yield Part(source, new.split(side, source), waiting)
                 waiting = []
         if waiting:
-            yield Part(source, new.split(side), waiting)
+            yield Part(source, new.split(side, source), waiting)
 
 
 def _read(pick: Pick) -> pa.LargeStringArray:
@@ -165,7 +174,7 @@ def by_name(given: Mapping[Any, Any]) -> dict[str, Any]:
 def source_texts(name: str, texts: Any) -> pa.LargeStringArray:
     if isinstance(texts, str | bytes | Path | Mapping) or hasattr(texts, "columns") or not np.iterable(texts):
         raise InputError(
-            f"The source {name!r} is {texts!r:.60}, not a list of texts. "
+            f"The source {name!r} is {without_secrets(repr(texts)):.60}, not a list of texts. "
             "Put one text in a list, and read files with tk.ingest."
         )
     try:

@@ -1,11 +1,11 @@
-"""Which of a corpus's held-out documents the tokenizers under test were not trained on.
+"""Which text the tokenizers under test were not trained on.
 
 A corpus holds documents out of its own training text. A tokenizer may come from another corpus, which had
 some of them in training: one with another `held_out`, `text_unit` or supplemental text, or a cleaned one.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from ...errors import KitError, StorageError
 from ...kernels import kernel
-from ...storage.arrays import Array, text_buffers, to_numpy
+from ...storage.arrays import Array, text_buffers, text_bytes, to_arrow, to_numpy
 from ...storage.manifests import MANIFEST, read_manifest
 from ...storage.stages import resolve_workdir
 from ...tokenizer.base import Tokenizer
@@ -25,7 +26,10 @@ from ..corpus import SUPPLEMENTAL, Chunk, Corpus, chunks, open_corpus
 
 UNVERIFIED = "unverified"
 UNVERIFIED_MEANS = "a tokenizer's training corpus is not in the work directory, so it may have seen this text"
+TRAINING_TEXT = "measured on training text"
 
+_MAX_SEEN = 0.01  # of a text; so little is shared by chance, as a licence or a greeting is
+_SAMPLE_BYTES, _SAMPLE_ROWS = 32_000_000, 500  # of a corpus and of a list, to learn how much of it was seen
 _NO_HASHES = np.empty(0, np.uint64)
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _RUN, _RUN_START = 32, np.uint64(pow(int(_FNV_PRIME), 32, 2**64))  # bytes of a run, and its first's factor
@@ -37,37 +41,118 @@ Origin = Mapping[str, Any]  # as `info["corpus"]`: a fingerprint, and the traini
 class Unseen:
     """`corpus` has on its training side the held-out documents that were seen, which `seen` counts by source.
 
-    `name` is what to call the rest: "held_out", or `UNVERIFIED` if some training text is out of reach.
+    `name` is what to call the rest: "held_out", or `UNVERIFIED` if some training text is out of reach. The
+    `whole` sources are new to all tokenizers, so all their documents are on the held-out side.
     """
 
     corpus: Corpus
     name: str = "held_out"
     seen: Mapping[str, int] = field(default_factory=dict)
+    whole: Collection[str] = ()
 
-    def split(self, side: str) -> str:
-        return self.name if side == "held_out" else side
+    def split(self, side: str, source: str) -> str:
+        return side if side != "held_out" else "all" if source in self.whole else self.name
 
 
-def unseen(corpus: Corpus, new_to: Iterable[Tokenizer | Corpus]) -> Unseen:
+def unseen(corpus: Corpus, new_to: Iterable[Tokenizer | Corpus], *, widen: bool = False) -> Unseen:
     """The held-out text that is new to these tokenizers, and to any that is trained on these corpora.
 
-    A tokenizer made elsewhere is taken to have seen none.
+    A tokenizer made elsewhere is taken to have seen none. With `widen`, a source that none of them was
+    trained on needs nothing held out, and is taken whole.
     """
-    origins = {each.get("fingerprint"): each for one in new_to for each in _origins(one, corpus)}.values()
-    trained = [_reopen(origin, corpus) or _recognise(origin, corpus) for origin in origins]
+    own, roots = chunks(corpus), _workdirs(corpus.workdir)
+    trained = [
+        own
+        if origin.get("fingerprint") == corpus.fingerprint
+        else _reopen(origin, roots) or _recognise(origin, corpus)
+        for origin in _all_origins(new_to, roots)
+    ]
+    widen = widen and all(trained) and own not in trained
+    searched = _sample(corpus) if widen and trained else corpus
+    seen = np.concatenate([_NO_HASHES, *(_find_seen(searched, other) for other in trained if other)])
+    whole = set(corpus.sources if widen else ())
+    if whole and trained:
+        known = _count_held_out(searched, seen)
+        whole = {
+            name for name, count in _count_held_out(searched).items() if known[name] <= _MAX_SEEN * count
+        }
+    opened = [
+        replace(chunk, threshold=2**64, protected=_NO_HASHES) if chunk.source in whole else chunk
+        for chunk in own
+    ]
+    corpus = replace(corpus, _chunks=opened)
     name = "held_out" if all(trained) else UNVERIFIED
-    seen = np.concatenate([_NO_HASHES, *(_find_seen(corpus, other) for other in trained if other)])
     if not len(seen):
-        return Unseen(corpus, name)
+        return Unseen(corpus, name, whole=whole)
+    seen, protected = np.unique(seen), np.union1d(seen, own[0].protected)
+    moved = [replace(chunk, protected=seen if chunk.source in whole else protected) for chunk in opened]
+    return Unseen(replace(corpus, _chunks=moved), name, _count_held_out(corpus, seen), whole)
+
+
+def note_training_text(
+    sources: Mapping[str, pa.LargeStringArray],
+    tokenizers: Collection[Tokenizer],
+    workdir: Any,
+    *,
+    quoted: bool,
+) -> dict[str, str]:
+    """A note for each of `sources` whose rows were training documents, judged by an even sample.
+
+    With `quoted`, rows that lie inside such documents count too, which takes two passes over those.
+    """
+    roots = _workdirs(workdir, *(getattr(tok, "workdir", None) for tok in tokenizers))
+    trained = [_reopen(origin, roots) for origin in _all_origins(tokenizers, roots)]
+    notes = dict.fromkeys(sources, UNVERIFIED_MEANS) if quoted and not all(trained) else {}
+    training = [replace(chunk, split="train") for other in trained for chunk in other]
+    samples = {
+        name: texts.take(to_arrow(np.arange(0, len(texts), len(texts) // _SAMPLE_ROWS + 1)))
+        for name, texts in sources.items()
+        if training and text_bytes(texts)
+    }
+    if not samples:
+        return notes
+    rows = pa.concat_arrays(list(samples.values()))
+    hashes = np.fromiter(map(xxh3_64_intdigest, rows.view(pa.large_binary()).to_pylist()), np.uint64)
+    seen = np.any([np.isin(hashes, _column(chunk, "hash")) for chunk in training], axis=0)
+    for cut in (_lines, _runs) if quoted else ():
+        seen |= _shares(cut, [rows], training) >= 0.5
+    sizes, owners = (
+        np.diff(text_buffers(rows)[1]),
+        np.repeat([*range(len(samples))], [*map(len, samples.values())]),
+    )
+    shares = np.bincount(owners, sizes * seen) / np.maximum(np.bincount(owners, sizes), 1)
+    found = zip(samples, shares, strict=True)
+    return notes | {
+        name: f"{TRAINING_TEXT}: about {share:.0%} of it" for name, share in found if share > _MAX_SEEN
+    }
+
+
+def _sample(corpus: Corpus) -> Corpus:
+    """`corpus` with more held out: a small source whole, and an even sample of a large one."""
+    sizes: Counter[str] = Counter()
+    for chunk in chunks(corpus):
+        sizes[chunk.source] += chunk.bytes
+    ends = {
+        name: min(2**64, 2**64 * _SAMPLE_BYTES // len(sizes) // max(size, 1)) for name, size in sizes.items()
+    }
+    wider = [replace(chunk, threshold=max(chunk.threshold, ends[chunk.source])) for chunk in chunks(corpus)]
+    return replace(corpus, _chunks=wider)
+
+
+def _count_held_out(corpus: Corpus, among: Array | None = None) -> Counter[str]:
+    """By source, the held-out documents, or those of them whose hashes are `among` these."""
     counts: Counter[str] = Counter()
     for chunk in chunks(corpus, "held_out"):
-        counts[chunk.source] += int(np.isin(_column(chunk, "hash"), seen).sum())
-    protected = np.union1d(seen, chunks(corpus)[0].protected)
-    moved = [replace(chunk, protected=protected) for chunk in chunks(corpus)]
-    return Unseen(replace(corpus, _chunks=moved), name, +counts)
+        hashes = _column(chunk, "hash")
+        counts[chunk.source] += len(hashes) if among is None else int(np.isin(hashes, among).sum())
+    return +counts
 
 
-def _origins(tok: Tokenizer | Corpus, corpus: Corpus) -> Iterator[Origin]:
+def _all_origins(new_to: Iterable[Tokenizer | Corpus], roots: list[Path]) -> list[Origin]:
+    return list({each.get("fingerprint"): each for one in new_to for each in _origins(one, roots)}.values())
+
+
+def _origins(tok: Tokenizer | Corpus, roots: list[Path]) -> Iterator[Origin]:
     """Each corpus that shaped `tok`. An empty one is known to exist, and no more."""
     if isinstance(tok, Corpus):
         yield {"fingerprint": tok.fingerprint}
@@ -75,32 +160,30 @@ def _origins(tok: Tokenizer | Corpus, corpus: Corpus) -> Iterator[Origin]:
     if "corpus" in tok.info:
         yield tok.info["corpus"]
     elif tok.pieces[: len(BUILT_IN)] == BUILT_IN:  # the kit's own model, loaded without its folder
-        yield from list(_cached_origins(tok.checksum, corpus)) or [{}]
+        yield from list(_cached_origins(tok.checksum, roots)) or [{}]
     if base := tok.info.get("settings", {}).get("base"):
         yield from (
             tok.info.get("base_corpora")
-            or list(_cached_origins(base, corpus))
+            or list(_cached_origins(base, roots))
             or ([] if "base_corpora" in tok.info else [{}])
         )
 
 
-def _workdirs(corpus: Corpus) -> list[Path]:
-    return list(dict.fromkeys([corpus.workdir, resolve_workdir(None)]))
+def _workdirs(*given: Any) -> list[Path]:
+    return list(dict.fromkeys(map(resolve_workdir, [*given, None])))
 
 
-def _cached_origins(checksum: str, corpus: Corpus) -> Iterator[Origin]:
-    for path in (path for root in _workdirs(corpus) for path in sorted(root.glob(f"model/*/{MANIFEST}"))):
+def _cached_origins(checksum: str, roots: list[Path]) -> Iterator[Origin]:
+    for path in (path for root in roots for path in sorted(root.glob(f"model/*/{MANIFEST}"))):
         with suppress(StorageError):
             manifest = read_manifest(path.parent)
             if manifest and any(file["sha256"] == checksum for file in manifest["files"].values()):
                 yield {"fingerprint": manifest["settings"]["corpus"]}
 
 
-def _reopen(origin: Origin, corpus: Corpus) -> list[Chunk]:
+def _reopen(origin: Origin, roots: list[Path]) -> list[Chunk]:
     """The chunks of that corpus, if a work directory still has all of it."""
-    if (fingerprint := origin.get("fingerprint", "")) == corpus.fingerprint:
-        return chunks(corpus)
-    for root in _workdirs(corpus) if fingerprint else []:
+    for root in roots if (fingerprint := origin.get("fingerprint", "")) else []:
         with suppress(KitError):
             return chunks(open_corpus(root / "corpus" / fingerprint))
     return []
