@@ -1,3 +1,4 @@
+import json
 import math
 import random
 import tracemalloc
@@ -99,7 +100,8 @@ def test_what_loses_text_is_flagged():
     assert row.lost_characters == 7 / 12
     assert row.note == "unknown tokens: 1; documents changed: 1 of 2"
     dropped = one(WORDS, ["ab\n\nab"])
-    assert (dropped.lossy, dropped.unknown, dropped.lost_characters) == (True, 0, 2 / 6)
+    assert (dropped.lossy, dropped.unknown, dropped.lost_characters) == (True, 0, 0)
+    assert dropped.changed_whitespace == 2 / 6
 
 
 @pytest.mark.parametrize(("text", "script"), [("東京は晴れ 東京", "Han"), ("ภาษาไทย ab", "Thai")])
@@ -190,14 +192,31 @@ def test_empty_sources_and_a_single_document(tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "table.parquet"), table)
 
 
-def test_a_corpus_is_measured_on_held_out_text(tmp_path):
+def test_a_training_corpus_is_measured_on_held_out_text(tmp_path):
     corpus = corpus_of(tmp_path, {"large": prose(1), "small": ["ab"]}, held_out=0.1)
-    table = tk.evaluate(TOK, corpus)
+    table = tk.evaluate(tk.train(tk.build_index(corpus), vocab_size=330), corpus)
     assert table["split"].tolist() == ["held_out", "train"]
     assert table["bytes"].tolist() == [corpus.summary()["held_out_bytes"][0], 2]
     assert tk.evaluate(TOK, corpus, split="all")["documents"].tolist() == [60, 1]
     assert tk.evaluate(TOK, corpus, split="held_out")["documents"][1] == 0
     assert 0 < tk.evaluate(TOK, corpus, split="all", max_bytes=4000)["bytes"][0] <= 2000
+
+
+@pytest.mark.parametrize("name", ["prefix", "trimming", "wordpiece", "unigram"])
+def test_coverage_by_script_counts_only_the_texts_own_characters(name):
+    def common(texts):
+        return json.loads(one(FAMILIES[name], texts).details)["scripts"]["Common"]
+
+    assert common(["a", "b", "a b"] * 5) == [5, 5]
+    tok = FAMILIES[name]
+    assert common(["a\nb a", "b"]) == [2, 1 + tok.decode(tok.encode("a\nb a")).count("\n")]
+
+
+def test_only_a_tokenizer_that_takes_the_space_mark_for_a_space_loses_it():
+    ours = tk.train(tk.build_index(tk.ingest(prose(1))), vocab_size=330, escape_space_mark=True)
+    table = tk.evaluate([ours, TOK], {"a": ["ab \u2581 ab", "\ufdd0"]})
+    assert table[["literal_u2581", "round_trip"]].values.tolist() == [[0, 1], [1, 0.5]]
+    assert (table["lost_characters"] > 0).tolist() == [False, True]
 
 
 def test_names_of_a_list(tmp_path):

@@ -54,6 +54,16 @@ def test_mistakes(tmp_path):
         tk.evaluate(TOK, parallel=ROWS, reference="eng")
 
 
+@pytest.mark.parametrize(
+    "wrap", [str, lambda url: [url, url], lambda url: {"a": url, "b": ["a"]}, lambda url: {url}]
+)
+def test_the_secret_of_a_url_is_in_no_message(wrap):
+    for argument in ("parallel", "texts"):
+        with pytest.raises(tk.KitError) as caught:
+            tk.evaluate(TOK, **{argument: wrap(f"http://u:{'SECRET' * 12}@127.0.0.1:9/x?sig=SECRET")})
+        assert "SECRET" not in str(caught.value)
+
+
 @pytest.mark.hub
 @pytest.mark.shared
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import font_manager, pyplot
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -13,6 +14,7 @@ import tokenizer_kit as tk
 from tests.evaluation.test_evaluate import TOK, WORDS
 from tests.texts import prose
 from tokenizer_kit import notebook as nb
+from tokenizer_kit.plot import labels
 
 NAMES = ["中文", "ひらがな", "한국어", r"_$\nonsense$"]
 
@@ -36,6 +38,45 @@ def test_names_are_drawn_as_they_are_spelled(ax, name):
     assert getattr(tk.plot, name)(result, ax=ax) is ax
     assert set(NAMES) <= set(drawn(ax))
     assert dict.__eq__(settings, mpl.rcParams)
+
+
+THAI = {"ภาษาไทยก และภาษาไทย": ["ab"], "ภาษาไทยข และภาษาไทย": ["b"]}
+
+
+def row_labels(ax):
+    drawn(tk.plot.compression(tk.evaluate(TOK, THAI), ax))
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_the_users_font_and_the_systems_are_used(ax):
+    fonts = [font.name for font in font_manager.fontManager.ttflist if font.name in ("Waree", "Tahoma")]
+    if not fonts:
+        pytest.skip("there is no Thai font here")
+    assert row_labels(ax) == list(THAI)
+    with mpl.rc_context({"font.family": fonts[0]}):
+        assert labels.font_families("ก") == [fonts[0], "DejaVu Sans", "Noto Sans CJK JP"]
+
+
+def test_names_are_told_apart_without_a_font(ax, monkeypatch):
+    monkeypatch.setattr(labels, "_system_families", list)
+    assert len(set(row_labels(ax))) == 2
+
+
+@pytest.mark.parametrize("name", ["compression", "sizes", "coverage", "cost", "premium", "scripts"])
+def test_a_plot_can_be_read_in_a_column_and_keeps_its_labels_in_its_frame(name):
+    tokenizers = {f"some-organization/a-model-with-a-long-name-{size}-instruct": TOK for size in range(5)}
+    result = tk.evaluate(tokenizers, parallel={"a long name of a language": ["abab"], "eng": ["ab"]})
+    figure = getattr(tk.plot, name)(result).figure
+    pyplot.close(figure)
+    figure.draw_without_rendering()
+    box = figure.get_tightbbox()
+    assert all(figure.bbox_inches.contains(*corner) for corner in box.corners())
+    points = min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text())
+    assert points * 3.3 / figure.get_figwidth() >= 6.5
+
+
+def test_only_plots_are_offered_for_completion():
+    assert all(callable(getattr(tk.plot, name)) for name in dir(tk.plot))
 
 
 def test_coverage_is_exact_for_all_rows_some_and_joined_ones(ax):

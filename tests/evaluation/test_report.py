@@ -38,10 +38,8 @@ def test_the_vocabulary_by_script_kind_and_length(tok):
 
 def test_the_figures_of_a_worked_example(tok, tmp_path):
     corpus = tk.ingest(["ab ab ab", "é\u2581"], held_out=0)
-    rows = [
-        line.split() for line in report.write_report(tok, corpus, tmp_path).read_text("utf-8").splitlines()
-    ]
-    assert [*corpus.sources, "train", "2", "13", "6", "2.17", "33.33%", "0.00%", "50.00%", "0.00%"] in rows
+    rows = [line.split() for line in report.report_text(tok, corpus).splitlines()]
+    assert [*corpus.sources, "all", "2", "13", "6", "2.17", "33.33%", "0.00%", "50.00%", "0.00%"] in rows
     assert ["5", "100.00%"] in rows
     assert ["pieces", "ab", "▁ab", "▁ab"] in rows
 
@@ -57,7 +55,7 @@ def test_users_text_stays_text_in_the_report(tok, tmp_path):
         "bytes_used": 1000,
         "notes": [hostile],
     }
-    text = report.write_report(tok, corpus, tmp_path).read_text(encoding="utf-8")
+    text = report.report_text(tok, corpus)
     assert "used 1,000 of 1,234 bytes" in text
     assert "U+2581 in this text: 1." in text
     assert "\x1b" not in text
@@ -74,5 +72,5 @@ def test_punctuation_before_a_word_is_not_a_second_word():
 def test_the_report_names_the_column_that_was_read(tok, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"id": 1, "review": "ab ab"}\n', encoding="utf-8")
     corpus = tk.clean(tk.ingest({"shop": tmp_path / "a.jsonl"}, text_column="review"))
-    lines = report.write_report(tok, corpus, tmp_path).read_text(encoding="utf-8").splitlines()
+    lines = report.report_text(tok, corpus).splitlines()
     assert ["shop", "review"] in map(str.split, lines)

@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 import tokenizer_kit as tk
+from tests.evaluation.test_evaluate import TOK
 from tests.texts import corpus_of, prose
 from tokenizer_kit import notebook as nb
 
@@ -97,11 +98,11 @@ def test_an_adapted_tokenizer_has_seen_what_its_base_has(files, recorded):
         assert figures([base, tok], corpus) == held_out(new_to(corpus, first))
 
 
-def test_other_text_is_held_out_only_if_that_can_be_checked(files, tmp_path):
+def test_other_text_is_measured_whole_only_if_that_can_be_checked(files, tmp_path):
     tok = trained(tk.ingest(files, workdir=tmp_path / "work"))
     others = {"b": [" ".join(text.split()) for text in prose(2, documents=40)]}
     near = corpus_of(tmp_path, others, held_out=0.3)
-    assert figures(tok, near) == held_out(new_to(near))
+    assert figures(tok, near) == ["all", *held_out(others["b"])[1:]]
     far = tk.ingest(tmp_path / "input", held_out=0.3, workdir=tmp_path / "elsewhere")
     assert figures(tok, far) == ["unverified", *held_out(new_to(far))[1:]]
     assert "Not known to be held out" in nb.split_caveats(tk.evaluate(tok, far))[0]
@@ -124,3 +125,41 @@ def test_the_same_text_in_other_lines_is_seen(change):
     expected = [text for text in corpus.texts("held_out") if text in set(map(change, texts[100:]))]
     assert len(expected) < len(new_to(corpus))
     assert figures(trained(first), corpus) == held_out(expected)
+
+
+def test_a_strangers_tokenizer_is_measured_on_all_text():
+    corpus = tk.ingest(TEXTS)
+    table = tk.evaluate(TOK, corpus, resamples=0)
+    assert table[["split", "documents", "note"]].values.tolist() == [["all", len(TEXTS), ""]]
+    assert nb.split_caveats(table) == nb.split_caveats(tk.evaluate(TOK, corpus, split="all")) == []
+    assert 9_000 < tk.evaluate(TOK, corpus, max_bytes=10_000)["bytes"][0] <= 10_000
+    assert tk.evaluate(TOK, corpus, split="held_out")["documents"][0] == len(new_to(corpus))
+
+
+def test_only_the_sources_that_were_trained_on_are_cut_down(tmp_path):
+    tok, new = trained(tk.ingest(TEXTS)), [" ".join(text.split())[:200] for text in prose(2, documents=200)]
+    corpus = tk.ingest({"old": TEXTS, "new": [*new, TEXTS[0]]})
+    table = tk.evaluate([TOK, tok], corpus, resamples=0).set_index("source")[:2]
+    assert table["split"].to_dict() == {"old": "held_out", "new": "all"}
+    assert table["documents"]["new"] == len(new)
+    assert nb.split_caveats(tk.evaluate(tok, corpus, split="all"))[0].endswith("trained on it: old.")
+
+
+@pytest.mark.parametrize("unit", ["file", "line"])
+def test_parallel_files_that_were_trained_on_are_called_training_text(tmp_path, unit):
+    for name, rows in {"de": TEXTS[:100], "en": TEXTS[100:200], "fr": TEXTS[200:]}.items():
+        (tmp_path / f"{name}.txt").write_text("\n".join(rows), encoding="utf-8")
+    paths, work = sorted(tmp_path.glob("*.txt")), tmp_path / "own"
+    tok = trained(tk.ingest(paths[:2], text_unit=unit, held_out=0, workdir=work))
+    saved = tok.save(tmp_path / "saved")
+    for table in (tk.evaluate(tok, parallel=paths), tk.evaluate(saved, parallel=paths, workdir=work)):
+        assert nb.split_caveats(table)[0].endswith("trained on it: de and en.")
+    assert nb.split_caveats(tk.evaluate(saved, parallel=paths))[0].startswith("Not known to be held out")
+
+
+def test_given_texts_and_the_translations_that_steered_parity_are_called_training_text():
+    index = tk.build_index(tk.ingest({"de": TEXTS[:100], "en": TEXTS[100:200]}))
+    rows = {"de": TEXTS[200:250], "en": TEXTS[250:]}
+    tok = tk.train(index, vocab_size=330, parity=True, parallel=rows)
+    table = tk.evaluate(tok, {"old": TEXTS[:50], "new": TEXTS[200:]}, parallel=rows)
+    assert nb.split_caveats(table)[0].endswith("trained on it: old, de and en.")

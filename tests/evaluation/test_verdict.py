@@ -22,7 +22,7 @@ def said(*arguments, **options):
 def test_a_winner_that_alters_text_comes_with_one_that_does_not():
     text = said({"words": WORDS, "ours": TOK}, {"news": ["ab ab ab ab AB"] * 30})
     assert "Choose words. Mind that with words, 30 of 30 texts come back altered." in text
-    assert text.endswith("To keep the text as it is, choose ours.")
+    assert text.endswith("choose ours. words loses the difference between upper and lower case.")
 
 
 def test_a_tokenizer_that_loses_text_is_never_chosen():
@@ -33,13 +33,33 @@ def test_a_tokenizer_that_loses_text_is_never_chosen():
         ["ours", ""],
         ["words", "loses text"],
     ]
-    assert list(verdict(found))[-1].startswith("Do not use words for many: it loses 90% of the characters")
+    assert list(verdict(found))[-2].startswith("Do not use words for many: it loses 90% of the characters")
+
+
+def test_changed_whitespace_is_a_loss_of_its_own():
+    text = said({"ours": TOK, "words": WORDS}, {"news": ["ab ab ab\nab ab ab\nab"] * 30})
+    assert "Do not use" not in text
+    assert "Choose words. Mind that with words, 30 of 30 texts come back altered (whitespace changes)" in text
+    assert text.endswith("words changes whitespace: it loses 100% of the line breaks and tabs.")
+
+
+def test_a_tokenizer_that_drops_indentation_does_not_suit_code():
+    found = tk.evaluate({"words": WORDS, "ours": TOK}, {"code": ["ab ab\n    ab ab ab"] * 30})
+    assert found["unsuited"].tolist() == ["it drops whitespace that is 22% of the characters", ""]
+
+
+@pytest.mark.hub
+def test_xlm_r_suits_korean_with_line_breaks():
+    named = {"GPT-2": "openai-community/gpt2", "XLM-R": "FacebookAI/xlm-roberta-base"}
+    text = said(named, {"kor": ["오늘은 날씨가 좋다.\n우리는 공원에 간다.\n내일은 비가 온다."] * 20})
+    assert text.startswith("XLM-R suits kor")
+    assert text.endswith("XLM-R changes whitespace: it loses 100% of the line breaks and tabs.")
 
 
 def test_a_tokenizer_that_gives_no_token_ranks_last():
     found = tk.evaluate({"words": WORDS, "ours": TOK}, {"blank": ["  "]})
     assert overall(found)["tokenizer"].tolist() == ["ours", "words"]
-    assert overall(found[:1])["difference"].tolist() == ["loses text"]
+    assert overall(found[:1])["unsuited"][0].startswith("it drops whitespace")
 
 
 def test_a_sure_but_tiny_lead_is_no_real_difference():

@@ -4,7 +4,7 @@ import sentencepiece
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
 from tests.training.test_adapt import tokens, unreachable
-from tokenizer_kit.evaluation.report import parity_findings, write_report
+from tokenizer_kit.evaluation.report import parity_findings, report_text
 
 SOURCES = {"large": prose(1, documents=320), "small": prose(2, documents=20, letters="bcfgjkmpqvwx")}
 
@@ -158,7 +158,7 @@ def test_parallel_text_that_cannot_steer(languages):
 def test_the_report_says_whether_parity_helped(languages, tmp_path):
     plain = tk.train(languages, vocab_size=700)
     steered = tk.train(languages, vocab_size=700, parity=True, parallel=translations(70, 90))
-    text = " ".join(write_report(steered, languages.corpus, tmp_path, plain=plain).read_text("utf-8").split())
+    text = " ".join(report_text(steered, languages.corpus, plain=plain).split())
     assert "Parity lowered the cost of the dearest source: " in text
     assert "That source is wordy under the plain model" in text
     [said, *_] = parity_findings(steered, tk.evaluate([steered, steered], languages.corpus, resamples=0))

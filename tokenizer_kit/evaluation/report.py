@@ -1,16 +1,14 @@
-"""Writes `report.md` of a trained tokenizer, from what `evaluate` returns."""
+"""The text of `report.md` for a trained tokenizer, from what `evaluate` returns."""
 
 import json
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ..corpus.corpus import Corpus
 from ..corpus.measuring.selection import choose_text
 from ..lazy import pd
 from ..markup import markdown_block, table_markdown
-from ..storage.files import write_bytes
 from ..tokenizer.base import Tokenizer
 from .evaluate import evaluate
 from .figures import MARGIN
@@ -21,12 +19,6 @@ from .vocabularies import piece_lengths, vocabulary_composition
 MEASURED_BYTES = 20_000_000
 _SHARES = ["byte_fallback", "unknown", "round_trip", "unstable_boundaries"]
 _SAMPLE_BYTES, _SAMPLE_CHARACTERS = 20_000, 160
-
-
-def write_report(tok: Tokenizer, corpus: Corpus, folder: str | Path, *, plain: Any = None) -> Path:
-    path = Path(folder).expanduser() / "report.md"
-    write_bytes(path, report_text(tok, corpus, plain=plain).encode())
-    return path
 
 
 def report_text(

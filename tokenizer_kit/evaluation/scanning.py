@@ -9,9 +9,10 @@ import pyarrow as pa
 import regex
 from fontTools.unicodedata import Scripts, script_name
 
-from ..kernels import PADDING, character, kernel, load8, padded, signed, u
-from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_numpy
+from ..kernels import character, kernel, load8, padded, signed, u
+from ..storage.arrays import Array, text_array, text_buffers, to_numpy
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.bulk.decoding import Speller
 
 _CODES = sorted(set(Scripts.VALUES))
 SCRIPTS = [script_name(code) for code in _CODES]
@@ -105,28 +106,8 @@ def survey(texts: pa.LargeStringArray) -> Survey:
     return _survey(data, offsets, np.zeros(len(data), np.uint8))
 
 
-@kernel
-def _spell(
-    ids: Array, rows: Array, pieces: Array, starts: Array, data: Array, ends: Array, cuts: Array
-) -> None:
-    at = signed(0)
-    for row in range(len(rows) - 1):
-        for position in range(rows[row], rows[row + 1]):
-            id = signed(ids[u(position)])
-            start, length = starts[u(id)], starts[u(id + 1)] - starts[u(id)]
-            cuts[u(at)] = 1
-            # A fixed width is one move, and the next piece overwrites the excess.
-            word = load8(pieces, start)
-            for step in range(8):
-                data[u(at + step)] = word >> 8 * step
-            for step in range(8, length):
-                data[u(at + step)] = pieces[u(start + step)]
-            at += length
-        ends[row + 1] = at
-
-
-class Speller:
-    """Joins the text that each token stands for."""
+class TokenSurveyor:
+    """Joins the text that each token stands for, and counts in it."""
 
     def __init__(self, tok: Tokenizer) -> None:
         pieces = list(tok.all_piece_bytes)
@@ -134,15 +115,9 @@ class Speller:
             pieces[tok.unk_id] = b" " * (tok.model_type in _WORD_MODELS) + _BEYOND_BYTES
         # A dummy prefix, or the space that marks a word's start or end, is none of the text's.
         self.adds_space = b" " in b"".join(pieces[id] for id in tok.encode("a"))
-        self._lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-        self._starts = offsets_of(self._lengths)
-        self._pieces = np.frombuffer(b"".join(pieces) + bytes(PADDING), np.uint8)
+        self._speller = Speller(pieces)
 
-    def spell(self, batch: pa.LargeListArray, uses: Array) -> tuple[pa.LargeBinaryArray, Survey]:
-        """What each row spells, and its counts. `uses` says how often each id occurs in the batch."""
-        data, cuts = np.zeros((2, int(uses @ self._lengths) + PADDING), np.uint8)
-        offsets = np.zeros(len(batch) + 1, np.int64)
-        _spell(
-            to_numpy(batch.values), to_numpy(batch.offsets), self._pieces, self._starts, data, offsets, cuts
-        )
+    def spell(self, batch: pa.LargeListArray) -> tuple[pa.LargeBinaryArray, Survey]:
+        """What each row spells, and its counts."""
+        data, offsets, cuts = self._speller.spell(to_numpy(batch.values), to_numpy(batch.offsets), cuts=True)
         return text_array(data, offsets).view(pa.large_binary()), _survey(data, offsets, cuts)

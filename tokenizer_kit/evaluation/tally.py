@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..corpus.measuring.selection import Part, encode_and_count
-from ..storage.arrays import Array, text_buffers, to_numpy
+from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..storage.progress import progress
 from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancelled, threads_within
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.formats.sentencepiece import SPACE_MARK, SentencePieceTokenizer
 from ..tokenizer.losses import space_marks
-from .scanning import Speller, Survey, survey
+from .scanning import Survey, TokenSurveyor, survey
 
 # Document i counts in group i % GROUPS, and the bootstrap draws groups, so its cost does not grow with
 # the text. A prime, so that documents of alternating kinds mix in each group.
@@ -70,7 +70,7 @@ def tally(
 ) -> Generator[tuple[tuple[str, str], Tally], None, None]:
     """Each source and split with its counts, as soon as they are whole, so that they need not all be kept."""
     threads = threads_within(memory_limit, threads, THREAD_BYTES + TOKENIZER_THREAD_BYTES * len(tokenizers))
-    count = partial(_count_part, [(tok, Speller(tok)) for tok in tokenizers], threads)
+    count = partial(_count_part, [(tok, TokenSurveyor(tok)) for tok in tokenizers], threads)
     results = map_shards(count, parts, threads=threads, scheduler=scheduler, workdir=workdir)
     with progress(workdir, "Evaluating", None) as advance, closing(results):
         for key, counted in groupby(results, lambda result: result[0]):
@@ -83,14 +83,14 @@ def tally(
 
 
 def _count_part(
-    tokenizers: Sequence[tuple[Tokenizer, Speller]], threads: int, part: Part
+    tokenizers: Sequence[tuple[Tokenizer, TokenSurveyor]], threads: int, part: Part
 ) -> tuple[tuple[str, str], Tally]:
     counts = (_count(tokenizers, threads, batch) for batch in part.read())
     return (part.source, part.split), reduce(Tally.then, counts)
 
 
 def _count(
-    tokenizers: Sequence[tuple[Tokenizer, Speller]], threads: int, texts: pa.LargeStringArray
+    tokenizers: Sequence[tuple[Tokenizer, TokenSurveyor]], threads: int, texts: pa.LargeStringArray
 ) -> Tally:
     groups = np.arange(len(texts)) % GROUPS
 
@@ -109,13 +109,13 @@ def _count(
         "marks": np.int64(space_marks(texts)),
     }
     cuts = []
-    for tok, speller in tokenizers:
+    for tok, surveyor in tokenizers:
         stop_if_cancelled()
         # tokenizers shares one pool among all callers, and is slow without it.
         batch, uses = encode_and_count(
             tok, texts, threads if tok.batch_encoder.startswith("tokenizers") else 1
         )
-        spelled, kept = speller.spell(batch, uses)
+        spelled, kept = surveyor.spell(batch)
         intact = _find_intact(tok, texts, batch, spelled)
         cut = {
             "tokens": sum_groups(np.diff(to_numpy(batch.offsets))),
@@ -125,7 +125,7 @@ def _count(
             "whole": kept.whole.sum(),
             "intact": intact.sum(),
         }
-        cuts.append(Counts(cut | _changes(given, kept, speller.adds_space, ~intact)))
+        cuts.append(Counts(cut | _changes(given, kept, surveyor.adds_space, ~intact)))
     return Tally(Counts(text), cuts)
 
 
@@ -158,9 +158,10 @@ def _find_intact(
     if (skip := _decoder_skips(tok)) is not None:
         joined = pc.binary_slice(spelled, skip, 1 << 40) if skip else spelled
         intact = to_numpy(pc.equal(joined, texts.view(pa.large_binary())).cast(pa.uint8())) > 0
-    ids, rows = to_numpy(batch.values), to_numpy(batch.offsets)
-    for row in np.flatnonzero(~intact).tolist():
-        intact[row] = tok.decode(ids[rows[row] : rows[row + 1]]) == texts[row].as_py()
+    if len(rest := np.flatnonzero(~intact)):
+        if intact.any():
+            batch, texts = batch.take(to_arrow(rest)), texts.take(to_arrow(rest))
+        intact[rest] = [*map(str.__eq__, tok.decode_batch(batch), texts.to_pylist())]
     return intact
 
 
@@ -172,7 +173,7 @@ def _decoder_skips(tok: Tokenizer) -> int | None:
     if (
         spec.remove_extra_whitespace
         or not spec.escape_spaces
-        or tok.definition.denormalizer
+        or (tok.definition.denormalizer and not spec.escapes)  # an escaped text does not spell itself
         or tok.definition.splitter.space_ends_piece
         or tok.piece_kinds[tok.piece_to_id(SPACE_MARK)] != "normal"
     ):

@@ -63,7 +63,7 @@ def canvas(
 
 
 def _fit_height(figure: Any, ax: Axes, inches: float) -> None:
-    """Shrink the figure until its axes are so high. The next layout starts from their place, so that moves too."""
+    """Shrink the figure until its axes are so high. They move too, as the next layout starts from there."""
     figure.get_layout_engine().execute(figure)
     box, before = ax.get_position(), figure.get_figheight()
     figure.set_figheight(after := (1 - box.height) * before + inches)

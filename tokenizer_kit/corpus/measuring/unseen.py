@@ -100,7 +100,7 @@ def note_training_text(
 
     With `quoted`, rows that lie inside such documents count too, which takes two passes over those.
     """
-    roots = _workdirs(workdir, *(getattr(tok, "workdir", None) for tok in tokenizers))
+    roots = _workdirs(workdir, *(tok.workdir for tok in tokenizers))
     trained = [_reopen(origin, roots) for origin in _all_origins(tokenizers, roots)]
     notes = dict.fromkeys(sources, UNVERIFIED_MEANS) if quoted and not all(trained) else {}
     training = [replace(chunk, split="train") for other in trained for chunk in other]
