@@ -39,13 +39,15 @@ def own_files(folder: Path) -> set[str]:
     return names
 
 
-def files_of(notebook: str, folder: Path, names: Iterable[str], listed: Manifest) -> Manifest:
+def files_of(
+    notebook: str, folder: Path, names: Iterable[str] = (), listed: Manifest | None = None
+) -> Manifest:
     """The records of the files that `notebook` wrote in `folder`, as they were then.
 
     A folder of format 1 may have no ledger. A run wrote its figures last, so the reports and tables among
     `names` that are no newer are that run's. So are such files of a manifest, whose records `listed` has.
     """
-    ledger = read_ledger(folder)
+    ledger, listed = read_ledger(folder), listed or {}
     own = {name: record for name, record in ledger.items() if record.get("notebook") == notebook}
     figures = [] if FIGURES in ledger else [folder / FIGURES]
     if not own and _HOMES.get(folder.name) == notebook:
