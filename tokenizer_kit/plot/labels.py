@@ -71,7 +71,7 @@ def _font_glyphs(path: str) -> frozenset[int]:
 def _glyphs(family: str) -> frozenset[int]:
     try:
         return _font_glyphs(
-            font_manager.findfont(font_manager.FontProperties([family]), fallback_to_default=False)
+            font_manager.findfont(font_manager.FontProperties(family=[family]), fallback_to_default=False)
         )
     except ValueError:  # the user named a font that is not installed
         return frozenset()
