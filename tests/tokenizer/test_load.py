@@ -5,6 +5,7 @@ import pytest
 
 import tokenizer_kit as tk
 from tests.tokenizer import kinds
+from tokenizer_kit.tokenizer.loading import hub
 
 WORDS = "<unk>\n<pad>\n<sos>\n<eos>\né\n"
 CHARACTERS = '{"é": 2,\n"<pad>": 0, "<unk>": 1}'
@@ -67,6 +68,30 @@ def test_folders(tmp_path):
     manifest = json.loads((folder / "manifest.json").read_bytes())
     (folder / "manifest.json").write_text(json.dumps(manifest | {"kind": "export"}))
     assert tk.load(folder).model_type == "wordpiece"
+
+
+def test_the_gguf_files_of_a_hub_name_must_be_one_model(monkeypatch):
+    monkeypatch.setattr(hub, "_fetch", lambda *_: None)
+    files = ["Q8_0/m-7B-Q8_0-00001-of-00002.gguf", "m-7B-UD-IQ2_M.gguf", "m-7B.BF16.gguf", "mmproj-f16.gguf"]
+    monkeypatch.setattr(hub, "_listed", lambda name: files)
+    assert hub.download("a/b", []) == files[0]
+    files.append("other-1B-Q8_0.gguf")
+    with pytest.raises(tk.InputError, match="several models"):
+        tk.load("a/b")
+
+
+def test_offline_the_settings_must_be_in_the_cache(tmp_path, monkeypatch):
+    snapshot = tmp_path / "models--a--b" / "snapshots" / ("1" * 40)
+    (refs := snapshot.parents[1] / "refs").mkdir(parents=True)
+    (refs / "main").write_text(snapshot.name)
+    snapshot.mkdir(parents=True)
+    kinds.written(kinds.wordpiece(), snapshot)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(tk.InputError, match=r"did not give tokenizer_config\.json"):
+        tk.load("a/b")
+    (snapshot / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    assert tk.load("a/b").tokenize("Oslo") == tk.load(snapshot).tokenize("oslo")
 
 
 def test_a_missing_path_is_not_only_a_hub_error(tmp_path, monkeypatch):

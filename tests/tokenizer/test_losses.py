@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import tokenizer_kit as tk
 from tests.texts import prose
+from tests.tokenizer import kinds
 from tokenizer_kit.tokenizer.batches import as_texts
 from tokenizer_kit.tokenizer.building import from_vocabulary
 from tokenizer_kit.tokenizer.formats.json_writer import gaps, tokenizer_json
@@ -58,6 +59,13 @@ def test_a_literal_space_mark_comes_back_from_the_tokenizer_json(model_type, pre
         assert theirs.encode(text) == (ids := stock.encode(text))
         assert theirs.decode(ids) == stock.decode(ids) == text.replace("<▁>", "< >")
     assert not list(gaps(escaping))
+
+
+def test_a_byte_that_is_also_the_padding_token_comes_back():
+    made = kinds.byte_level()
+    made.add_special_tokens(["!"])
+    tok = tk.load(made)
+    assert tok.decode(tok.encode("Hi!")) == "Hi!" == tok.decode_batch(tok.encode_batch(["Hi!"]))[0]
 
 
 def test_a_trainers_paths_are_not_saved_or_exported(tmp_path):

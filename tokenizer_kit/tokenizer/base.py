@@ -266,7 +266,7 @@ class Tokenizer(ABC):
 
     def config_files(self, settings: Settings) -> dict[str, bytes]:
         """What transformers needs beside the native file."""
-        return {CONFIG: replace(settings, roles=self.role_tokens).config()}
+        return {CONFIG: replace(settings, roles={**self.role_tokens}).config()}
 
     @property
     def role_tokens(self) -> dict[str, str]:

@@ -6,8 +6,7 @@ from typing import Any
 
 from ..errors import OptionError, suggest
 from .base import Tokenizer
-from .building import from_file
-from .formats.sentencepiece import SentencePieceTokenizer, model_file
+from .building import from_file, from_vocabulary
 from .settings import ROLES
 
 ROLE_OPTIONS = tuple(f"{role}_token" for role in ROLES if role != "unk")  # the model itself uses that one
@@ -26,13 +25,15 @@ def with_roles(tok: Tokenizer, named: Mapping[str, str]) -> Tokenizer:
         _check(tok, name, token)
     roles = {name.removesuffix("_token"): token for name, token in named.items()}
     ids = {role: tok.piece_ids[token] for role, token in roles.items()}
-    kind, native, settings = type(tok), tok.native, tok.settings
-    if isinstance(tok, SentencePieceTokenizer):
-        kind, old = SentencePieceTokenizer, tok.definition
-        held = {role: id for role, id in ids.items() if old.kinds[id] == "control"}
-        native = model_file(replace(old, roles={**old.roles, **held}))
-        if not settings.roles and ids.items() <= (plain := kind(native, tok.info)).role_ids.items():
+    native, settings = tok.native, tok.settings
+    if tok.kind == "sentencepiece":
+        held = {role: id for role, id in ids.items() if tok.definition.kinds[id] == "control"}
+        plain = from_vocabulary(
+            replace(tok.definition, roles={**tok.definition.roles, **held}), info=tok.info
+        )
+        if not settings.roles and ids.items() <= plain.role_ids.items():
             return plain
+        native = plain.native
     if tok.kind != "huggingface" and tok.model_type not in ("bpe", "unigram"):
         raise OptionError(
             f"A {tok.kind} {tok.model_type} model has no place for {', '.join(named)}. Leave that out."
@@ -40,8 +41,8 @@ def with_roles(tok: Tokenizer, named: Mapping[str, str]) -> Tokenizer:
     options = {key: value for key, value in settings.options.items() if key not in named}
     if tok.kind != "huggingface" and not settings.roles:
         options |= {"clean_up_tokenization_spaces": False, "split_special_tokens": not settings.chat_template}
-    own = {} if settings.roles else {role: tok.pieces[id] for role, id in tok.role_ids.items()}
-    settings = replace(settings, roles=own | settings.roles | roles, options=options)
+    own = {} if settings.roles else tok.role_tokens
+    settings = replace(settings, roles={**own, **settings.roles, **roles}, options=options)
     return from_file(tok.kind, native, tok.info | settings.as_info())
 
 

@@ -40,6 +40,14 @@ def readable(data: bytes) -> str:
     return data.decode(errors="surrogateescape").translate(_SHOWN)
 
 
+def steps_of(part: Any) -> list[Json]:
+    """The steps of a normalizer, pre-tokenizer or decoder, each sequence replaced by its members."""
+    for name in ("normalizers", "pretokenizers", "decoders"):
+        if part and name in part:
+            return [one for inner in part[name] for one in steps_of(inner)]
+    return [part] if part else []
+
+
 @dataclass(frozen=True)
 class Spelling:
     """How a file names the bytes of a piece. The default is SentencePiece's way."""

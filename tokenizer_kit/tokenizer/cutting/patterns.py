@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..formats.json_steps import steps_of
-from ..vocabulary import Vocabulary
+from ..vocabulary import Vocabulary, steps_of
 
 if TYPE_CHECKING:
     from .splitting import Splitter

@@ -1,26 +1,13 @@
 """A byte-level `vocab.json` with its `merges.txt`, where no tokenizer class completes them."""
 
 import re
-from pathlib import Path
 
 from ...errors import InputError
 from ..batches import check_pieces
 from ..loading.given import placed
 from ..saving import file_text
 from ..vocabulary import BYTE_OF, Json, Spelling, Splitter, Vocabulary
-from .json_writer import byte_level_json, byte_level_steps
-
-# How the names of the two files end: in tokenizers, and in GPT-2's first release.
-_NAMES = (("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"))
-
-
-def pair_of(path: Path) -> tuple[Path, Path] | None:
-    """The vocabulary and the merges, if `path` is the merges, or a vocabulary that has them beside it."""
-    for names in _NAMES:
-        for name in filter(path.name.endswith, names):
-            vocab, merges = (path.with_name(path.name.removesuffix(name) + end) for end in names)
-            return (vocab, merges) if merges.is_file() else None
-    return None
+from .json_writer import byte_level_steps
 
 
 def read_merges(content: bytes) -> list[list[str]]:
@@ -43,8 +30,8 @@ def is_byte_level(vocab: Json) -> bool:
     return letters and "\u0120" in vocab and "a</w>" not in vocab
 
 
-def from_pairs(vocab: Json, pairs: list[list[str]], pattern: str, special: dict[str, int]) -> Json:
-    """Their `tokenizer.json`. A piece in brackets that no merge leads to is a special token."""
+def from_pairs(vocab: Json, pairs: list[list[str]], pattern: str, special: dict[str, int]) -> Vocabulary:
+    """A piece in brackets that no merge leads to is a special token."""
     ids = list(vocab.values())
     if not all(type(id) is int and id >= 0 for id in ids) or len(set(ids)) < len(ids):
         raise InputError("a damaged vocabulary (each piece needs a whole number of its own as id)")
@@ -56,6 +43,4 @@ def from_pairs(vocab: Json, pairs: list[list[str]], pattern: str, special: dict[
         for name in names
     )
     spelling, splitter = Spelling(byte_level=True), Splitter(steps=byte_level_steps(pattern))
-    return byte_level_json(
-        Vocabulary("bpe", names, kinds, merges=merges, spelling=spelling, splitter=splitter)
-    )
+    return Vocabulary("bpe", names, kinds, merges=merges, spelling=spelling, splitter=splitter)

@@ -4,7 +4,6 @@ The `gguf` package's reader takes seconds for a vocabulary and needs the tensors
 metadata alone.
 """
 
-import re
 import struct
 from typing import Any, BinaryIO
 
@@ -57,11 +56,6 @@ PRE_NAMES = (
 _NUMBERS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _MAX_STRING = 256_000_000
-
-
-def has_vocabulary(name: str) -> bool:
-    """A model's later parts, its image projector and its importance matrix have none."""
-    return not re.search(r"mmproj|imatrix\.gguf|-(?!00001)\d{5}-of-\d{5}\.gguf", name)
 
 
 def _metadata(file: BinaryIO) -> Json:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...errors import InputError
 from ..base import Template
-from ..vocabulary import BYTE_PIECE, Json, Spelling
+from ..vocabulary import BYTE_PIECE, Json, Spelling, steps_of
 
 Spec = Mapping[str, Any]
 
@@ -43,14 +43,6 @@ def around(before: list[str], after: list[str]) -> tuple[list[str], list[str]]:
     """The templates that put the same tokens around each text."""
     single = [*before, "$A", *after]
     return single, single + [f"{token}:1" for token in (*before, "$B", *after)]
-
-
-def steps_of(part: Any) -> list[Json]:
-    """The steps of a normalizer, pre-tokenizer or decoder, each sequence replaced by its members."""
-    for name in ("normalizers", "pretokenizers", "decoders"):
-        if part and name in part:
-            return [one for inner in part[name] for one in steps_of(inner)]
-    return [part] if part else []
 
 
 def spelling_of(spec: Spec, model_type: str) -> Spelling:

@@ -34,27 +34,35 @@ def byte_level_steps(*patterns: str) -> Json:
 
 def byte_level_json(vocabulary: Vocabulary) -> Json:
     """A byte-level BPE under either merge rule. An id whose name is empty has no piece."""
-    names, kinds = vocabulary.names, vocabulary.kinds
+    names = vocabulary.names
     if vocabulary.merges is None:
         merges = _splits(vocabulary, "normal", "byte")
     else:
         merges = [[names[left], names[right]] for left, right in vocabulary.merges]
     # Added tokens are in the model too, since the library would number the others from its end.
     vocab = {name: id for id, name in enumerate(names) if name}
+    decoder = step("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=False)
+    model = step("BPE", ignore_merges=vocabulary.whole_segments, vocab=vocab, merges=merges)
+    steps = vocabulary.normalizer.steps, vocabulary.splitter.steps, decoder
+    return _new_file(vocabulary, ("control", "unknown", "user"), steps, model)
+
+
+def _new_file(vocabulary: Vocabulary, added: tuple[str, ...], steps: tuple[Any, ...], model: Json) -> Json:
+    """Pieces of the kinds in `added` become added tokens. `steps` are normalizer, splitter and decoder."""
     return {
         "version": "1.0",
         "truncation": None,
         "padding": None,
         "added_tokens": [
-            {"id": id, "content": names[id], **_NO_FLAGS, "special": kind != "user"}
-            for id, kind in enumerate(kinds)
-            if kind in ("control", "unknown", "user")
+            {"id": id, "content": vocabulary.names[id], **_NO_FLAGS, "special": kind != "user"}
+            for id, kind in enumerate(vocabulary.kinds)
+            if kind in added
         ],
-        "normalizer": vocabulary.normalizer.steps,
-        "pre_tokenizer": vocabulary.splitter.steps,
+        "normalizer": steps[0],
+        "pre_tokenizer": steps[1],
         "post_processor": None,
-        "decoder": step("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=False),
-        "model": step("BPE", ignore_merges=vocabulary.whole_segments, vocab=vocab, merges=merges),
+        "decoder": steps[2],
+        "model": model,
     }
 
 
@@ -113,21 +121,12 @@ def _converted(vocabulary: Vocabulary) -> Json:
     else:
         model = _unigram(vocabulary)
         splits += _cuts(_spelled_specials(vocabulary), whole=False)
-    return {
-        "version": "1.0",
-        "truncation": None,
-        "padding": None,
-        "added_tokens": [
-            {"id": id, "content": vocabulary.names[id], **_NO_FLAGS, "special": True}
-            for id, kind in enumerate(vocabulary.kinds)
-            if kind in ("control", "unknown")
-        ],
-        "normalizer": {"type": "Sequence", "normalizers": list(_normalizers(vocabulary))},
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": splits} if splits else None,
-        "post_processor": None,
-        "decoder": {"type": "Sequence", "decoders": list(_decoders(vocabulary))},
-        "model": model,
-    }
+    steps = (
+        step("Sequence", normalizers=list(_normalizers(vocabulary))),
+        step("Sequence", pretokenizers=splits) if splits else None,
+        step("Sequence", decoders=list(_decoders(vocabulary))),
+    )
+    return _new_file(vocabulary, ("control", "unknown"), steps, model)
 
 
 def gaps(vocabulary: Vocabulary) -> Iterator[str]:
@@ -222,13 +221,8 @@ def _unigram(vocabulary: Vocabulary) -> Json:
         [name, {"normal": score, "user": 0.0}.get(kind, _NEVER)]
         for name, score, kind in zip(vocabulary.names, vocabulary.scores, vocabulary.kinds, strict=True)
     ]
-    fallback = vocabulary.byte_fallback
-    return {
-        "type": "Unigram",
-        "unk_id": vocabulary.roles.get("unk"),
-        "vocab": vocab,
-        "byte_fallback": fallback,
-    }
+    unknown = vocabulary.roles.get("unk")
+    return step("Unigram", unk_id=unknown, vocab=vocab, byte_fallback=vocabulary.byte_fallback)
 
 
 def _unreachable(vocabulary: Vocabulary, model: Json) -> Iterator[tuple[str, str]]:

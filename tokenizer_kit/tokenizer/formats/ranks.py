@@ -19,8 +19,8 @@ from ..batches import MAX_PIECES, check_pieces, flat_rows, in_parts
 from ..cutting.patterns import pattern_name
 from ..loading.given import placed
 from ..settings import TOKENIZER_JSON, Settings
-from ..vocabulary import TEXT_BYTES, Json, Spelling, Splitter, Vocabulary
-from .json_steps import library_errors, steps_of
+from ..vocabulary import TEXT_BYTES, Json, Spelling, Splitter, Vocabulary, steps_of
+from .json_steps import library_errors
 from .json_writer import byte_level_json, byte_level_steps, json_bytes
 from .tokenizer_json import _USUAL_NAMES
 
@@ -36,12 +36,6 @@ _TEKKEN_SPECIAL = (
     "[/SYSTEM_PROMPT] [TOOL_CONTENT]"
 )
 _LINE = re.compile(rb"\s*([A-Za-z0-9+/]*=*)[ \t]+(\d{1,9})\s*")
-
-
-def is_rank_file(suffix: str, content: bytes) -> object:
-    """It starts with such a line, and has a single byte in base64, which no list of word counts has."""
-    starts = _LINE.match(content.removeprefix(codecs.BOM_UTF8))
-    return suffix == ".tiktoken" or (starts and re.search(rb"(?m)^[A-Za-z0-9+/]{2}==[ \t]+\d", content))
 
 
 def read_ranks(content: bytes) -> dict[bytes, int]:

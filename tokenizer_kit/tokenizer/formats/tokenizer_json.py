@@ -25,6 +25,7 @@ from ..vocabulary import (
     Spelling,
     Splitter,
     Vocabulary,
+    steps_of,
     undo_escapes,
 )
 from .json_steps import (
@@ -35,7 +36,6 @@ from .json_steps import (
     replacing,
     spelling_of,
     step,
-    steps_of,
     template_of,
     without_spellings,
 )
@@ -156,6 +156,9 @@ class HuggingFaceTokenizer(Tokenizer):
                 return "unknown"
             if model.get("byte_fallback") and BYTE_PIECE.fullmatch(piece):
                 return "byte"
+            # Text has no other spelling for such a byte, as for CLIP's padding token "!".
+            if self.spelling.byte_level and piece in BYTE_OF and piece.isascii() and piece in model["vocab"]:
+                return "user" if id in added and id not in controls else "normal"
             if id in controls or id in added:
                 return "control" if id in controls else "user"
             if piece in BYTE_OF and len(data := self.spelling.read(piece)) == 1 and not data.isascii():

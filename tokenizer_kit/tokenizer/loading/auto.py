@@ -10,10 +10,11 @@ from typing import Any
 from ...errors import InputError
 from ..base import Tokenizer
 from ..building import from_file
-from ..formats.json_steps import added_token, frame, ids_of, library_errors, merges_of, parsed, steps_of
+from ..formats.json_steps import added_token, frame, ids_of, library_errors, merges_of, parsed
 from ..formats.json_writer import json_bytes
 from ..saving import read_json
 from ..settings import ROLES, TOKENIZER_JSON, Json, Settings
+from ..vocabulary import steps_of
 from .beside import Beside
 
 _IN_PYTHON = "a tokenizer whose rules are Python code, which the kit cannot follow"

@@ -1,20 +1,26 @@
 """Fetches a model's tokenizer files from the Hugging Face hub."""
 
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ...errors import InputError, KitError, warn
-from ..formats.gguf import has_vocabulary
-from ..settings import COMPANIONS
+from ...errors import InputError, KitError
+from ..settings import COMPANIONS, CONFIG
 
 _BLOCK = 4_000_000
+_PRECISION = re.compile(r"(?i)(^|[-._])(ud-)?([it]?q\d|b?fp?(16|32)|mxfp4).*")  # as in "model-Q4_K_M.gguf"
 
 
-def download(name: str, vocabularies: list[str]) -> Path | str:
+def has_vocabulary(name: str) -> bool:
+    """The later parts of a GGUF model, its image projector and its importance matrix have none."""
+    return not re.search(r"mmproj|imatrix\.gguf|-(?!00001)\d{5}-of-\d{5}\.gguf", name)
+
+
+def download(name: str, vocabularies: Sequence[str]) -> Path | str:
     """The first of `vocabularies` in the hub's cache, with every file beside it that bears on its meaning.
 
     Where there is none, the name of a GGUF file.
@@ -25,9 +31,11 @@ def download(name: str, vocabularies: list[str]) -> Path | str:
         path = _fetch(name, ranks[0])
     if path is None:
         if models := [file for file in files if file.endswith(".gguf") and has_vocabulary(file)]:
-            if len(models) > 1:
-                problem = f"{name} has {len(models)} GGUF files, and the vocabulary is that of {models[0]}."
-                warn(f"{problem} For another, download it and give its path.")
+            if len({_PRECISION.sub("", Path(file).name) for file in models}) > 1:
+                names = ", ".join(models)
+                raise InputError(
+                    f"{name} has several models ({names:.300}). Download one, and give its path."
+                )
             return models[0]
         raise InputError(
             f"{_not_here(name)} has none of {', '.join(vocabularies)} under that name, "
@@ -87,9 +95,8 @@ def _fetch(name: str, file: str, **revision: Any) -> Path | None:
             return None
         if uncached and hub.try_to_load_from_cache(name, file, **revision) is hub._CACHED_NO_EXIST:
             return None
-        if uncached and revision and hub.constants.HF_HUB_OFFLINE:
-            problem = f"HF_HUB_OFFLINE is set, and {file} of {name} is not in the cache."
-            warn(f"{problem} If the model has one, ids may be wrong.")
+        # A cache that was filled file by file does not record which of the older files a model lacks.
+        if uncached and revision and hub.constants.HF_HUB_OFFLINE and file != CONFIG:
             return None
         start = f"For {name}, the Hugging Face hub" if revision else _not_here(name)
         raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ...errors import InputError, OptionError, StorageError, is_url, without_secrets
+from ...errors import InputError, OptionError, StorageError, is_url
 from ...storage.manifests import MANIFEST, Manifest, damaged_files, read_manifest
 from ..base import Tokenizer
 from ..building import class_of, from_file
@@ -77,25 +77,27 @@ def load(
     >>> tk.load(tok.save("saved")).encode("Oslo") == tok.encode("Oslo")
     True
     """
+    options = split_rule, split_pattern, special_tokens
     library = _library_of(where)
-    path = None if library or isinstance(where, Tokenizer) else _check_path(where)
     try:
-        tok = _load_saved(path) if path else None if library else where
-        if tok and split_rule is split_pattern is special_tokens is None:
+        tok = where if library or isinstance(where, Tokenizer) else _load_saved(_check_path(where))
+        if isinstance(tok, Tokenizer) and all(option is None for option in options):
             return tok
-        from .auto import load_live
-        from .files import load_path
         from .given import Given
 
-        given = Given.of(split_rule, split_pattern, special_tokens)
-        if path and not tok:
-            tok = load_path(path, where if isinstance(where, str) else "", given)
-        elif library:
+        given = Given.of(*options)
+        if library:
+            from .auto import load_live
+
             with naming(f"This {type(where).__name__}"):
                 tok = load_live(where, library)
+        elif tok is None:
+            from .files import load_path
+
+            tok = load_path(where, given)
         return given.check(tok)
     except OSError as error:
-        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}. {EXPECTED}") from None
+        raise InputError(f"Cannot read {error.filename or where}: {error.strerror}. {EXPECTED}") from None
 
 
 def _check_path(where: Any) -> Path:
@@ -104,11 +106,11 @@ def _check_path(where: Any) -> Path:
     if where == "":
         raise InputError(f"Cannot load a tokenizer from ''. {EXPECTED}")
     if is_url(where):
-        raise InputError(f"{without_secrets(where)} is a URL. Download the tokenizer first. {EXPECTED}")
+        raise InputError(f"{where} is a URL. Download the tokenizer first. {EXPECTED}")
     return Path(where).expanduser()
 
 
-def _load_saved(folder: Path) -> Any:
+def _load_saved(folder: Path) -> Tokenizer | None:
     """The tokenizer that the kit saved or exported in `folder`, or None if it holds no such output."""
     if not (folder / MANIFEST).is_file():
         return None
