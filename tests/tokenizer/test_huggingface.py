@@ -37,7 +37,11 @@ def test_special_tokens_and_templates(make, ids, pair, tmp_path):
 def test_the_configuration_names_tokens_for_good(tmp_path):
     made = kinds.unigram()
     made.add_special_tokens(["<stop>"])
-    tok = tk.load(kinds.written(made, tmp_path, eos_token={"content": "<stop>"}, pad_token="</s>").parent)
+    tok = tk.load(
+        kinds.written(
+            made, tmp_path, eos_token={"content": "<stop>", "__type": "AddedToken"}, pad_token="</s>"
+        ).parent
+    )
     for copy in (tok, tk.load(tok.save(tmp_path / "saved")), pickle.loads(pickle.dumps(tok))):
         assert (copy.eos_id, copy.pad_id) == (made.token_to_id("<stop>"), 2)
 

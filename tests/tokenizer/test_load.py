@@ -66,7 +66,9 @@ def test_folders(tmp_path):
     folder = tk.load(tmp_path).save(tmp_path / "saved", overwrite=True)
     assert {path.name for path in folder.iterdir()} == {"manifest.json", "tokenizer.json", "vocab.tsv"}
     manifest = json.loads((folder / "manifest.json").read_bytes())
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"kind": "export"}))
+    (folder / "manifest.json").write_text(
+        json.dumps({key: manifest[key] for key in manifest if key != "seal"} | {"kind": "export"})
+    )
     assert tk.load(folder).model_type == "wordpiece"
 
 
@@ -86,8 +88,8 @@ def test_offline_the_settings_must_be_in_the_cache(tmp_path, monkeypatch):
     (refs / "main").write_text(snapshot.name)
     snapshot.mkdir(parents=True)
     kinds.written(kinds.wordpiece(), snapshot)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(tk.InputError, match=r"did not give tokenizer_config\.json"):
         tk.load("a/b")
     (snapshot / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')

@@ -21,13 +21,12 @@ from ..storage.shards import thread_count
 from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, in_parts, with_marks
 from .saving import SAME_AS, TABLE, save_folder, vocabulary_tsv
 from .settings import CONFIG, Settings
-from .vocabulary import ROLES, Source, Spelling, Vocabulary, readable
+from .vocabulary import ROLES, Source, Spelling, Template, Vocabulary, readable
 
 if TYPE_CHECKING:
     from .bulk.decoding import Speller
     from .bulk.finding import Finder
 
-Template: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 AllowedSpecial: TypeAlias = Literal["all"] | Collection[str]
 # Decoding joins `_spellings`, or the text of single tokens as a library gives it, or else needs a whole row.
 Decoding: TypeAlias = Literal["bytes", "tokens"] | None

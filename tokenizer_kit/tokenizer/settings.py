@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field
 from typing import Any
 
 from .vocabulary import Json as Json
@@ -44,7 +45,7 @@ class Settings:
         return cls(**info.get(_KEY, {"roles": info.get(_ROLES_KEY, {})}))
 
     def as_info(self) -> Json:
-        fields = {name: value for name, value in asdict(self).items() if value is not False}
+        fields = {name: value for name, value in deepcopy(vars(self)).items() if value is not False}
         return {_KEY: fields} if self != Settings() else {}
 
     def put_in(self, info: Mapping[str, Any]) -> Json:

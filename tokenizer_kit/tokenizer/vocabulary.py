@@ -11,6 +11,7 @@ import numpy as np
 from ..storage.arrays import Array
 
 Json = dict[str, Any]
+Template = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]  # ids before, between and after texts
 
 SPACE_MARK = "\u2581"  # how a SentencePiece model spells a space
 # What keeps a literal U+2581 apart from a space, in the order to apply. Unicode sets these three aside.

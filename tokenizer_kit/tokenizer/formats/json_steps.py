@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...errors import InputError
-from ..base import Template
-from ..vocabulary import BYTE_PIECE, Json, Spelling, steps_of
+from ..vocabulary import BYTE_PIECE, Json, Spelling, Template, steps_of
 
 Spec = Mapping[str, Any]
 

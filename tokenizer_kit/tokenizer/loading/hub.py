@@ -96,7 +96,7 @@ def _fetch(name: str, file: str, **revision: Any) -> Path | None:
         if uncached and hub.try_to_load_from_cache(name, file, **revision) is hub._CACHED_NO_EXIST:
             return None
         # A cache that was filled file by file does not record which of the older files a model lacks.
-        if uncached and revision and hub.constants.HF_HUB_OFFLINE and file != CONFIG:
+        if uncached and revision and hub.is_offline_mode() and file != CONFIG:
             return None
         start = f"For {name}, the Hugging Face hub" if revision else _not_here(name)
         raise InputError(
