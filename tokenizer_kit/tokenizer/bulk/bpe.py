@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...kernels import Array, home_slot, inlined, kernel, prefetch, segment_key, signed, u
+from ...storage.arrays import text_buffers
 from ...storage.shards import stop_if_cancelled
-from ..vocabulary import Vocabulary
+from ..vocabulary import ESCAPES, Vocabulary
 from . import merging
 from .bpe_tables import Tables, build_tables
 from .cache import BLOCK, CHUNK, Cache, fill_values, look_up, new_segment, store_found, write_ids
@@ -16,6 +18,7 @@ from .merging import ALIVE, LANES, OWNER, merge, whole
 
 WINDOW = 1 << 12  # bytes of a long segment that are merged at a time
 SEGMENTS_A_CALL = 1 << 16  # an interrupt is seen between calls
+_ESCAPED = np.array([list(char.encode()) for char in ESCAPES], np.uint8)
 
 
 class Scratch(NamedTuple):
@@ -60,14 +63,35 @@ class ModelEncoder(BpeEncoder):
         if not vocabulary.byte_fallback:
             self.fusing = np.arange(len(vocabulary), dtype=np.int32), int(tables.unknown[0])
         rules, self._charsmap = vocabulary.normalizer, None
-        if rules.charsmap or rules.remove_extra_whitespace or vocabulary.splitter.space_ends_piece:
+        # sentencepiece leaves user symbols as they are.
+        only_escapes = rules.escapes and not ESCAPES.keys() & {*"".join(vocabulary.named("user"))}
+        replaces = rules.charsmap and not only_escapes
+        if replaces or rules.remove_extra_whitespace or vocabulary.splitter.space_ends_piece:
             from .charsmap import Charsmap
 
             self._charsmap = Charsmap(vocabulary)
         self.prefix = ALWAYS if rules.dummy_prefix and not self._charsmap else NO_PREFIX
+        self._escapes = rules.escapes
 
     def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        return self._charsmap.normalize(texts) if self._charsmap else texts
+        if self._charsmap:
+            return self._charsmap.normalize(texts)
+        data, offsets = text_buffers(texts)
+        if self._escapes and _holds_any(data[offsets[0] : offsets[-1]], _ESCAPED):
+            for plain, escaped in ESCAPES.items():
+                texts = pc.replace_substring_regex(texts, plain, escaped)  # faster than the plain search
+        return texts
+
+
+@kernel
+def _holds_any(data: Array, characters: Array) -> bool:
+    """For characters of three bytes. Without an early exit, the loop runs on vectors."""
+    found = False
+    for row in range(len(characters)):
+        first, second, third = characters[row, 0], characters[row, 1], characters[row, 2]
+        for at in range(len(data) - 2):
+            found |= (data[u(at)] == first) & (data[u(at + 1)] == second) & (data[u(at + 2)] == third)
+    return found
 
 
 def _merge_long(data: Array, start: int, end: int, tables: Tables, longest: int, out: Array, at: int) -> int:

@@ -15,30 +15,35 @@ from .trie import ROOT, longest_piece, trie_of
 # A token's flags. An ignored one stays plain text, but hides the tokens that it overlaps.
 SINGLE_WORD, LSTRIP, RSTRIP, IGNORED = 1, 2, 4, 8
 _OTHER, _SPACE, _WORD = 1, 2, 3
-_FACTOR = 0x9E3779B97F4A7C15
+# By width: a factor for each of two words, such that their products depend on only that many bytes.
+_FACTORS = np.zeros((17, 2), np.uint64)
+_FACTORS[1:, 0] = [(0x9E3779B97F4A7C15 << 8 * max(8 - width, 0)) % 2**64 for width in range(1, 17)]
+_FACTORS[9:, 1] = [(0x2545F4914F6CDD1D << 8 * (16 - width)) % 2**64 for width in range(9, 17)]
 
 
 class Finder:
     def __init__(self, ids: Mapping[str, int], flags: Mapping[str, int] | None = None) -> None:
         self._tokens = np.array([(id, flags[text] if flags else 0) for text, id in ids.items()], np.int64)
         self._trie = trie_of({text: row for row, text in enumerate(ids)})[0]
-        # The trie is only asked where a sieve knows the next bytes. Each width of those costs a pass over the
-        # text, so only many tokens get several, lest the shortest let too much through for all.
-        spelled = list(map(str.encode, ids))
-        sizes = np.minimum(np.fromiter(map(len, spelled), np.int64), 8)
-        widths = np.unique(np.maximum([1, 4, 6] if len(ids) > 100 else [1], sizes.min()))
-        shifts = (64 - 8 * widths[widths.searchsorted(sizes, "right") - 1]).astype(np.uint64)
-        starts = np.array(spelled, "S8").view("<u8")
-        self._sieve = np.zeros(min(64 << len(ids).bit_length(), 1 << 19) * 2, np.uint8)
-        self._sieve[_slot.py_func(starts, shifts, len(self._sieve))] = 1
-        self._shifts = np.unique(shifts)
+        # The trie is only asked at places that pass three sieves. Each takes a hash of the next few bytes, and
+        # says how many the next sieve takes: the length of the shortest token that starts so, or 0 for none.
+        spelled, bits = list(map(str.encode, ids)), max(len(ids).bit_length() + 4, 13)
+        sizes = np.minimum(np.fromiter(map(len, spelled), np.int64), 16).astype(np.uint8)
+        starts = np.array(spelled, "S16").view("<u8").reshape(-1, 2)
+        self._sieves = np.zeros((3, 1 << bits), np.uint8)
+        self._width = width = min(int(sizes.min()), 8)
+        for sieve in self._sieves:
+            slots = (starts * _FACTORS[width]).sum(axis=1) >> u(64 - bits)
+            sieve[slots] = 16
+            np.minimum.at(sieve, slots, sizes)
+            width = sieve[slots]
 
     def split(self, texts: pa.LargeStringArray) -> tuple[pa.LargeStringArray, Array]:
         """The parts between tokens, and for each the id of the token after it, or -1 at the end of a text."""
         data, offsets = text_buffers(texts)
         found = np.empty((offsets[-1] - offsets[0], 3), np.int32)  # pages cost nothing until written
         data, offsets = data[offsets[0] : offsets[-1]], offsets - offsets[0]
-        found = found[: _match(data, offsets, self._sieve, self._shifts, self._trie, found)]
+        found = found[: _match(data, offsets, self._sieves, self._width, self._trie, found)]
         if not len(found):
             return texts, np.full(len(texts), -1, np.int32)
         flagged = (self._tokens[found[:, 2], 1] & ~IGNORED).any()
@@ -71,20 +76,23 @@ def _classes() -> Any:
     return CharacterTable(lambda char: kinds[tuple(probe.encode("<a>" + char).ids)])
 
 
-@inlined
-def _slot(start: Any, shift: Any, slots: int) -> Any:
-    return (start << shift) * u(_FACTOR) >> u(44) & u(slots - 1)
-
-
 @kernel
-def _match(data: Array, offsets: Array, sieve: Array, shifts: Array, trie: Array, found: Array) -> int:
+def _match(data: Array, offsets: Array, sieves: Array, width: int, trie: Array, found: Array) -> int:
     """Write each token's start, end and row to `found`, and return their number."""
     count = text = free = signed(0)
+    shift, factor, coarse = u(64 - trailing_zeros(sieves.shape[1])), _FACTORS[width, 0], sieves[0]
     for first in range(0, len(data), 64):
-        places = signed(0 if first + 72 <= len(data) else -1)  # at the end, all are tried
-        for shift in shifts[: 0 if places else len(shifts)]:
-            for step in range(64):
-                places |= signed(sieve[_slot(u(load8(data, first + step)), shift, len(sieve))]) << step
+        places = signed(-1)  # at the end, all are tried
+        if first + 80 <= len(data):
+            for at in range(first + 63, first - 1, -1):
+                places = (places << 1) + signed(coarse[u(load8(data, at)) * factor >> shift] != 0)
+            left = places
+            while left:
+                step, left = trailing_zeros(left), left & left - 1
+                low, high, size = u(load8(data, first + step)), u(load8(data, first + step + 8)), u(width)
+                for sieve in range(3):
+                    size = u(sieves[sieve, low * _FACTORS[size, 0] + high * _FACTORS[size, 1] >> shift])
+                places ^= signed(size == 0) << step
         while places:
             at, places = first + trailing_zeros(places), places & places - 1
             if free <= at < len(data):
