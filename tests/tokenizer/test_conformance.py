@@ -10,7 +10,7 @@ import sentencepiece
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of
 from tests.tokenizer import kinds
-from tokenizer_kit.tokenizer import batches
+from tokenizer_kit.tokenizer.bulk import parts
 
 HUB = ["openai-community/gpt2", "google-bert/bert-base-cased", "FacebookAI/xlm-roberta-base"]
 LOSSLESS = {"bpe", "stock", "byte_level", "unigram", "merging_bpe", HUB[0]}
@@ -56,7 +56,7 @@ def test_batches_equal_single_texts(tok, monkeypatch):
     assert batch.type == pa.large_list(pa.int32())
     assert batch.to_pylist() == expected
     assert tok.decode_batch(batch) == [tok.decode(ids) for ids in expected]
-    monkeypatch.setattr(batches, "_PART_ROWS", 3)
+    monkeypatch.setattr(parts, "PART_ROWS", 3)
     for threads in (1, 2):
         assert tok.encode_batch(pa.array(TEXTS)[2:], threads=threads).to_pylist() == expected[2:]
     assert tok.encode_batch([]).to_pylist() == []

@@ -16,9 +16,10 @@ import pyarrow as pa
 
 from ..errors import InputError, OptionError, suggest
 from ..lazy import pd
-from ..storage.arrays import Array, to_numpy
+from ..storage.arrays import Array, text_bytes, to_numpy
 from ..storage.shards import thread_count
-from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, in_parts, with_marks
+from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, with_marks
+from .bulk.parts import PART_BYTES, in_parts
 from .saving import SAME_AS, TABLE, save_folder, vocabulary_tsv
 from .settings import CONFIG, Settings
 from .vocabulary import ROLES, Source, Spelling, Template, Vocabulary, readable
@@ -33,7 +34,7 @@ Decoding: TypeAlias = Literal["bytes", "tokens"] | None
 
 _IDS_A_PIECE = 4  # once batches have had this many ids for each piece, a table of all pieces is worth making
 _PARSERS = 4  # kept at most, since one can hold a copy of the model
-_LONG_TEXT = 100_000  # characters; from here on, a text is worth loading the kernel for
+_LONG_TEXT = 100_000  # characters; from here on, a text is encoded as a batch: on the kernel, and in parts
 
 
 class Tokenizer(ABC):
@@ -133,7 +134,7 @@ class Tokenizer(ABC):
                 Any other is plain text. Allow none in text from strangers.
         """
         parser, text = self if allowed_special == () else self.parser(allowed_special), self.check_text(text)
-        if len(text) >= _LONG_TEXT and self.batch_encoder == "kernel":
+        if len(text) >= _LONG_TEXT:
             ids = to_numpy(parser._encode_batch(as_texts([text]), 1).flatten()).tolist()
         else:
             ids = parser._encode(text)
@@ -424,11 +425,11 @@ class SpecialParser:
         return ids, spans
 
     def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        return in_parts(partial(self._finder.encode, self._encode_parts), texts, threads)
+        def encode_between(parts: pa.LargeStringArray) -> tuple[Array, Array]:
+            batch = self._tok._encode_batch(parts, threads if text_bytes(parts) > 4 * PART_BYTES else 1)
+            return to_numpy(batch.values), np.diff(to_numpy(batch.offsets))
 
-    def _encode_parts(self, parts: pa.LargeStringArray) -> tuple[Array, Array]:
-        batch = self._tok._encode_batch(parts, 1)
-        return to_numpy(batch.values), np.diff(to_numpy(batch.offsets))
+        return in_parts(partial(self._finder.encode, encode_between), texts, threads)
 
     @cached_property
     def _finder(self) -> "Finder":

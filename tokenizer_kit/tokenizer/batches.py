@@ -3,7 +3,7 @@
 import operator
 import sys
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -11,19 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from ..storage.arrays import Array, offsets_of, text_array, text_buffers, text_bytes, to_arrow, to_numpy
-from ..storage.shards import map_shards
+from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 
 Texts: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
-EncodePart: TypeAlias = Callable[[pa.LargeStringArray], tuple[Array, Array]]  # all ids; how many a text has
 
 MAX_TEXT_BYTES = 200_000_000
 MAX_PIECES = 5_000_000
 MAX_JSON_VALUES = 20_000_000
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
-PART_BYTES = 1 << 20
-_PART_ROWS = 1 << 16
 
 
 def check_text(text: str) -> str:
@@ -160,26 +156,6 @@ def flat_rows(rows: Sequence[list[int]]) -> tuple[Array, Array]:
     """All ids, and the length of each row."""
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     return np.fromiter(chain.from_iterable(rows), np.int32, lengths.sum()), lengths
-
-
-def in_parts(
-    encode: EncodePart, texts: pa.LargeStringArray, threads: int, size: int = PART_BYTES
-) -> pa.LargeListArray:
-    """The batch of `texts`, which `encode` gets in parts of about `size` bytes."""
-    parts = [texts[rows] for rows in cut_by_bytes(text_buffers(texts)[1], size, _PART_ROWS)]
-    if len(parts) == 1:
-        ids, lengths = encode(texts)
-        return id_lists(ids, offsets_of(lengths))
-    joined = np.empty(text_bytes(texts) // 2, np.int32)  # pages cost nothing until written
-    used, rows = 0, [np.empty(0, np.int64)]
-    for ids, lengths in map(encode, parts) if threads == 1 else map_shards(encode, parts, threads=threads):
-        if used + len(ids) > len(joined):
-            joined, earlier = np.empty(2 * (used + len(ids)), np.int32), joined
-            joined[:used] = earlier[:used]
-        joined[used : used + len(ids)] = ids
-        used += len(ids)
-        rows.append(lengths)
-    return id_lists(joined[:used], offsets_of(np.concatenate(rows)))
 
 
 def cut_by_bytes(offsets: Array, size: int, rows: int = sys.maxsize) -> Iterator[slice]:

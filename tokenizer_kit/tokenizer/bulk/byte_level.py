@@ -94,7 +94,7 @@ class SegmentEncoder(BpeEncoder):
     def __init__(self, vocabulary: Vocabulary, threads: int | None) -> None:
         merged = "normal" if vocabulary.merges else "unused"  # a listed merge may lead to an added token
         kinds = tuple(kind if kind in ("normal", "byte") else merged for kind in vocabulary.kinds)
-        self._threads = thread_count(threads)
+        self.seams, self._threads = None, thread_count(threads)
         super().__init__(vocabulary, byte_tables(replace(vocabulary, kinds=kinds)))
 
     def encode_segments(self, segments: pa.LargeStringArray) -> pa.LargeListArray:

@@ -9,8 +9,9 @@ import numpy as np
 from ...kernels import PADDING, Array, kernel, load8, signed, u
 from ...storage.arrays import offsets_of
 from ...storage.shards import map_shards
-from ..batches import PART_BYTES, cut_by_bytes
+from ..batches import cut_by_bytes
 from ..vocabulary import ESCAPES
+from .parts import PART_BYTES
 
 Decode = Callable[[Sequence[int]], str]
 

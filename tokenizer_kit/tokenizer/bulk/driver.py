@@ -1,5 +1,6 @@
 """What the encoders of all models share: they copy a part of a batch, cut it, and encode its segments."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -9,9 +10,9 @@ import pyarrow as pa
 from ...errors import InputError
 from ...kernels import PADDING, Array, add_places, copy_items, kernel, load8, signed, u
 from ...storage.arrays import text_buffers, text_bytes
-from ..batches import PART_BYTES, EncodePart, in_parts
 from ..vocabulary import SPACE_MARK
 from .cache import BLOCK, CHUNK, Cache, new_cache
+from .parts import BEFORE_SPACE, PART_BYTES, EncodePart, in_parts
 
 CACHE_SLOTS = 1 << 20  # at most: 65 MB for each thread
 MAX_PART_BYTES = 2**31 - 1  # positions in a part are int32
@@ -23,6 +24,7 @@ class Encoder:
 
     cut_table: Array
     prefix = NO_PREFIX
+    seams: re.Pattern[str] | None = BEFORE_SPACE  # the kernels take a long run without one in little memory
     fusing: tuple[Array, int] | None = None  # what `_fuse` takes, if the model needs it
 
     def __init__(self) -> None:
@@ -39,7 +41,7 @@ class Encoder:
         # Parts grow with the batch, since neighbouring texts share words.
         step = min(max(size // (8 * threads), PART_BYTES), 2 * PART_BYTES)
         whole = threads == 1 and size <= 4 * PART_BYTES
-        return in_parts(encode_part, texts, threads, size=size + 1 if whole else step)
+        return in_parts(encode_part, texts, threads, self.seams, size + 1 if whole else step)
 
     def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
         return texts

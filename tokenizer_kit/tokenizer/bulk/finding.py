@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...kernels import Array, character, copy_items, inlined, kernel, load8, signed, trailing_zeros, u
 from ...storage.arrays import text_array, text_buffers
-from ..batches import EncodePart
+from .parts import EncodePart
 from .trie import ROOT, longest_piece, trie_of
 
 # A token's flags. An ignored one stays plain text, but hides the tokens that it overlaps.
@@ -25,8 +25,8 @@ class Finder:
     def __init__(self, ids: Mapping[str, int], flags: Mapping[str, int] | None = None) -> None:
         self._tokens = np.array([(id, flags[text] if flags else 0) for text, id in ids.items()], np.int64)
         self._trie = trie_of({text: row for row, text in enumerate(ids)})[0]
-        # The trie is only asked at places that pass three sieves. Each takes a hash of the next few bytes, and
-        # says how many the next sieve takes: the length of the shortest token that starts so, or 0 for none.
+        # The trie is only asked at places that pass three sieves. Each takes a hash of the next few bytes,
+        # and says how many the next takes: the length of the shortest token that starts so, or 0 for none.
         spelled, bits = list(map(str.encode, ids)), max(len(ids).bit_length() + 4, 13)
         sizes = np.minimum(np.fromiter(map(len, spelled), np.int64), 16).astype(np.uint8)
         starts = np.array(spelled, "S16").view("<u8").reshape(-1, 2)

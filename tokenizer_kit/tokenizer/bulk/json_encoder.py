@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from ...kernels import Array
-from ..batches import EncodePart
 from .driver import Encoder
+from .parts import EncodePart
 
 
 class JsonEncoder:

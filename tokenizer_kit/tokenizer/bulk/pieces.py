@@ -72,6 +72,7 @@ class UnigramEncoder(PieceEncoder):
         limits = (_RESET / 1.01 if single else worst * 2**28) / 8 ** np.arange(4)
         trie = trie_of(spelled)[0]
         self.model = Model(trie, scores=scores, worst=worst, limits=limits, single=single, by_word=by_word)
+        self.seams = self.seams if by_word else None  # or the sums run on through a whole text
         self.cut_table = find_gaps(spelled)
         self.cut_table.reshape(256, 256)[ord(" ")] |= by_word
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from ...storage.arrays import Array, text_buffers, to_numpy
-from ..batches import in_parts
+from ..bulk.parts import ANYWHERE, in_parts
 from ..saving import json_object
 from .lists import UNKNOWN, ListedTokenizer
 
@@ -74,7 +74,7 @@ class CharacterTokenizer(ListedTokenizer):
         return table
 
     def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        return in_parts(self._encode_part, texts, threads)
+        return in_parts(self._encode_part, texts, threads, ANYWHERE)
 
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         return self._table.take(code_points(texts)), to_numpy(pc.utf8_length(texts))

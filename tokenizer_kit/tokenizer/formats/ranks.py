@@ -15,7 +15,8 @@ import pyarrow as pa
 from ...errors import InputError, OptionError
 from ...storage.arrays import Array
 from ..base import Decoding, Template, Tokenizer
-from ..batches import MAX_PIECES, check_pieces, flat_rows, in_parts
+from ..batches import MAX_PIECES, check_pieces, flat_rows
+from ..bulk.parts import ANYWHERE, in_parts
 from ..cutting.patterns import pattern_name
 from ..loading.given import placed
 from ..settings import TOKENIZER_JSON, Settings
@@ -181,7 +182,7 @@ class RankTokenizer(Tokenizer):
     def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
         if self.batch_encoder == "kernel":
             return self._bulk.encode(texts, threads)
-        return in_parts(self._encode_part, texts, threads)
+        return in_parts(self._encode_part, texts, threads, ANYWHERE)
 
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         rows = self.encode_in_library(texts.to_pylist())

@@ -14,7 +14,8 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 from ...errors import InputError
 from ...storage.arrays import Array, to_numpy
 from ..base import Decoding, Tokenizer
-from ..batches import as_texts, check_pieces, in_parts
+from ..batches import as_texts, check_pieces
+from ..bulk.parts import ANYWHERE, in_parts
 from ..saving import SAME_AS
 from ..vocabulary import SPACE_MARK as SPACE_MARK
 from ..vocabulary import Normalizer, Source, Splitter, Vocabulary, undo_escapes
@@ -177,7 +178,8 @@ class SentencePieceTokenizer(Tokenizer):
     def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
         if self.batch_encoder == "kernel":
             return self._bulk.encode(texts, threads)
-        return in_parts(self._encode_part, texts, threads)
+        # Unigram's sums run on through a whole text, and their rounding decides ties.
+        return in_parts(self._encode_part, texts, threads, None if self.model_type == "unigram" else ANYWHERE)
 
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         strings = texts.view(pa.large_binary()).to_pylist()

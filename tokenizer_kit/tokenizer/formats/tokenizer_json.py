@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +15,8 @@ import pyarrow as pa
 from ...errors import InputError
 from ...storage.arrays import Array, text_buffers
 from ..base import Decoding, Template, Tokenizer
-from ..batches import check_pieces, flat_rows, in_parts
+from ..batches import check_pieces, flat_rows
+from ..bulk.parts import ANYWHERE, BEFORE_SPACE, in_parts
 from ..saving import file_text, json_object
 from ..vocabulary import (
     BYTE_OF,
@@ -65,6 +67,10 @@ _AFTER_FUSING = [
     *_UNESCAPING,
 ]
 _CANNOT_ENCODE = "This tokenizer.json cannot encode the text ({}). Repair the file, or use another."
+
+if hasattr(os, "register_at_fork"):
+    # A forked child lacks the library's threads, and would wait for them for ever if this were "true".
+    os.register_at_fork(after_in_child=lambda: os.environ.update(TOKENIZERS_PARALLELISM="false"))
 
 
 class HuggingFaceTokenizer(Tokenizer):
@@ -299,7 +305,16 @@ class HuggingFaceTokenizer(Tokenizer):
             with library_errors(_CANNOT_ENCODE):
                 return self._bulk.encode(texts, threads)
         # The library spreads a call over a pool of its own, whose size is fixed for the process.
-        return in_parts(partial(self._encode_part, alone=threads == 1), texts, min(threads, 2))
+        return in_parts(partial(self._encode_part, alone=threads == 1), texts, min(threads, 2), self._seams)
+
+    @cached_property
+    def _seams(self) -> re.Pattern[str] | None:
+        """Unigram's sums run on to the next cut of the splitter, and their rounding decides ties."""
+        if self.model_type != "unigram":
+            return ANYWHERE
+        splitter = self._library.pre_tokenizer
+        words = [] if splitter is None else splitter.pre_tokenize_str("a b. c1 \u4e2d")
+        return BEFORE_SPACE if len(words) >= 4 else None
 
     def _encode_part(self, texts: pa.LargeStringArray, alone: bool) -> tuple[Array, Array]:
         strings = texts.to_pylist()

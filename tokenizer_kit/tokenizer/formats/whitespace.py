@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from ...storage.arrays import Array, offsets_of, to_arrow, to_numpy
-from ..batches import Texts, as_texts, check_pieces, check_text, decoded, in_parts
+from ..batches import Texts, as_texts, check_pieces, check_text, decoded
+from ..bulk.parts import in_parts
 from ..saving import file_text
 from .lists import UNKNOWN, ListedTokenizer
 
