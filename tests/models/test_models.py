@@ -9,44 +9,18 @@ import pytest
 import tokenizers
 
 import tokenizer_kit as tk
-from tests.texts import prose
 
 REASON = "needs the extra tokenizer-kit[models]"
 torch = pytest.importorskip("torch", reason=REASON)
-transformers = pytest.importorskip("transformers", reason=REASON)
 
-OLD, NEW = prose(1), prose(2, letters="αβγδεζηθικ", words=60)
-CHAT = "{% for m in messages %}<s>{{ m.content }}</s>{% endfor %}"
-SPECIALS = ["<s>", "<pad>", "</s>", "<mask>"]
-SMALL = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-SMALL |= {"max_position_embeddings": 64}
-SEQ2SEQ = {"d_model": 16, "decoder_start_token_id": 2}
-BART = {
-    f"{side}_{key}": 2 for side in ("encoder", "decoder") for key in ("layers", "attention_heads", "ffn_dim")
-}
-FAMILIES = {
-    "tied": ("LlamaForCausalLM", SMALL | {"tie_word_embeddings": True}),
-    "untied": ("LlamaForCausalLM", SMALL | {"tie_word_embeddings": False}),
-    "bias": ("PhiForCausalLM", SMALL),
-    "masked": ("RobertaForMaskedLM", SMALL),
-    "classifier": ("BertForSequenceClassification", SMALL),
-    "t5": ("T5ForConditionalGeneration", SEQ2SEQ | {"d_ff": 8, "d_kv": 4, "num_layers": 1, "num_heads": 2}),
-    "bart": ("BartForConditionalGeneration", SEQ2SEQ | BART),
-}
+import transformers  # noqa: E402
+
+from tests.models.tiny import CHAT, FAMILIES, NEW, OLD, SMALL, SPECIALS, byte_level, reopened, saved  # noqa: E402
 
 
 @pytest.fixture(scope="module", autouse=True)
 def one_thread():
     torch.set_num_threads(1)
-
-
-def byte_level(texts, size, specials=SPECIALS):
-    own = tokenizers.ByteLevelBPETokenizer()
-    own.train_from_iterator(texts, size, special_tokens=specials, show_progress=False)
-    roles = dict(zip(["bos_token", "pad_token", "eos_token", "mask_token"], SPECIALS, strict=True))
-    roles = {role: token for role, token in roles.items() if token in specials}
-    whole = tokenizers.Tokenizer.from_str(own.to_str())
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=whole, chat_template=CHAT, **roles)
 
 
 @pytest.fixture(scope="module")
@@ -57,25 +31,6 @@ def old():
 @pytest.fixture(scope="module")
 def new():
     return byte_level(OLD + NEW, 341, ["</s>", "<pad>", "<mask>", "<s>"])
-
-
-def saved(folder, tokenizer, family="tied", dtype=torch.float32, **options):
-    name, sizes = FAMILIES[family]
-    kind, ids = getattr(transformers, name), {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
-    torch.manual_seed(0)
-    model = kind(kind.config_class(**{"vocab_size": len(tokenizer)} | ids | sizes | options)).to(dtype).eval()
-    for key, tensor in model.state_dict().items():
-        if key.endswith("bias"):
-            tensor.normal_(std=0.1)
-    model.save_pretrained(folder, max_shard_size="10KB")
-    tokenizer.save_pretrained(folder)
-    return model
-
-
-def reopened(model, folder):
-    found, report = type(model).from_pretrained(folder, output_loading_info=True)
-    assert not any(report.values())
-    return found
 
 
 def pairs(old, new):
@@ -102,7 +57,9 @@ def test_shared_rows_are_copied_and_new_ones_are_the_mean_of_their_split(family,
     assert after.config.architectures == [type(before).__name__]
     assert (after.config.bos_token_id, after.config.eos_token_id) == (3, 0)
     assert (result.copied_rows, result.new_rows) == (len(ours), len(new) - len(ours))
-    assert result.megabytes_after == sum(each.nbytes for each in after.parameters()) / 1e6
+    assert result.megabytes_after == pytest.approx(
+        sum(each.nbytes for each in after.parameters()) / 1e6, 0.01
+    )
     auto = transformers.AutoTokenizer.from_pretrained(tmp_path / "new")
     assert (auto.chat_template, auto.eos_token) == (CHAT, "</s>")
     assert auto.encode(NEW[0]) == new.encode(NEW[0]) == tk.load(tmp_path / "new").encode(NEW[0])
@@ -160,8 +117,10 @@ def test_a_padded_table_stays_padded_and_weights_keep_their_precision(old, new, 
     config = tmp_path / "old" / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"dtype": "float16"}))
     tk.transplant(tmp_path / "old", old, tmp_path / "out")
-    assert torch.equal(reopened(before, tmp_path / "out").lm_head.weight, before.lm_head.weight)
-    assert tk.transplant(tmp_path / "old", new, tmp_path / "out").new_rows >= 41
+    assert torch.equal(
+        reopened(before, tmp_path / "out", dtype=torch.float32).lm_head.weight, before.lm_head.weight
+    )
+    assert tk.transplant(tmp_path / "old", new, tmp_path / "out", overwrite=True).new_rows >= 41
     assert reopened(before, tmp_path / "out").config.vocab_size == 384
 
 

@@ -1,7 +1,6 @@
 """`bits_per_byte`: how well a causal model predicts text, whatever its tokenizer."""
 
 import math
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +10,8 @@ from ..errors import InputError, OptionError, warn
 from ..options import Positive, checked
 from ..storage.progress import progress
 from ..tokenizer.loading.load import TokenizerLike, load
-from .loading import computing, objective, open_model, own_tokenizer, require_extra
+from .checkpoint import Checkpoint
+from .loading import choose_device, objective, open_on, own_tokenizer, require_extra
 from .windows import batches, context_of, next_token_loss, read_texts, start_token, windows
 
 CONTEXT = 1024
@@ -26,6 +26,7 @@ def bits_per_byte(
     tokenizer: TokenizerLike | None = None,
     context: Annotated[int, Field(ge=2)] | None = None,
     max_bytes: Positive | None = None,
+    device: str | None = None,
 ) -> float:
     """The bits that a causal model needs for every token of `texts`, over their UTF-8 bytes. Lower is better.
 
@@ -33,13 +34,16 @@ def bits_per_byte(
     Needs the extra `tokenizer-kit[models]`.
 
     Args:
-        model: A hub name or a folder, which runs on a GPU if there is one; or a live model of transformers,
-            which runs where it is and is left as it was.
+        model: A hub name or a folder, or a live model of transformers, which is left as it was.
         texts: A list of texts, or a corpus: its held-out text, or its training text where it has none.
         tokenizer: Anything that `load` takes. None is the one in the model's folder.
         context: The most tokens in a window; None is 1,024, or the model's limit if that is lower. Longer
             texts are read in windows that overlap by half.
         max_bytes: Measure about this much of the text; None is all. A longer document is cut short.
+        device: Where a stored model runs, such as "cuda:1"; None is a GPU if there is one.
+
+    >>> round(tk.bits_per_byte("distilbert/distilgpt2", ["The house is small."]))
+    2
     """
     require_extra()
     import torch
@@ -54,8 +58,8 @@ def bits_per_byte(
     texts = read_texts(texts, max_bytes=max_bytes)
     if max_bytes and (total := sum(len(text.encode()) for text in texts)) > max_bytes:
         texts = [text[: math.ceil(len(text) * max_bytes / total)] for text in texts]
-    model = open_model(model) if stored else model
-    if objective(model) != "causal":
+    model = open_on(choose_device(device), Checkpoint(model)) if stored else model
+    if objective(type(model), model.config) != "causal":
         raise InputError(
             f"Bits per byte need a causal language model, which predicts each next token. "
             f"This is a {type(model).__name__}."
@@ -80,7 +84,6 @@ def bits_per_byte(
     try:
         model.eval()
         with (
-            computing(model) if stored else nullcontext(),
             torch.no_grad(),
             progress(None, "Measuring bits per byte", len(work), "batch") as advance,
         ):

@@ -1,32 +1,44 @@
 """`transplant`: a pretrained model with embeddings for another tokenizer."""
 
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+import json
+import re
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from ..corpus.corpus import Corpus
-from ..errors import InputError, OptionError, StorageError, warn
+from ..corpus.ingesting.ingest import ingest
+from ..corpus.sample import sample_files
+from ..errors import InputError, OptionError, warn
 from ..exporting import contract
-from ..exporting.export import WRITERS
+from ..exporting.writer import choose_writers
 from ..options import Count, checked
+from ..storage.files import write_json
 from ..storage.output import Output, transaction
+from ..storage.stages import fingerprint, resolve_workdir
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import ids_by_role, match_pieces
 from ..tokenizer.loading.load import TokenizerLike, load
-from .head import own_texts
-from .loading import computing, objective, open_whole, own_tokenizer, require_extra
+from .checkpoint import CONFIG, Checkpoint
+from .loading import choose_device, model_class, objective, own_tokenizer, read_config, require_extra
 from .matching import old_splits
-from .tables import find_tables, padded_size, refill
-from .token_ids import renumber
-from .tuning import tune
+from .proof import prove
+from .tables import Tables, find_tables, padded_size, write_tables
+from .token_ids import Renumbering
+from .tuning import Plan, Tuner
 from .windows import read_texts
 
 _COUNTED_BYTES = 4_000_000
-_SHARD = "5GB"
+_BYTES_PER_MINUTE = 20_000_000  # more than a GPU trains on
+# The old tokenizer, and the kit's record of an earlier result.
+_NOT_COPIED = re.compile(
+    r"tokenizer(_config)?\..*|vocab\..*|merges\.txt|(added_tokens|special_tokens_map|tekken)\.json"
+    r"|(spm|.*piece.*)\.model|(additional_)?chat_templates?\b.*|(manifest|figures|contract|id_map)\.json"
+    r"|report\.md"
+)
 _BYTES_PER_TOKEN = 16  # more than any text has, so that a large corpus is never repeated
 
 
@@ -42,6 +54,7 @@ class Transplant:
     dropped_rows: int
     megabytes_before: float
     megabytes_after: float
+    rank: int
     losses: tuple[float, ...] = field(repr=False)
     notes: tuple[str, ...]
 
@@ -63,109 +76,162 @@ def transplant(
     model: str | Path,
     tok: TokenizerLike,
     folder: str | Path,
-    init: Literal["mean", "frequency"] = "mean",
+    init: Literal["mean", "frequency"] | None = None,
     corpus: Corpus | list[str] | None = None,
     steps: Count = 0,
     *,
+    minutes: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0,
+    rank: Count | None = None,
+    keep: Corpus | list[str] | None = None,
     learning_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 0.5,
     batch_tokens: Annotated[int, Field(ge=2)] = 256,
+    device: str | None = None,
+    overwrite: bool = False,
 ) -> Transplant:
     """Write `model` with embeddings for `tok`, and `tok` beside it, as a folder that transformers loads.
 
-    The rows of pieces that both tokenizers have are copied bit for bit. New rows need further training.
-    Returns a `Transplant`, with the numbers of rows and the megabytes. A failure leaves `folder` as it was.
-    Needs the extra `tokenizer-kit[models]`, and never runs a model's own code.
+    Every other tensor and file is copied bit for bit, and the result is proved against the original before
+    any training. Returns a `Transplant`, with the numbers of rows, the megabytes and the losses. Needs the
+    extra `tokenizer-kit[models]`, and never runs a model's own code.
 
     Args:
         model: A hub name or a folder, with the tokenizer that the model was trained with.
         tok: Anything that `load` takes: an extended or pruned tokenizer, or one of another family.
-        folder: A new or empty folder, or one with an earlier transplant, save or export, which is replaced.
+        folder: A new or empty folder. A failure leaves it as it was.
         init: How a new row starts: "mean" is the mean of the rows of the old tokenizer's split of its piece.
             "frequency", for a causal model, then makes each piece as likely as it is frequent in `corpus`.
-            A causal model's `steps` always begin with that.
-        corpus: The text for `init` and `steps`: a corpus, whose held-out text is left out, or a list.
-        steps: Train the new rows, and nothing else, for this many batches, on a GPU if there is one.
-            The model must be a causal or a masked language model.
-        learning_rate: How far the first step moves all new rows together, as a share of one row's length.
+            None is "frequency" where that can be done.
+        corpus: The text to learn from: a corpus, whose held-out text is left out, or a list.
+        steps: Train for this many batches. The model must be a causal or a masked language model.
+        minutes: Train for about this long instead, or for three passes over `corpus` if that is less.
+        rank: Of the updates that all linear layers get; 0 trains the new rows alone. None is 8 with
+            `minutes`, and 0 with `steps`.
+        keep: Text that the model must stay good at; None is the built-in English and code.
+        learning_rate: Scales every step of training.
         batch_tokens: The most tokens in a step.
+        device: Where to train, such as "cuda:1"; None is a GPU if there is one.
+        overwrite: Replace what `folder` holds.
+
+    >>> longer = tk.extend("distilbert/distilgpt2", index, new_pieces=20)
+    >>> tk.transplant("distilbert/distilgpt2", longer, "adapted").new_rows
+    20
     """
     require_extra()
     import torch
 
-    asked = f"steps={steps}" if steps else f"init={init!r}" if init != "mean" else None
-    if asked and corpus is None:
-        raise OptionError(f"{asked} needs text to learn from. Pass corpus= too.")
-    notes = []
-    if corpus is not None and not asked:
-        notes.append('The corpus was not used: pass init="frequency" or steps= to learn from it.')
-    tok, old, folder = load(tok), own_tokenizer(model), Path(folder).expanduser()
-    if folder.resolve() == Path(model).expanduser().resolve():
+    tok, old, folder, before = load(tok), own_tokenizer(model), Path(folder).expanduser(), Checkpoint(model)
+    if folder.resolve() == before.folder.resolve():
         raise OptionError(f"folder={str(folder)!r} is the model itself. Choose another folder.")
-    budget = max(steps * batch_tokens * _BYTES_PER_TOKEN, _COUNTED_BYTES)
-    texts = read_texts(corpus, split="train", max_bytes=budget, equal=False) if asked else []
-    with transaction(folder, saving.MODEL_KIND, replaces=[saving.KIND, contract.KIND]) as output:
+    kind, config, tables = model_class(before), read_config(before), find_tables(before)
+    task, shared = objective(kind, config), match_pieces(old, tok, tables.rows)
+    new = [id for id in range(tok.vocab_size) if id not in shared]
+    plan = Plan(steps, minutes, (8 if minutes else 0) if rank is None else rank, learning_rate, batch_tokens)
+    _check_training(
+        plan,
+        init,
+        corpus,
+        keep,
+        kind.__name__,
+        None if task == "masked" and "mask" not in ids_by_role(tok) else task,
+    )
+    init = init or ("frequency" if corpus is not None and task == "causal" else "mean")
+    fitting, training = init == "frequency" and bool(new), bool((steps or minutes) and (new or plan.rank))
+    notes = []
+    if corpus is not None and not (fitting or training):
+        why = "tok has no piece that is new to the model" if not new else "neither steps nor minutes is given"
+        notes.append(f"The corpus changed nothing, since {why}.")
+    budget = max(steps * batch_tokens * _BYTES_PER_TOKEN, int(minutes * _BYTES_PER_MINUTE), _COUNTED_BYTES)
+    workdir, where, losses = corpus.workdir if isinstance(corpus, Corpus) else None, choose_device(device), []
+    texts = read_texts(corpus, split="train", max_bytes=budget, equal=False) if fitting or training else []
+    old_texts = _old_texts(keep, workdir, budget // 8) if training else []
+    settings = asdict(plan) | {"init": init, "base": old.checksum, "tokenizer": tok.checksum}
+    settings |= {"model": before.checksum(), "text": fingerprint([texts, old_texts])}
+    replaces = [saving.KIND, contract.KIND]
+    with transaction(folder, saving.MODEL_KIND, overwrite=overwrite, replaces=replaces) as output:
+        output.expect(settings)
         notes += _write_tokenizer(old, tok, output)
-        net, spare = open_whole(model)
-        tables, before, kind = find_tables(net), _megabytes(net, spare), objective(net)
-        rows = len(tables[0].rows)
-        shared = match_pieces(old, tok, rows)
-        new = [id for id in range(tok.vocab_size) if id not in shared]
-        if init != "mean" and kind != "causal":
-            raise OptionError(
-                f"init={init!r} needs a causal model, not a {type(net).__name__}. Leave it out."
-            )
-        if steps and not (kind == "causal" or (kind == "masked" and "mask" in ids_by_role(tok))):
-            raise OptionError(
-                f"steps={steps} needs a causal language model, or a masked one and a mask token, and this is "
-                f"a {type(net).__name__}. Leave steps out, and train the result on its own task."
-            )
-        if asked and not new:
-            notes.append(f"{asked} changed nothing, since tok has no piece that is new to the model.")
-        training = bool(asked and new)
-        with computing(net) if training else nullcontext(), torch.random.fork_rng():
-            torch.manual_seed(0)
-            own = own_texts(net, old) if training and kind == "causal" else []
-            notes += renumber(net, old, tok, shared)
-            size = padded_size(rows, old.vocab_size, tok.vocab_size)
-            # The padding is filled from the old padding.
-            copied = [shared.get(id, id if old.vocab_size <= id < rows else rows - 1) for id in range(size)]
-            splits = dict(zip(new, old_splits(old, tok, new, rows), strict=True))
-            for table in tables:
-                refill(table, copied, splits, old.vocab_size)
-            config = net.config.get_text_config()
-            config.vocab_size += size - rows
-            net.get_input_embeddings().padding_idx = None  # The old one may be another piece's id, or none's.
-            settings: dict[str, Any] = {
-                "steps": steps,
-                "learning_rate": learning_rate,
-                "batch_tokens": batch_tokens,
-            }
-            workdir = corpus.workdir if isinstance(corpus, Corpus) else None
-            losses = tune(net, tok, tables, new, texts, own, workdir=workdir, **settings) if training else []
-        weights = net.state_dict() | spare if spare else None
-        net.save_pretrained(output.draft, state_dict=weights, max_shard_size=_SHARD)
+        notes += _write_model(before, tables, old, tok, shared, output.draft)
+        after = Checkpoint(output.draft)
+        prove(before, after, tok, shared)
         notes += _cautions(old, tok, output.draft)
-        settings |= {"init": init, "base": old.checksum, "tokenizer": tok.checksum}
-        output.publish({"settings": settings}, stale=contract.OVERRIDES)
+        if fitting or training:
+            with torch.random.fork_rng():
+                torch.manual_seed(0)
+                tuner = Tuner(after, tables, tok, new, texts, where)
+                if fitting:
+                    tuner.match_frequencies()
+                if training:
+                    losses = tuner.train(plan, old_texts, workdir)
+                tuner.save()
+        output.publish({"settings": settings | {"steps": len(losses) or steps}}, stale=contract.OVERRIDES)
     for note in notes:
         warn(note)
-    dropped = min(rows, old.vocab_size) - len(set(shared.values()))
-    sizes = len(shared), len(new), dropped, before, _megabytes(net, spare)
-    return Transplant(folder, type(net).__name__, kind == "causal", *sizes, tuple(losses), tuple(notes))
+    dropped = min(tables.rows, old.vocab_size) - len(set(shared.values()))
+    sizes = len(shared), len(new), dropped, _megabytes(before), _megabytes(after)
+    return Transplant(folder, kind.__name__, task == "causal", *sizes, plan.rank, tuple(losses), tuple(notes))
 
 
-def _megabytes(model: Any, spare: dict[str, Any]) -> float:
-    return sum(each.nbytes for each in (*model.parameters(), *spare.values())) / 1e6
+def _check_training(
+    plan: Plan, init: str | None, corpus: Any, keep: Any, name: str, task: str | None
+) -> None:
+    asked = "steps" if plan.steps else "minutes" if plan.minutes else None
+    if plan.steps and plan.minutes:
+        raise OptionError("steps and minutes both say how long to train. Leave one out.")
+    if corpus is None and (asked or init == "frequency"):
+        raise OptionError(f"{asked or 'init=frequency'} needs text to learn from. Pass corpus= too.")
+    if not asked and (plan.rank or keep is not None):
+        raise OptionError("rank and keep are for training. Pass minutes= or steps= too.")
+    if init == "frequency" and task != "causal":
+        raise OptionError(f"init={init!r} needs a causal model, not a {name}. Leave it out.")
+    if asked and not task:
+        raise OptionError(
+            f"{asked} needs a causal language model, or a masked one and a mask token, and this is "
+            f"a {name}. Leave {asked} out, and train the result on its own task."
+        )
+
+
+def _old_texts(keep: Any, workdir: Path | None, max_bytes: int) -> list[str]:
+    if keep is None:
+        files = sample_files(resolve_workdir(workdir))
+        keep = ingest({name: files[name] for name in ("english", "code")}, workdir=workdir)
+    return read_texts(keep, split="train", max_bytes=max_bytes)
+
+
+def _megabytes(checkpoint: Checkpoint) -> float:
+    return sum(tensor.nbytes for tensor in checkpoint.shapes.values()) / 1e6
+
+
+def _write_model(
+    before: Checkpoint, tables: Tables, old: Tokenizer, tok: Tokenizer, shared: dict[int, int], folder: Path
+) -> list[str]:
+    """Write the weights and all files but the tokenizer's, and return what was left out."""
+    rows, size = tables.rows, padded_size(tables.rows, old.vocab_size, tok.vocab_size)
+    names = [name for name in before.other_files if not _NOT_COPIED.fullmatch(name)]
+    before.copy_files(folder, [name for name in names if not (folder / name).exists()])
+    renumbering = Renumbering(old, tok, shared, rows, size)
+    for name in {CONFIG, "generation_config.json"}.intersection(names):
+        stated = json.loads((folder / name).read_bytes())
+        changed = renumbering.apply(stated, read_config(before).to_dict() if name == CONFIG else {})
+        if changed != stated:
+            write_json(folder / name, changed)
+    # The padding is filled from the old padding.
+    copied = [shared.get(id, id if old.vocab_size <= id < rows else rows - 1) for id in range(size)]
+    new = [id for id in range(tok.vocab_size) if id not in shared]
+    splits = dict(zip(new, old_splits(old, tok, new, rows), strict=True))
+    write_tables(before, tables, folder, copied, splits, min(old.vocab_size, rows))
+    stale = ", ".join(sorted({name.split("/")[0] for name in before.left_out}))
+    return [
+        *renumbering.notes.values(),
+        *([f"Left out, as copies of the old weights: {stale:.200}."] if stale else []),
+    ]
 
 
 def _write_tokenizer(old: Tokenizer, tok: Tokenizer, output: Output) -> list[str]:
     """Write what `AutoTokenizer` reads, and return how it differs from `tok`."""
-    if not output.earlier and (present := ", ".join(sorted(output.present()))):
-        raise StorageError(f"{output.folder} holds other files ({present:.80}). Choose an empty folder.")
     settings = tok.settings
     if not old.settings.options.get("split_special_tokens"):  # The model's prompts spell its special tokens.
         settings = replace(settings, options=settings.options | {"split_special_tokens": False})
-    writers = [kind(tok, settings, output.draft) for kind in WRITERS if kind.takes(tok)]
+    writers = list(choose_writers(tok, settings, output.draft, ["tokenizers"]))
     if not writers:
         raise InputError(
             f"tok is a {tok.kind} {tok.model_type} tokenizer, which transformers cannot load. "
@@ -176,7 +242,7 @@ def _write_tokenizer(old: Tokenizer, tok: Tokenizer, output: Output) -> list[str
         files |= writer.files()
     for name, data in files.items():
         (output.draft / name).write_bytes(data)
-    return [gap for writer in writers for gap in writer.gaps()]
+    return [gap for writer in writers for gap in writer.obstacles()]
 
 
 def _cautions(old: Tokenizer, tok: Tokenizer, folder: Path) -> list[str]:

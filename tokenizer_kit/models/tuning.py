@@ -1,8 +1,11 @@
-"""Trains the rows of new pieces, and nothing else of a model."""
+"""Trains the rows of new pieces and low-rank updates on new text, while old text holds the model in place."""
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,82 +15,285 @@ from ..errors import InputError
 from ..storage.progress import progress
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import ids_by_role
-from .head import WINDOW, Head
-from .loading import objective
-from .tables import Table
-from .windows import IGNORED, Window, batches, context_of, next_token_loss, start_token, tensors, windows
+from ..tokenizer.loading.auto import quiet
+from .checkpoint import Checkpoint
+from .loading import objective, open_on
+from .tables import Tables
+from .windows import IGNORED, Window, batches, context_of, next_token_logits, start_token, tensors, windows
 
+WINDOW = 256
 _MASKED = 0.15
-_OWN_WEIGHT = 2.0
+_PASSES = 3  # over the new text at most, under a budget of time: after more, the model learns it by heart
+_OLD_EVERY = 4  # steps
+_OLD_WEIGHT = 2.0
+_WARM_UP = 8  # steps
+_ROW_RATE, _UPDATE_RATE = 0.06, 0.003  # Adam's, for each unit of `learning_rate`
+_OWN_TEXTS, _OWN_TOKENS = 40, 48
+_FITTED_TOKENS, _FITTING_ROUNDS = 1000, 2
 
 
-def tune(
-    model: Any,
-    tok: Tokenizer,
-    tables: Sequence[Table],
-    new: list[int],
-    texts: list[str],
-    own: list[str],
-    *,
-    steps: int,
-    learning_rate: float,
-    batch_tokens: int,
-    workdir: Path | None,
-) -> list[float]:
-    """Change the `new` rows of `tables` in place, and return the bits per token of each step's batch.
+@dataclass(frozen=True)
+class Plan:
+    """How long and how fast to train. Either `steps` or `minutes` is 0."""
 
-    A step is plain gradient descent of a set length. Adam does worse on so few steps, since it moves the
-    rows of pieces that a batch lacks as far as those of the pieces that it has.
-    """
-    if not (rows := [ids for ids in tok.encode_batch(texts).to_pylist() if ids]):
-        raise InputError("The corpus gives no tokens to train on. Give one with text in it.")
-    size = min(WINDOW, batch_tokens, (context_of(model) or WINDOW) - 1)
-    work = batches(windows(rows, start_token(model, tok), size), batch_tokens)
-    model.requires_grad_(False)
-    if head := Head(model, tok, new, rows, own) if objective(model) == "causal" else None:
-        head.match_frequencies()
-    if not steps:
-        return []
-    # Steps add up in these, since a small one would be rounded away in half precision.
-    copies = [table.rows[new].float() for table in tables]
-    lengths = [learning_rate * each.norm() / math.sqrt(len(new)) for each in copies]
-    for table in tables:
-        table.tensor.requires_grad_(True)
-    losses: list[float] = []
-    with progress(workdir, "Training new rows", steps, "step", or_else=tqdm) as advance:
-        for step, batch in zip(range(steps), _epochs(work), strict=False):
-            if head:
-                loss = next_token_loss(model, batch) / sum(len(each.ids) - 1 for each in batch)
-            else:
-                loss = _masked_loss(model, tok, batch)
-            if not loss.isfinite():
-                raise InputError(f"The loss is not a number at step {step + 1}. Lower learning_rate.")
-            (loss + _OWN_WEIGHT * head.own_loss() if head else loss).backward()
-            for table, copy, length in zip(tables, copies, lengths, strict=True):
-                if table.tensor.grad is not None:
-                    slope, table.tensor.grad = table.tensor.grad.movedim(table.axis, 0)[new].float(), None
-                    if head and table.tensor is model.get_output_embeddings().weight:
-                        slope = slope @ head.whitening
-                    copy.sub_(slope * length * (1 - step / steps) / slope.norm().clamp(min=1e-20))
-                    table.rows[new] = copy.to(table.tensor.dtype)
-            losses.append(loss.item() / math.log(2))
-            advance(1)
-    return losses
+    steps: int
+    minutes: float
+    rank: int
+    learning_rate: float
+    batch_tokens: int
 
 
-def _epochs(work: list[list[Window]]) -> Iterator[list[Window]]:
+class Tuner:
+    """The live model of a checkpoint whose `new` rows are untrained. `save` writes back what has changed."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        tables: Tables,
+        tok: Tokenizer,
+        new: list[int],
+        texts: list[str],
+        device: Any,
+    ) -> None:
+        import torch
+
+        self._rows = [ids for ids in tok.encode_batch(texts).to_pylist() if ids]
+        if not self._rows:
+            raise InputError("The corpus gives no tokens to train on. Give one with text in it.")
+        self._checkpoint, self._tok, self._new = checkpoint, tok, new
+        self._model = model = open_on(device, checkpoint, training=True).requires_grad_(False)
+        self._causal = objective(type(model), model.config) == "causal"
+        self._start, self._size = start_token(model, tok), min(WINDOW, (context_of(model) or WINDOW) - 1)
+        live = model.state_dict(keep_vars=True)
+        self._homes = {}  # the live tensor of each stored one that transformers loaded as it is
+        for name in checkpoint.shapes:
+            stored, others = checkpoint.read(name).to(device), checkpoint.counterparts(name, live)
+            if found := next((one for one in others if live[one].equal(stored.to(live[one].dtype))), None):
+                self._homes[name] = live[found]
+        floats = {live[name]: axis for name, axis in tables.live.items() if live[name].is_floating_point()}
+        self._tables = {table: axis for table, axis in floats.items() if new and self._is_stored(table)}
+        self._adapted: Any = None  # the model as peft wraps it
+        self._updated: list[Any] = []
+        self._own = self._write_own_texts() if self._causal else []
+        self._new_ids = torch.tensor(new, dtype=torch.long, device=device)
+
+    def _is_stored(self, tensor: Any) -> bool:
+        return any(tensor is one for one in self._homes.values())
+
+    def _batches(self, rows: list[list[int]], tokens: int) -> list[list[Window]]:
+        return batches(windows(rows, self._start, min(self._size, tokens)), tokens)
+
+    def _write_own_texts(self) -> list[list[int]]:
+        """Text that the model writes with its old pieces, which stands in for what it was trained on.
+
+        Each begins with a random piece, since a chat model would begin them all alike.
+        """
+        import torch
+        from transformers import GenerationConfig
+
+        model, kinds = self._model, self._tok.piece_kinds
+        banned = {*self._new, *range(len(kinds), model.config.get_text_config().vocab_size)}
+        normal = [id for id, kind in enumerate(kinds) if kind in ("normal", "byte") and id not in banned]
+        firsts = random.Random(0).choices(normal, k=_OWN_TEXTS)
+        ids = torch.tensor([[self._start, id] for id in firsts], device=model.device)
+        # The model's own settings may stop early, or be such as transformers refuses.
+        model.generation_config = GenerationConfig(
+            do_sample=True,
+            top_k=50,
+            max_length=min(_OWN_TOKENS, self._size),
+            suppress_tokens=[*banned] or None,
+        )
+        with quiet():
+            return model.generate(ids, attention_mask=torch.ones_like(ids))[:, 1:].tolist()
+
+    def match_frequencies(self) -> None:
+        """Make each new piece as likely, on average, as it is frequent in the new text.
+
+        Few heads have a bias, so rows move along a direction that is near 1 in the new text's states and
+        near 0 in the model's own. Some families scale or cap their logits, so the final ones are what counts.
+        """
+        import torch
+
+        used = torch.tensor([id for ids in self._rows for id in ids], device=self._model.device)
+        shares = (used.bincount(minlength=self._tok.vocab_size)[self._new] + 2) / (
+            len(used) + 2 * len(self._new)
+        )
+        sample = [
+            ids[:64] for ids in random.Random(0).sample(self._rows, min(len(self._rows), _FITTED_TOKENS))
+        ]
+        sample = sample[: math.ceil(_FITTED_TOKENS * len(sample) / sum(map(len, sample)))]
+        own, weight = self._predict(self._own[:16])[0], self._model.get_output_embeddings().weight.data
+        for _ in range(_FITTING_ROUNDS):
+            states, raw, final, rest = self._predict(sample)
+            # States share a few very large directions. Dividing by their moments weighs all directions alike.
+            moments = (torch.cat([states, own]).T @ torch.cat([states, own])).cpu()
+            ridge = moments.diagonal().mean() * torch.eye(len(moments))
+            direction = torch.linalg.solve(moments + ridge, states.mean(0).cpu()).to(states.device)
+            direction /= (states @ direction).mean()
+            effect = (states @ direction)[:, None] * (final * raw).sum() / (raw * raw).sum().clamp(min=1e-20)
+            shifts = torch.zeros_like(shares)
+            for _ in range(6):
+                expected = torch.cat([final + effect * shifts, rest], 1).softmax(1).mean(0).clamp(min=1e-30)
+                shifts += (shares / expected[:-1] * expected[-1] / (1 - shares.sum())).log() / effect.mean()
+            weight[self._new] += (shifts[:, None] * direction).to(weight.dtype)
+
+    def _predict(self, rows: list[list[int]]) -> list[Any]:
+        """For each token: the state before it, new pieces' raw and final logits, and the rest's together."""
+        import torch
+
+        seen, parts, head = [], [], self._model.get_output_embeddings()
+        with head.register_forward_hook(lambda _, given, raw: seen.append((given[0], raw[..., self._new]))):
+            for batch in self._batches(rows, WINDOW):
+                logits, labels = next_token_logits(self._model, batch)
+                rest = logits.index_fill(-1, self._new_ids, -math.inf).logsumexp(-1, keepdim=True)
+                parts.append(
+                    [each[labels != IGNORED].float() for each in (*seen.pop(), logits[..., self._new], rest)]
+                )
+        return [*map(torch.cat, zip(*parts, strict=True))]
+
+    def train(self, plan: Plan, old_texts: list[str], workdir: Path | None) -> list[float]:
+        """Train, and return the bits per token of each step's new text.
+
+        The rate is level for half of the steps and then falls to 0. With `minutes`, the first half ends when
+        half of the time has gone, so the number of steps alone repeats the run.
+        """
+        import torch
+
+        model, began = self._model, time.monotonic()
+        new_work = self._batches(self._rows, plan.batch_tokens)
+        old_work = [
+            self._batches(rows, plan.batch_tokens)
+            for rows in (self._tok.encode_batch(old_texts).to_pylist(), self._own)
+            if rows
+        ]
+        new_batches, old_batches = _repeat(new_work), [*map(_repeat, old_work)]
+        self._adapted = self._add_updates(plan.rank) if plan.rank else None
+        groups: list[Any] = [
+            {"params": [each for each in model.parameters() if each.requires_grad], "lr": _UPDATE_RATE}
+        ]
+        # Steps add up in these, since a small one would be rounded away in half precision.
+        copies = {
+            table: table.data.movedim(axis, 0)[self._new].float() for table, axis in self._tables.items()
+        }
+        for table, copy in copies.items():
+            groups.append({"params": [copy], "lr": _ROW_RATE * copy.square().mean().sqrt().item()})
+            table.requires_grad_(True)
+        adam = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=model.device.type in ("cpu", "cuda"))
+        rates = [group["lr"] * plan.learning_rate for group in adam.param_groups]
+        scaler = torch.amp.GradScaler(model.device.type, 1024.0, enabled=model.dtype == torch.float16)
+        steps = plan.steps or 2 * math.ceil(_PASSES * len(new_work) / 2)
+        losses: list[float] = []
+        with progress(workdir, "Training", 100, "%", or_else=tqdm) as advance:
+            shown = 0
+            while (step := len(losses)) < steps:
+                spent = (time.monotonic() - began) / (60 * plan.minutes) if plan.minutes else 0
+                if step and spent >= 0.5:
+                    steps = min(steps, 2 * step)
+                loss = self._loss(next(new_batches))
+                scaler.scale(loss).backward()
+                if step % _OLD_EVERY == _OLD_EVERY - 1:
+                    batch = next(old_batches[step // _OLD_EVERY % len(old_batches)])
+                    scaler.scale(
+                        _OLD_WEIGHT * (self._drift if self._causal else self._loss)(batch)
+                    ).backward()
+                if not loss.isfinite():
+                    raise InputError(f"The loss is not a number at step {step + 1}. Lower learning_rate.")
+                for table, copy in copies.items():
+                    if table.grad is not None:
+                        copy.grad, table.grad = (
+                            table.grad.movedim(self._tables[table], 0)[self._new].float(),
+                            None,
+                        )
+                for group, rate in zip(adam.param_groups, rates, strict=True):
+                    group["lr"] = rate * min((step + 1) / _WARM_UP, 1) * min(2 * (steps - step) / steps, 1)
+                scaler.unscale_(adam)
+                torch.nn.utils.clip_grad_norm_([each for group in groups for each in group["params"]], 1.0)
+                scaler.step(adam)
+                scaler.update()
+                adam.zero_grad()
+                for table, copy in copies.items():
+                    table.data.movedim(self._tables[table], 0)[self._new] = copy.to(table.dtype)
+                losses.append(loss.item() / math.log(2))
+                done = max(shown, int(100 * max(len(losses) / steps, min(spent, 0.5))))
+                advance(done - shown)
+                shown = done
+        return losses
+
+    def _add_updates(self, rank: int) -> Any:
+        """Give low-rank updates to the linear layers whose weights the checkpoint stores as they are."""
+        import peft
+        import torch
+        from transformers.pytorch_utils import Conv1D
+
+        kinds, head = (torch.nn.Linear, Conv1D), self._model.get_output_embeddings()
+        layers = {
+            name: layer
+            for name, layer in self._model.named_modules()
+            if type(layer) in kinds
+            and layer is not head
+            and self._is_stored(layer.weight)
+            # peft refuses these two in state-space models, whose code reads their weights directly.
+            and not name.endswith(("mixer.out_proj", "mamba.out_proj"))
+        }
+        if not layers:
+            raise InputError(
+                f"A {type(self._model).__name__} has no layer for low-rank updates. Give rank=0."
+            )
+        self._updated = [layer.weight for layer in layers.values()]
+        flipped = any(isinstance(layer, Conv1D) for layer in layers.values())
+        config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=[*layers], fan_in_fan_out=flipped)
+        return peft.get_peft_model(self._model, config)
+
+    def _loss(self, batch: list[Window]) -> Any:
+        """The mean over the next tokens, or over hidden tokens, of which there is one at least."""
+        import torch
+
+        if self._causal:
+            logits, labels = next_token_logits(self._model, batch)
+            return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
+        end = [] if self._tok.eos_id is None else [self._tok.eos_id]
+        ids, mask, labels = tensors(
+            [Window(each.ids + end, each.first) for each in batch], self._model.device
+        )
+        draws = torch.rand(ids.shape, device=ids.device).masked_fill(labels == IGNORED, 2)
+        hidden = draws <= draws.min().clamp(min=_MASKED)
+        logits = self._model(
+            input_ids=ids.masked_fill(hidden, ids_by_role(self._tok)["mask"]), attention_mask=mask
+        ).logits
+        return torch.nn.functional.cross_entropy(logits[hidden].float(), ids[hidden])
+
+    def _drift(self, batch: list[Window]) -> Any:
+        """The loss against what the original predicts for old text, or a new piece that comes next."""
+        import torch
+
+        logits, labels = next_token_logits(self._model, batch)
+        with torch.no_grad(), self._adapted.disable_adapter() if self._adapted else nullcontext():
+            original = next_token_logits(self._model, batch)[0] if self._adapted else logits
+            wanted = original.index_fill(-1, self._new_ids, -math.inf).softmax(-1)
+            is_new = torch.isin(labels, self._new_ids)
+            wanted[is_new] = torch.nn.functional.one_hot(labels[is_new], wanted.shape[-1]).float()
+        return -(wanted * logits.log_softmax(-1)).sum(-1)[labels != IGNORED].mean()
+
+    def save(self) -> None:
+        """Write the new rows and the merged updates into the checkpoint, and change nothing else."""
+        if self._adapted:
+            self._adapted.merge_adapter()
+        changed = {*self._tables, *self._updated}
+
+        def make(name: str) -> Any:
+            if (axis := self._tables.get(live := self._homes[name])) is None:
+                return live
+            stored = self._checkpoint.read(name).clone()
+            stored.movedim(axis, 0)[self._new] = live.data.movedim(axis, 0)[self._new].to("cpu", stored.dtype)
+            return stored
+
+        shapes = {
+            name: self._checkpoint.shapes[name] for name, live in self._homes.items() if live in changed
+        }
+        self._checkpoint.write(self._checkpoint.folder, shapes, make)
+
+
+def _repeat(work: list[list[Window]]) -> Iterator[list[Window]]:
     chance = random.Random(0)
     while True:
         yield from chance.sample(work, len(work))
-
-
-def _masked_loss(model: Any, tok: Tokenizer, batch: list[Window]) -> Any:
-    """The mean over hidden tokens, of which there is one at least."""
-    import torch
-
-    end = [] if tok.eos_id is None else [tok.eos_id]
-    ids, mask, labels = tensors([Window(each.ids + end, each.first) for each in batch], model.device)
-    draws = torch.rand(ids.shape, device=model.device).masked_fill(labels == IGNORED, 2)
-    hidden = draws <= draws.min().clamp(min=_MASKED)
-    logits = model(input_ids=ids.masked_fill(hidden, ids_by_role(tok)["mask"]), attention_mask=mask).logits
-    return torch.nn.functional.cross_entropy(logits[hidden].float(), ids[hidden])

@@ -36,7 +36,8 @@ def start_token(model: Any, tok: Tokenizer) -> int:
 
 
 def context_of(model: Any) -> int | None:
-    limit = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    names = ("max_position_embeddings", "max_seq_len", "max_target_positions")
+    limit = next(filter(None, (getattr(model.config.get_text_config(), name, None) for name in names)), None)
     if not limit or limit < 0:
         return None
     # RoBERTa's positions start after its pad id.
@@ -75,12 +76,16 @@ def tensors(batch: Sequence[Window], device: Any) -> tuple[Any, Any, Any]:
     return ids.to(device), mask.long().to(device), ids.where(scored, IGNORED).to(device)
 
 
+def next_token_logits(model: Any, batch: Sequence[Window]) -> tuple[Any, Any]:
+    """The logits at each place, in float32, and the label that they are to predict."""
+    ids, mask, labels = tensors(batch, model.device)
+    output = model(input_ids=ids[:, :-1], attention_mask=mask[:, :-1], use_cache=False)
+    return output.logits.float(), labels[:, 1:]
+
+
 def next_token_loss(model: Any, batch: Sequence[Window]) -> Any:
     """The sum over the batch, in nats."""
     import torch
 
-    ids, mask, labels = tensors(batch, model.device)
-    logits = model(input_ids=ids[:, :-1], attention_mask=mask[:, :-1], use_cache=False).logits
-    return torch.nn.functional.cross_entropy(
-        logits.flatten(0, 1).float(), labels[:, 1:].flatten(), reduction="sum"
-    )
+    logits, labels = next_token_logits(model, batch)
+    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")

@@ -19,7 +19,7 @@ from ...storage.progress import progress
 from ...storage.shards import MemoryLimit, map_shards, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, fingerprint, finished_stage, run_stage
 from ...tokenizer.base import Tokenizer
-from ..loading import best_device
+from ..loading import choose_device
 from .learner import Learner, Shape, lengths_of, rate_at
 from .passages import Passages
 
@@ -87,7 +87,7 @@ def outcomes(runs: Sequence[Run], workdir: Path, threads: int | None, limit: Mem
 
     if missing:
         most = max(run.entrant.shape.memory(run.shared["batch_bytes"]) for run in missing)
-        at_once = threads_within(limit, threads, most) if best_device().type == "cpu" else 1
+        at_once = threads_within(limit, threads, most) if choose_device().type == "cpu" else 1
         with _one_thread():
             title = f"Training {counted(len(missing), 'model')}, {_duration(missing, at_once)}"
             total = sum(len(run.steps) for run in missing)
@@ -98,7 +98,7 @@ def outcomes(runs: Sequence[Run], workdir: Path, threads: int | None, limit: Mem
 
 def _train(run: Run, folder: Path, advance: Callable[[int], None]) -> dict[str, Any]:
     entrant, started = run.entrant, time.perf_counter()
-    learner, bits, done = Learner(entrant.shape, run.seed, best_device()), [], 0
+    learner, bits, done = Learner(entrant.shape, run.seed, choose_device()), [], 0
     for checkpoint in run.checkpoints:
         for step in range(done, checkpoint):
             stop_if_cancelled()
@@ -133,7 +133,7 @@ def _duration(runs: Sequence[Run], at_once: int) -> str:
     for run in runs:
         entrant = run.entrant
         if id(entrant) not in pace:
-            learner, times = Learner(entrant.shape, 0, best_device()), []
+            learner, times = Learner(entrant.shape, 0, choose_device()), []
             for step, places in enumerate(run.steps[:_TIMED_STEPS]):
                 started = time.perf_counter()
                 _learn(learner, run, step)

@@ -2,6 +2,8 @@
 
 import json
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from operator import itemgetter
 from types import ModuleType
@@ -94,17 +96,28 @@ def load_model(beside: Beside, hub_name: str) -> Tokenizer:
     return from_file("huggingface", path.read_bytes() if built == file else json_bytes(built), own.as_info())
 
 
-def _auto_tokenizer(where: str, revision: str | None) -> Any:
+@contextmanager
+def quiet() -> Iterator[ModuleType]:
+    """The transformers package, which meanwhile draws no bars and logs only errors."""
     transformers = import_transformers()
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
+    logs = transformers.logging
+    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
     try:
+        yield transformers
+    finally:
+        logs.set_verbosity(verbosity)
+        if bars:
+            logs.enable_progress_bar()
+
+
+def _auto_tokenizer(where: str, revision: str | None) -> Any:
+    with quiet() as transformers:
         # Mistral's own library, where it is installed, would give an object with no tokenizer.json.
         return transformers.AutoTokenizer.from_pretrained(
             where, revision=revision, trust_remote_code=False, mistral_format=False
         )
-    finally:
-        transformers.logging.set_verbosity(verbosity)
 
 
 def _check_ids(spec: Json, stated: dict[str, int]) -> None:
