@@ -9,6 +9,7 @@ import pytest
 
 import tokenizer_kit as tk
 from tests.texts import prose
+from tokenizer_kit.corpus import shards
 from tokenizer_kit.corpus.ingesting import readers
 from tokenizer_kit.read import columnar, delimited, lines, records
 from tokenizer_kit.read import files as limits
@@ -62,6 +63,20 @@ def test_a_document_at_the_limit_stays_whole_and_a_longer_one_is_counted(lowered
     corpus = tk.ingest(tmp_path / name, text_unit="paragraph", on_error="skip")
     assert list(corpus.texts()) == [fits, "last"]
     assert "a document of over 200 MB" in set(corpus.skipped()["reason"])
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.parquet"])
+def test_a_long_document_is_read_alone_or_refused_within_memory_limit(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(shards, "COPIES", 5000)  # so 1 GB has room for 100 KB, and 800 MB for 60 KB
+    text = "a " * 40_000
+    pq.write_table(pa.table({"text": [text]}), tmp_path / "a.parquet")
+    written(tmp_path / "a.txt", text)
+    with pytest.raises(tk.OptionError, match="Raise memory_limit"):
+        tk.ingest(tmp_path / name, memory_limit="800MB", on_error="skip")
+    corpus = tk.ingest(tmp_path / name, memory_limit="1GB", threads=2)
+    assert list(tk.clean(corpus, memory_limit="1GB").texts()) == [text]
+    with pytest.raises(tk.OptionError, match="Raise memory_limit"):
+        tk.clean(corpus, memory_limit="800MB")
 
 
 def test_a_small_file_that_expands_past_the_real_limit_is_refused(tmp_path):

@@ -1,7 +1,10 @@
 """Cleaning, judged by plain Python: sets of texts, and exact Jaccard similarity."""
 
 import base64
+import os
 import random
+import subprocess
+import sys
 from itertools import product
 
 import pandas as pd
@@ -91,6 +94,40 @@ def test_nothing_goes_for_resembling_a_removed_document(tmp_path):
     chain = [" ".join(f"w{number}" for number in range(start, start + 100)) for start in (0, 8, 16)]
     assert jaccard(*chain[:2]) > 0.8 > jaccard(*chain[::2])
     assert list(tk.clean(corpus_of(tmp_path, {"a": chain}), dedup="near").texts()) == chain[::2]
+
+
+@pytest.mark.parametrize(("cells", "rows"), [("01", 5), ("01", 100), ("0" * 19 + "1", 100), ("ACGT", 50)])
+def test_texts_of_few_words_are_near_copies_only_if_they_are_alike(tmp_path, cells, rows):
+    generator = random.Random(1)
+    tables = ["\n".join(",".join(generator.choices(cells, k=10)) for _ in range(rows)) for _ in range(30)]
+    corpus = corpus_of(tmp_path, {"a": [*tables, tables[0] + " end"]})
+    assert list(tk.clean(corpus, dedup="near").texts()) == tables
+
+
+FORKED = """
+import os, signal, tokenizer_kit as tk
+def kept(word):
+    texts = [" ".join(f"{word}{n}x{k}" for k in range(200)) for n in range(500)]
+    return len(list(tk.clean(tk.ingest([*texts, texts[0] + " end"]), dedup="near").texts()))
+kept("a")
+if not os.fork():
+    signal.alarm(30)
+    os._exit(kept("b") != 500)
+assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_near_dedup_ends_in_a_forked_child():
+    subprocess.run([sys.executable, "-c", FORKED], check=True)
+
+
+def test_surrounding_space_makes_no_other_document(tmp_path):
+    lines = [f"line {number}" for number in range(100)]
+    copies = [
+        f"{before}{line}{after}" for before, after in [("", "\n"), ("\u3000", " \r\n")] for line in lines
+    ]
+    assert list(tk.clean(corpus_of(tmp_path, {"a": lines + copies}, held_out=0.3)).texts()) == lines
 
 
 def test_the_result_does_not_depend_on_threads_memory_or_a_cluster(tmp_path, cluster):

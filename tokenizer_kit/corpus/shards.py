@@ -1,5 +1,6 @@
 """The stored form of a corpus: Parquet shards of `text`, its `hash` and `bytes`, and its `file` and `row`."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ from xxhash import xxh3_64_intdigest
 from ..errors import StorageError
 from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 from ..storage.files import atomic
+from ..storage.shards import MemoryLimit, spare_bytes
 
 GROUP_BYTES = 2_000_000
 GROUP_ROWS = 100_000
+COPIES = 10  # of a long document, that are in memory while it is read or cleaned
 SCHEMA = pa.schema(
     [
         ("text", pa.large_string()),
@@ -24,6 +27,11 @@ SCHEMA = pa.schema(
         ("row", pa.int64()),
     ]
 )
+
+
+def room_for_documents(memory_limit: MemoryLimit, threads: int) -> int:
+    """The length of the longest document that each thread can hold. With no limit, any."""
+    return sys.maxsize if memory_limit is None else spare_bytes(memory_limit) // threads // COPIES
 
 
 def joined(texts: Sequence[bytes]) -> pa.LargeStringArray:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..storage.shards import stop_if_cancelled
 from .files import EMPTY, MAX_DOCUMENT_BYTES, BadRow, NoRow, Records
 from .lines import TextFile
-from .records import take_head
+from .records import drain, take_head
 
 TITLE_ROWS = 20
 NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -62,7 +62,7 @@ class Table:
                 NoRow("above the header" if self.header_row else "a header, which column_names replaces"),
             )
         header, width = self.header, len(self.header)
-        for row, fields in chain(self.head, self._rows):
+        for row, fields in chain(drain(self.head), self._rows):
             if fields == header and (row == 1 or (self.header_row and width > 1)):
                 yield row, NoRow("repeats the header")
             elif len(fields) == width:
@@ -79,7 +79,7 @@ class Table:
         self, file: TextFile, stream: TextIO, usual: str, names: set[str], single: bool
     ) -> Iterator[Row]:
         row, first = next(((row, line) for row, line in enumerate(stream, 1) if line.strip()), (1, ""))
-        start = [first, *islice(stream, 2 * TITLE_ROWS)]
+        start = [first, *take_head(islice(stream, 2 * TITLE_ROWS), stream)]
         if declared := re.fullmatch(r"sep=(.)\s*", first):
             delimiter, start[0] = declared[1], ""
         elif single:
@@ -95,7 +95,7 @@ class Table:
 
         def lines() -> Iterator[str]:
             nonlocal hidden
-            for line in chain(start, stream):
+            for line in chain(drain(start), stream):
                 if "\r" in line and "\r" in line.removesuffix("\n")[:-1]:
                     hidden = True
                     line = INNER_RETURN.sub(RETURN, line)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,12 +36,17 @@ EMPTY = "the file is empty. Remove it."
 Records = Iterator[tuple[int, Any]]
 
 
+class NoRoom(MemoryError):
+    """A document is too long for its thread's share of `memory_limit`."""
+
+
 @dataclass(frozen=True)
 class InputFile:
     """`name` is what tables and shards call the file: its path from the folder that the user gave.
 
     A `remote` file can be opened once `fetching` has put a copy at `path`. `declared` is the `format`
     option, where it stands for the extension. A `given` file holds data that was passed in memory.
+    `room` is the length of the longest document that its reader has memory for.
     """
 
     path: Path
@@ -50,9 +56,14 @@ class InputFile:
     remote: "Remote | None" = None
     declared: str | None = None
     given: bool = False
+    room: int = sys.maxsize
 
     def __str__(self) -> str:
         return self.name if self.given else str(self.remote or self.path)
+
+    def check_room(self, size: int) -> None:
+        if size > self.room:
+            raise NoRoom(f"{self} has a document of over {self.room // 10**6:,} MB")
 
     def open(self, *, decompress: bool = True) -> pa.NativeFile:
         """All input is opened here."""

@@ -22,7 +22,7 @@ class Bounded(io.BufferedIOBase):
     """A file's content, up to a line that is too long or an expansion that is too great."""
 
     def __init__(self, file: InputFile, line_end: bytes) -> None:
-        self._stored, self._line_end = file.open(decompress=False), line_end
+        self._file, self._stored, self._line_end = file, file.open(decompress=False), line_end
         self._stream = Decompressed(self._stored, file.compression) if file.compression else self._stored
         self.size = self._line = 0
 
@@ -37,6 +37,7 @@ class Bounded(io.BufferedIOBase):
         self._line = 0 if self._line_end in block else self._line + len(block)
         if self._line > MAX_DOCUMENT_BYTES:
             raise InputError("it has a line of over 200 MB. Split it into several rows.")
+        self._file.check_room(self._line)
         return block
 
     def look_ahead(self) -> None:

@@ -17,7 +17,7 @@ VISIBLE = re.compile(r"[^\s\ufeff]")
 JSON = json.JSONDecoder()
 
 
-def take_head(rows: Records, stream: Any) -> list[tuple[int, Any]]:
+def take_head(rows: Iterator[Any], stream: Any) -> list[Any]:
     """The first rows of a `TextFile`'s stream: as many as a choice of column needs, and fewer if long."""
     head = []
     for row in islice(rows, HEAD_ROWS):
@@ -25,6 +25,12 @@ def take_head(rows: Records, stream: Any) -> list[tuple[int, Any]]:
         if stream.buffer.size > HEAD_BYTES and len(head) > 1:
             break
     return head
+
+
+def drain(head: list[Any]) -> Iterator[Any]:
+    """The items of a list, which lets go of each, since it may be a long document."""
+    while head:
+        yield head.pop(0)
 
 
 def text_records(stream: TextIO, unit: str | None) -> Records:
@@ -71,14 +77,8 @@ def json_records(stream: TextIO, is_row: Callable[[list[Any]], bool]) -> Records
     head = list(islice(lines, 2))
     if not head:
         raise InputError(EMPTY)
-    first, second = head[0][1].strip(), head[-1][1]
-    if first.startswith("["):
-        whole = len(head) == 1 or isinstance(json_value(first), BadRow)
-    else:
-        broken = first.startswith("{") and isinstance(json_value(first), BadRow)
-        whole = first == "{" or (broken and not second.startswith("{"))
-    if not whole:
-        for row, line in chain(head, lines):
+    if not _is_one_value(head[0][1].strip(), head[-1][1] if len(head) > 1 else None):
+        for row, line in chain(drain(head), lines):
             yield row, json_value(line)
         return
     text = ""
@@ -89,6 +89,14 @@ def json_records(stream: TextIO, is_row: Callable[[list[Any]], bool]) -> Records
         raise InputError("one JSON value of over 200 MB cannot be streamed. Save it as JSON Lines.")
     arrays = (one if isinstance(one, list) and not is_row(one) else [one] for _, one in json_values(text))
     yield from enumerate(chain.from_iterable(arrays), 1)
+
+
+def _is_one_value(first: str, second: str | None) -> bool:
+    """Whether a file that starts with these lines is an array or indented, and so not JSON Lines."""
+    if first.startswith("["):
+        return second is None or isinstance(json_value(first), BadRow)
+    inside = first.startswith("{") and second is not None and not second.startswith("{")
+    return first == "{" or (inside and isinstance(json_value(first), BadRow))
 
 
 def json_value(line: str) -> Any:

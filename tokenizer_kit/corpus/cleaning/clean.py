@@ -18,7 +18,7 @@ from ...storage.files import writing
 from ...storage.shards import MemoryLimit, Scheduler, database, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, run_stage
 from ..corpus import Corpus, chunks, make_corpus
-from ..shards import SCHEMA, write_shards
+from ..shards import COPIES, SCHEMA, room_for_documents, write_shards
 from ..stored import REMOVED_FILE
 from . import verdicts
 from .filters import Filters
@@ -58,7 +58,8 @@ def clean(
 
     Args:
         corpus: From `ingest`.
-        dedup: "exact" removes equal texts, "near" similar ones too, and None neither. The first stays.
+        dedup: "exact" removes texts that are equal but for surrounding space, "near" similar ones too,
+            and None neither. The first stays.
         similarity: The Jaccard similarity from which a document is a near copy.
         min_bytes: Remove shorter documents.
         max_bytes: Remove longer documents.
@@ -82,7 +83,11 @@ def clean(
     filters = Filters(min_bytes, max_bytes, *shares, repair, mask_emails, mask_keys)
     if dedup is None and filters == Filters():
         return corpus
-    workers = Workers(corpus.workdir, threads_within(memory_limit, threads, _THREAD_BYTES), scheduler)
+    longest = max(chunk.bytes for chunk in chunks(corpus))
+    if scheduler is None and longest > room_for_documents(memory_limit, 1):
+        raise OptionError(f"A document of {longest // 10**6:,} MB does not fit. Raise memory_limit.")
+    threads = threads_within(memory_limit, threads, max(_THREAD_BYTES, COPIES * longest))
+    workers = Workers(corpus.workdir, threads, scheduler)
     screened, parts = screen(corpus, filters, workers)
     settings = {"screened": screened.folder.name, "dedup": dedup}
     near = similarity if dedup == "near" else None

@@ -24,6 +24,8 @@ _KNOWN_KEY = (
 _KEY_RUN = re.compile(r"[A-Za-z0-9+/_-]{32,}={0,2}")
 _BLOB_RUN = re.compile(r"[A-Za-z0-9+/_-]{60,}={0,2}")
 _LONG_HEX = re.compile(r"(?<![A-Za-z0-9])(?:0x)?(?=[0-9]*[A-Fa-f])(?=[A-Fa-f]*[0-9])[0-9A-Fa-f]{32,}")
+# ftfy holds many copies of what it mends, so a long line goes in parts that end before a space.
+_LINE = re.compile(r".{1,10000}[^ \n]{0,10000}")
 _CLASSES = bytes(
     ord("a" if each.islower() else "A" if each.isupper() else "0" if each.isdigit() else "-")
     for each in map(chr, range(256))
@@ -135,4 +137,4 @@ def _without_keys(texts: pa.Array) -> pa.Array:
 def _repaired(text: str) -> str:
     from ftfy import fix_encoding
 
-    return "\n".join(line if line.isascii() else fix_encoding(line) for line in text.split("\n"))
+    return _LINE.sub(lambda line: line[0] if line[0].isascii() else fix_encoding(line[0]), text)

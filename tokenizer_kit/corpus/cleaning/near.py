@@ -1,9 +1,11 @@
 """Near copies: MinHash bands propose pairs, and the documents' own shingles confirm them.
 
-A shingle is a hashed run of three words, or of five characters of an unspaced script. All that grows with
-the corpus is in DuckDB, which spills, or in files that are mapped into memory.
+A shingle is a hashed run of three words, or of five characters of an unspaced script; in a text that
+repeats most of those, it is longer. All that grows with the corpus is in DuckDB, which spills, or in files
+that are mapped into memory.
 """
 
+import hashlib
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -14,7 +16,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import regex
-from rensa import RMinHash
 
 from ...kernels import character, inlined, kernel, mix, signed, u
 from ...storage.arrays import Array, text_buffers, to_arrow
@@ -26,11 +27,12 @@ from .verdicts import load, mapped, write_columns
 # Two documents share a band with probability 1 - (1 - similarity**5)**25: 99% at 0.7, and 6% at 0.3.
 BANDS, BAND_ROWS = 25, 5
 HASHES = BANDS * BAND_ROWS
+_LANES = 128  # `HASHES`, in whole vectors
 
 _SPACE, _UNSPACED, _ENDS_WORD = 1, 2, 3
 _SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi", "Javanese")
 _WORD_WEIGHT, _CHARACTER_WEIGHT, _SHINGLE_WEIGHT = 5, 3, 15
-_SIGNED_AT_ONCE = 2000  # rensa hands signatures over as Python integers
+MAX_DOUBLINGS = 6
 # Pages of one template crowd a bucket. Comparing with its newest members only keeps the time linear.
 MAX_COMPARED = 64
 # Signatures that agree this much less than is asked for are not worth a look: four standard deviations.
@@ -75,6 +77,30 @@ def _units(data: Array, at: int, stop: int, kinds: Array, hashes: Array, weights
 
 
 @kernel
+def _lengthen(hashes: Array, marks: Array) -> int:
+    """Join shingles in pairs until half of them differ, and return how many are left.
+
+    All tables of 0 and 1 have the same eight runs of three words, however unlike they are.
+    """
+    count, step = len(hashes), 3
+    while step < 3 << MAX_DOUBLINGS and 2 * step < count:
+        distinct, bits = 0, u(8 * count)
+        for at in range(count):
+            marks[u(at)] = 0
+        for at in range(count):
+            bit = signed((u(hashes[u(at)]) >> u(32)) * bits >> u(32))
+            distinct += marks[u(bit >> 3)] >> (bit & 7) & 1 == 0
+            marks[u(bit >> 3)] |= 1 << (bit & 7)
+        if 2 * distinct >= count:
+            break
+        count -= step
+        for at in range(count):
+            hashes[u(at)] = mix(mix(hashes[u(at)]) ^ hashes[u(at + step)])
+        step *= 2
+    return count
+
+
+@kernel
 def _shingle(data: Array, offsets: Array, kinds: Array, hashes: Array, weights: Array, ends: Array) -> None:
     """Each shingle takes the place of its first unit. A text too short for one is a single shingle."""
     count = signed(0)
@@ -91,6 +117,7 @@ def _shingle(data: Array, offsets: Array, kinds: Array, hashes: Array, weights: 
                 break
             hashes[u(count)] = digest
             count += 1
+        count = first + _lengthen(hashes[first:count], weights[first:count])
         ends[text + 1] = count
 
 
@@ -103,17 +130,22 @@ def shingles(texts: pa.LargeStringArray) -> tuple[Array, Array]:
     return hashes[: ends[-1]], ends
 
 
+@kernel
+def _least(hashes: Array, ends: Array, factors: Array, found: Array) -> None:
+    for text in range(len(found)):
+        least = found[text]
+        for at in range(ends[text], ends[text + 1]):
+            shingle = np.uint32(hashes[u(at)] | 1)
+            for place in range(len(least)):
+                least[u(place)] = min(least[u(place)], np.uint32(shingle * factors[u(place)]))
+
+
 def signatures(texts: pa.LargeStringArray) -> Array:
-    """A row of MinHash values for each text."""
-    hashes, ends = (array.view(np.uint64) for array in shingles(texts))
-    found = np.empty((len(texts), HASHES), np.uint32)
-    for start in range(0, len(texts), _SIGNED_AT_ONCE):
-        some = ends[start : start + _SIGNED_AT_ONCE + 1]
-        matrix = RMinHash.digest_matrix_from_flat_token_hashes(
-            hashes[some[0] : some[-1]], some - some[0], HASHES, 1
-        )
-        found[start : start + _SIGNED_AT_ONCE] = matrix.to_rows()
-    return found
+    """A row of MinHash values for each text. Each odd factor puts the 32-bit values in another order."""
+    factors = np.frombuffer(hashlib.shake_128().digest(4 * _LANES), "<u4") | np.uint32(1)
+    found = np.full((len(texts), _LANES), 2**32 - 1, np.uint32)
+    _least(*shingles(texts), factors, found)
+    return found[:, :HASHES]
 
 
 def band_keys(rows: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from xxhash import xxh3_128_digest
 
@@ -46,8 +47,6 @@ class Part:
 
     def edited(self) -> pa.LargeStringArray:
         """The chunk's texts after repair and masking."""
-        import pyarrow.compute as pc
-
         edits = read_group(self.path, 0, ["edited"])["edited"].combine_chunks()
         return self.chunk.read() if edits.null_count == len(edits) else pc.coalesce(edits, self.chunk.read())
 
@@ -90,19 +89,18 @@ def screen(corpus: Corpus, filters: Filters, workers: Workers) -> tuple[Stage, l
         workers.run("Screening", partial(_screen_part, filters), parts(folder), sizes)
         return {}
 
-    stage = run_stage(corpus.workdir, "screened", {"corpus": corpus.fingerprint, **asdict(filters)}, build)
+    settings = {"corpus": corpus.fingerprint, **asdict(filters)}
+    stage = run_stage(corpus.workdir, "screened", settings, build, revision=2)
     return stage, parts(stage.folder)
 
 
 def _screen_part(filters: Filters, part: Part) -> None:
     """Supplemental text is edited here too, so that its edited copies match it. It is stored as it was."""
-    import pyarrow.compute as pc
-
     if part.path.exists():
         return
     table = part.chunk.table()
     texts, reasons, changed = filters.apply(table["text"].combine_chunks())
-    data, offsets = text_buffers(texts)
+    data, offsets = text_buffers(pc.utf8_trim_whitespace(texts))  # Surrounding space makes no other document.
     view, edges, count = data.data, offsets.tolist(), len(texts)
     digests = b"".join(map(xxh3_128_digest, map(view.__getitem__, map(slice, edges, edges[1:]))))
     low, high = np.frombuffer(digests, np.int64).reshape(count, 2).T

@@ -13,7 +13,7 @@ def choose_columns(kinds: Kinds, wanted: Sequence[str], head: Head) -> list[Colu
     """The `wanted` columns, or one with a usual name, or the one that its values show to be the text."""
     if wanted:
         return [_find_named(kinds, name, head) for name in wanted]
-    tops = [path for path in kinds if len(path) == 1 and kinds[path] != "other"]
+    tops: list[Column] = [path for path in kinds if len(path) == 1 and kinds[path] != "other"]
     for name in USUAL_NAMES:
         if len(same := [path for path in tops if path[0].strip().lower() == name]) == 1:
             return same

@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...read.delimited import NUMBER, Table
 from ...read.files import HEAD_ROWS, BadRow, InputFile, NoRow, Records
 from ...read.lines import UTF_16, TextFile
-from ...read.records import frame_rows, json_records, json_value, take_head, text_records
+from ...read.records import drain, frame_rows, json_records, json_value, take_head, text_records
 from .columns import choose_columns, refuse_twins
 from .contents import EVIDENCE, PLAIN, USUAL_NAMES, Column, Contents, Kinds, ReadOptions
 from .evidence import is_header, offer, refuse_rivals
@@ -160,7 +160,7 @@ def _read_json(stream: TextIO, options: ReadOptions, lines: bool) -> Contents:
             yield row, pick_columns(value, columns)
 
     chats = any(kinds[path] == "chat" for path in columns) or any(map(is_chat, values))
-    return Contents(records(chain(head, rows)), columns, chats=chats, unread=unread)
+    return Contents(records(chain(drain(head), rows)), columns, chats=chats, unread=unread)
 
 
 def _rows_inside(whole: dict[str, Any], options: ReadOptions, lines: bool) -> list[Any] | None:

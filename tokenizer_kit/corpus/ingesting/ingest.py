@@ -1,6 +1,7 @@
 """From the user's files to a `Corpus`."""
 
 import codecs
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -14,13 +15,14 @@ from pydantic import Field
 from ...errors import OptionError, StorageError, warn
 from ...options import Positive, checked
 from ...read.discovery import Inputs
-from ...read.files import InputFile
+from ...read.files import InputFile, NoRoom
 from ...storage.arrays import release_memory
 from ...storage.files import writing
 from ...storage.progress import log, progress
 from ...storage.shards import MemoryLimit, Scheduler, map_shards, threads_within
 from ...storage.stages import Stage, resolve_workdir
 from ..corpus import SUPPLEMENTAL, Corpus, make_corpus
+from ..shards import room_for_documents
 from .contents import COLUMNAR, PLAIN, ReadOptions
 from .tasks import file_size, group_files, store_files
 
@@ -119,8 +121,7 @@ def ingest(
         for pattern in inputs.unused([*globs[0], *globs[1]]):
             warn(f"The pattern {pattern!r} matches no file.")
         _check_options(options, [*chain(*files.values())])
-        threads = threads_within(memory_limit, threads, THREAD_BYTES) if scheduler is None else None
-        stages = _store(files, home, options, shard_bytes, threads, scheduler)
+        stages = _store(files, home, options, shard_bytes, threads, memory_limit, scheduler)
 
     columns = {
         name: tuple({column: None for stage in stages[name] for column in stage.manifest["columns"]})
@@ -161,29 +162,39 @@ def _store(
     options: ReadOptions,
     shard_bytes: int,
     threads: int | None,
+    memory_limit: MemoryLimit,
     scheduler: Scheduler,
 ) -> dict[str, list[Stage]]:
-    """The shard stages of each source."""
-    tasks = [(name, group) for name in files for group in group_files(files[name])]
+    """The shard stages of each source. If a document needs more memory than a thread has, one reads alone."""
+    threads = threads_within(memory_limit, threads, THREAD_BYTES)
+    room = room_for_documents(memory_limit if scheduler is None else None, threads)
+    placed = {name: [replace(file, room=room) for file in files[name]] for name in files}
+    tasks = [(name, group) for name in files for group in group_files(placed[name])]
     total = sum(map(file_size, chain(*files.values())))
     with writing(home):
         log(home, f"Found {sum(map(len, files.values())):,} files of {total:,} bytes")
-    stored: dict[str, list[Stage]] = {name: [] for name in files}
-    with progress(home, "Ingesting", total) as advance:
-        store = partial(store_files, workdir=home, options=options, shard_bytes=shard_bytes)
-        groups = (group for _, group in tasks)
-        if scheduler is None:
-            results = map_shards(partial(store, advance=advance), groups, threads=threads)
-        else:
-            placed = map(_for_workers, groups)
-            results = map_shards(partial(_store_if_seen, store), placed, scheduler=scheduler, workdir=home)
-        with closing(results):
-            for (name, group), result in zip(tasks, results, strict=True):
-                if scheduler is not None:
-                    advance(sum(map(file_size, group)))
-                stored[name].append(result)
-    release_memory()
-    return stored
+    stages: dict[str, list[Stage]] = {name: [] for name in files}
+    store = partial(store_files, workdir=home, options=options, shard_bytes=shard_bytes)
+    groups = (group for _, group in tasks)
+    try:
+        with progress(home, "Ingesting", total) as advance:
+            if scheduler is None:
+                results = map_shards(partial(store, advance=advance), groups, threads=threads)
+            else:
+                sent = map(_for_workers, groups)
+                results = map_shards(partial(_store_if_seen, store), sent, scheduler=scheduler, workdir=home)
+            with closing(results):
+                for (name, group), stage in zip(tasks, results, strict=True):
+                    advance(0 if scheduler is None else sum(map(file_size, group)))
+                    stages[name].append(stage)
+        return stages
+    except NoRoom as error:
+        if threads == 1:
+            raise OptionError(f"{error}, which does not fit. Raise memory_limit, or split it.") from None
+    finally:
+        release_memory()
+    gc.collect()  # The stopped readers hold their documents through the error's frames.
+    return _store(files, home, options, shard_bytes, 1, memory_limit, scheduler)
 
 
 def _check_options(options: ReadOptions, files: list[InputFile]) -> None:

@@ -101,6 +101,7 @@ class Reader:
                 rows.append(row)
                 size += len(text)
             if size >= BATCH_BYTES or len(rows) >= self.options.batch_size:
+                self.file.check_room(size)
                 yield documents(joined(texts), self.file.name, np.array(rows, np.int64))
                 if self.file.format not in COLUMNAR:
                     self.advance(size // 4 if self.file.compression else size)
@@ -162,6 +163,7 @@ class Reader:
                 yield from self._batches(zip(rows.tolist(), values.to_pylist(), strict=True))
                 continue
             sizes = np.diff(text_buffers(texts)[1])
+            self.file.check_room(sizes.max(initial=0))
             filled = sizes > 0
             if texts.null_count or not filled.all():
                 null = np.from_dlpack(texts.is_null().cast(pa.uint8())) > 0
