@@ -36,7 +36,7 @@ def counted(texts, slots=256, **options):
 @given(st.lists(TEXT, max_size=30), st.booleans())
 def test_the_counter_equals_a_plain_splitter(texts, split_digits):
     expected = Counter(s for text in texts for s in twins.split(text.replace("▁", " "), split_digits))
-    assert counted(texts, split_digits=split_digits) == expected
+    assert counted(texts, split_digits=split_digits, escape_space_mark=False) == expected
     assert sum(len(s) * n for s, n in expected.items()) == len("".join(texts).replace("\0", ""))
 
 
@@ -55,6 +55,7 @@ def test_a_full_table_is_emptied_and_nothing_is_lost():
         ("a.b   cд東か\n", {"split_rule": "sentencepiece"}, ["a", ".", "b", "  ", " c", "д", "東か", "\n"]),
         ("a<m>b<m>c d", {"user_symbols": ("<m>", "<m>c d")}, ["a", "b"]),
         ("\ufb01  x ", {"normalization": "nfkc", "remove_extra_whitespace": True}, ["fi", " x"]),
+        ("a\u2581b <\u2581>", {"user_symbols": ("<\u2581>",)}, ["a", "\ufdd0\ufdd1b", " "]),
         ("a b", {"dummy_prefix": True}, [" a", " b"]),
     ],
 )

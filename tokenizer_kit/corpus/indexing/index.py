@@ -144,7 +144,7 @@ def build_index(
     split_pattern: str | None = None,
     split_digits: bool = True,
     user_symbols: Sequence[str] = (),
-    escape_space_mark: bool = False,
+    escape_space_mark: bool = True,
     force_rescan: bool = False,
     threads: Positive | None = None,
     memory_limit: MemoryLimit = None,

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import sentencepiece
 
 from ...errors import OptionError
 from ..batches import as_texts
-from ..formats.sentencepiece import compiled, model_file
+from ..formats.sentencepiece import compiled
 from ..vocabulary import ESCAPES, ESCAPING, SPACE_MARK, Normalizer, Vocabulary
 from .patterns import PATTERNS, pattern_name, pattern_splitter
 
 if TYPE_CHECKING:
+    from ..bulk.charsmap import Charsmap
     from ..bulk.finding import Finder
     from .splitting import Splitter
 
@@ -40,7 +40,7 @@ class Rule:
     split_rule: str = "default"
     split_digits: bool = True
     user_symbols: tuple[str, ...] = ()
-    escape_space_mark: bool = False
+    escape_space_mark: bool = True
     split_pattern: str | None = None  # with it, `split_rule` is "custom"
     charsmap: bytes = field(default=b"", repr=False)  # the compiled normalization of another's model
     steps: str = ""  # a tokenizer.json's normalizer and pre-tokenizer, as `pipeline.steps_json` gives them
@@ -50,8 +50,9 @@ class Rule:
         if self.pattern:
             self._check_byte_level()
         elif self.user_symbols and self.normalization != "nfc":
-            normalize = _normalizer(self).normalize
-            if changed := [one for one in self.user_symbols if as_piece(one) not in normalize(one)]:
+            normal = _charsmap(self).normalize(as_texts(self.user_symbols)).to_pylist()
+            pairs = zip(self.user_symbols, normal, strict=True)
+            if changed := [symbol for symbol, text in pairs if as_piece(symbol) not in as_piece(text)]:
                 raise OptionError(
                     f"user_symbols: normalization changes {changed[0]!r}, so no text would encode to it. "
                     "Spell it without spaces, or in its normalized form."
@@ -132,25 +133,16 @@ class Rule:
             texts = run_steps(NFC, texts)
         if self.pattern:
             return texts
-        escapes = ESCAPES if self.escape_space_mark and self.can_escape else {}
-        if self.normalization not in ("identity", "nfc") or self.remove_extra_whitespace:
-            texts, escapes = as_texts(map(_normalizer(self).normalize, texts.to_pylist())), {}
-        elif self.dummy_prefix:
-            texts = pc.utf8_replace_slice(texts, 0, 0, " ")
-        # sentencepiece escapes nothing inside a user symbol.
-        texts = self._without_symbols(texts if escapes else _replace(texts, SPACE_MARK, " "))
-        for character, escape in escapes.items():
-            texts = _replace(texts, character, escape)
-        return texts
+        plain = self.normalization in ("identity", "nfc") and not (
+            self.dummy_prefix or self.remove_extra_whitespace
+        )
+        # Arrow searches faster for a pattern than for a string.
+        if not plain or any(pc.match_substring_regex(texts, character).true_count for character in ESCAPES):
+            texts = _charsmap(self).normalize(texts)
+        return self._without_symbols(texts)
 
     def _without_symbols(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
         return _finder(self).split(texts)[0] if self.user_symbols else texts
-
-
-def _replace(texts: pa.LargeStringArray, character: str, new: str) -> pa.LargeStringArray:
-    """Arrow searches faster for a pattern than for a string, and few texts need the copy."""
-    found = pc.match_substring_regex(texts, character).true_count
-    return pc.replace_substring_regex(texts, character, new) if found else texts
 
 
 def default_split(model_type: str | None) -> str:
@@ -195,18 +187,16 @@ def check_symbols(option: str, symbols: Sequence[str]) -> None:
 
 
 @lru_cache(8)
-def _normalizer(rule: Rule) -> sentencepiece.SentencePieceProcessor:
-    entries = [
-        ("\ufffe<unknown>", "unknown", 0),
-        *((as_piece(each), "user", 0) for each in rule.user_symbols),
-    ]
-    vocabulary = Vocabulary("bpe", roles={"unk": 0}, normalizer=rule.normalizer()).with_entries(entries)
-    return sentencepiece.SentencePieceProcessor(model_proto=model_file(vocabulary))
+def _charsmap(rule: Rule) -> "Charsmap":
+    from ..bulk.charsmap import Charsmap
+
+    entries = ((as_piece(symbol), "user", 0) for symbol in rule.user_symbols)
+    return Charsmap(Vocabulary("bpe", normalizer=rule.normalizer()).with_entries(entries))
 
 
 @lru_cache(8)
 def _finder(rule: Rule) -> "Finder":
     from ..bulk.finding import Finder
 
-    spaced = () if rule.pattern else (symbol.replace(SPACE_MARK, " ") for symbol in rule.user_symbols)
-    return Finder(dict.fromkeys([*rule.user_symbols, *spaced], 0))
+    symbols = (each if rule.pattern else each.replace(SPACE_MARK, " ") for each in rule.user_symbols)
+    return Finder(dict.fromkeys(symbols, 0))
