@@ -33,7 +33,7 @@ def test_stock_sentencepiece_gives_our_ids_and_the_text_back(index):
 
 def test_every_piece_is_reachable_and_smaller_vocabularies_are_prefixes(index):
     large = tk.train(index, vocab_size=900)
-    assert all(large.encode(large.pieces[id]) == [id] for id in range(260, 900))
+    assert all(large.encode(large.decode([id])) == [id] for id in range(260, 900))
     for size in (261, 270, 500):
         assert tk.train(index, vocab_size=size).pieces == large.pieces[:size]
 
