@@ -96,6 +96,20 @@ def test_a_file_that_its_consumer_cannot_run_is_left_out(tmp_path):
     assert not {"tokenizer.tiktoken", "tokenizer.gguf"} & set(result.files) and "cl100k" in str(result)
 
 
+def test_an_escaped_space_mark_reaches_every_file_but_the_gguf(tmp_path):
+    text = "load \u2581\u2582 \ufdd0 ok"
+    corpus = tk.ingest([f"{line} \u2581" for line in prose(1)], held_out=0.2)
+    tok = tk.train(tk.build_index(corpus, escape_space_mark=True), vocab_size=400)
+    assert "tokenizer.gguf" in tk.export(tok, tmp_path, corpus=corpus).files and tk.verify(tmp_path).probes
+    assert "llama.cpp has no step that escapes" in (tmp_path / "README.md").read_text("utf-8")
+    library = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    assert library.decode(library.encode(text).ids) == text
+    doc = tk.Document(text, layers={"a": [tk.Span(5, 6), tk.Span(8, 9), tk.Span(10, 12)]})
+    (window,) = tk.align(doc, tok, inside="refuse").windows
+    found = [tok.decode(window.ids[span.start : span.end]).strip() for span in window.layers["a"]]
+    assert found == ["\u2581", "\ufdd0", "ok"]
+
+
 def test_a_gguf_of_the_user_stays(tmp_path):
     (tmp_path / "tokenizer.gguf").write_bytes(b"mine")
     assert "tokenizer.gguf is left out" in str(tk.export(byte_level(), tmp_path, overwrite=True))
@@ -103,7 +117,7 @@ def test_a_gguf_of_the_user_stays(tmp_path):
 
 
 @pytest.mark.parametrize("consumer", ["kit", pytest.param("llama.cpp", marks=pytest.mark.llama_cpp)])
-@pytest.mark.parametrize(("model_type", "pre"), [("bpe", "default"), ("byte_bpe", "llama-bpe")])
+@pytest.mark.parametrize(("model_type", "pre"), [("bpe", "default"), ("byte_bpe", "qwen35")])
 @pytest.mark.filterwarnings("ignore:The counting rule")
 def test_a_trained_gguf_adds_no_bos_and_no_space(tmp_path, model_type, pre, consumer):
     tok = tk.train(tk.build_index(tk.ingest(prose(1))), vocab_size=400, model_type=model_type)

@@ -239,6 +239,15 @@ def test_what_tokenizer_json_cannot_hold_is_refused_though_no_probe_shows_it(tmp
         assert tk.verify(tmp_path / cause).probes > 30
 
 
+def test_a_foreign_trainers_paths_are_not_exported(tmp_path):
+    proto = stock().proto
+    proto.trainer_spec.input.append("/home/ann/secret.txt")
+    proto.trainer_spec.model_prefix = "/home/ann/model"
+    (tmp_path / "a.model").write_bytes(proto.SerializeToString())
+    folder = tk.export(tmp_path / "a.model", tmp_path / "out").folder
+    assert tk.verify(folder).probes and not any(b"/home/ann" in data for data in contents(folder).values())
+
+
 def test_overlapping_unigram_symbols_are_noticed(tmp_path):
     with pytest.raises(tk.InputError, match=r"ids \(probes\) 'abab'"):
         tk.export(stock(model_type="unigram", user_defined_symbols=["ab", "aba"]), tmp_path)

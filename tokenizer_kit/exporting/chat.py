@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import OptionError
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.loading.auto import import_transformers
 from ..tokenizer.settings import Settings
 
 CHATML = r"""{% for turn in messages %}
@@ -100,6 +101,7 @@ def _is_prose(marker: str, source: str) -> bool:
 
 def _render_samples(tok: Tokenizer, source: str) -> list[str]:
     """The sample chats that the template takes. Some want each content as a list of parts, or want tools."""
+    import_transformers()
     from jinja2 import TemplateError, TemplateSyntaxError
     from transformers.utils.chat_template_utils import render_jinja_template
 

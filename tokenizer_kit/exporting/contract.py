@@ -142,6 +142,7 @@ def verify(folder: str | Path) -> Verification:
         )
     tok = load(folder)
     twin = TOKENIZER_JSON in files
+    loaders = [tok.kind, "tokenizers"][: 1 + twin]
     actual = {"vocab_size": tok.vocab_size, **special_ids(tok)}
     if tok.kind == "huggingface" and CONFIG not in files:
         # Such an export gave its receivers no roles, and the ones in its contract may be wrong guesses.
@@ -152,10 +153,10 @@ def verify(folder: str | Path) -> Verification:
         if value != promised.get(name)
     ]
     for then, now in zip(probes, _run_probes(tok, folder, texts, twin), strict=True):
-        for loader, old, new in zip((tok.kind, "tokenizers"), _results(then), _results(now), strict=True):
-            if old != new and (twin or loader == tok.kind):
+        for loader, old, new in zip(loaders, _results(then), _results(now), strict=False):
+            # The text of a tokenizer.json is promised in its library. The kit's own decoding mends that.
+            if old["ids"] != new["ids"] or (old != new and loader != "huggingface"):
                 problems.append(f"{loader} on {then['text']!a}: {new!a:.200}, not {old!a:.200}")
-    loaders = [tok.kind, "tokenizers"][: 1 + twin]
     for writer in choose_writers(tok, tok.settings, folder, {*contract.get("consumers", ())} - {*loaders}):
         writer.check("probes", texts, [probe["ids"] for probe in probes])
         problems += writer.notes()[:1] if writer.differs else []

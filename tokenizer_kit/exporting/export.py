@@ -190,13 +190,3 @@ def _check(tok: Tokenizer, writers: list[Writer], origin: str, texts: Iterable[s
     figures = {name: value for writer in writers for name, value in writer.columns(origin).items()}
     ratio = round(sizes["bytes"] / max(sizes["tokens"], 1), 3)
     return {"origin": origin, **sizes, "bytes_per_token": ratio, **figures}
-
-
-def _json_writer(tok: Tokenizer, settings: Any, folder: Path) -> Any:
-    writer: Any = next(choose_writers(tok, settings, folder, ["tokenizers"]))
-    writer.gaps = writer.obstacles
-    return writer
-
-
-_json_writer.takes = lambda tok: any(choose_writers(tok, tok.settings, Path(), ["tokenizers"]))  # type: ignore[attr-defined]
-WRITERS: Any = (_json_writer,)  # for transplant, until it calls choose_writers

@@ -93,8 +93,8 @@ class OwnJson(Writer):
         notes = super().notes()
         if self.total["foreseen"]:
             notes[0] += (
-                " This model has control tokens or bytes among its own pieces, and the library matches "
-                "text that spells them, even with encode_special_tokens on."
+                " Even with encode_special_tokens on, it matches text that spells a control token or a byte "
+                "among the model's own pieces, and it can break a Unigram tie otherwise than transformers."
             )
         if self.tok.kind == "sentencepiece":
             notes.append(

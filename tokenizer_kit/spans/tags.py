@@ -137,10 +137,10 @@ def to_tags(
     """
     if labels is None and any(labels := labels_of([alignment.document], layer)):
         raise OptionError(
-            f"to_tags needs `labels`, so that an id means the same in every document. Give all those of the "
+            "to_tags needs `labels`, so that an id means the same in every document. Give all those of the "
             f"data set, as in labels={labels!r:.200}."
         )
-    names, (refused, widened) = tag_names(labels, scheme), settle_tags(alignment, layer)
+    names, (refused, widened) = tag_names(labels or (), scheme), settle_tags(alignment, layer)
     rows = tag_rows(alignment, layer, refused, names, scheme, first_piece_only)
     report_losses([(alignment.document, refused)], strict, True)
     unplaced = (each for each in alignment.lost if each.layer == layer and not each.predicted)
