@@ -93,6 +93,7 @@ def test_offline_the_settings_must_be_in_the_cache(tmp_path, monkeypatch):
     with pytest.raises(tk.InputError, match=r"did not give tokenizer_config\.json"):
         tk.load("a/b")
     (snapshot / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    (snapshot / "config.json").write_text("{}")
     assert tk.load("a/b").tokenize("Oslo") == tk.load(snapshot).tokenize("oslo")
 
 

@@ -26,9 +26,9 @@ def class_of(kind: str) -> type[Tokenizer]:
 def from_file(kind: str, native: bytes, info: Mapping[str, Any] | None = None) -> Tokenizer:
     """The tokenizer whose own file holds `native`, as the settings in `info` have it."""
     if kind == "sentencepiece" and Settings.of(info or {}).roles:
-        from .formats.configured import configure_model
+        from .formats.configured import ConfiguredModel
 
-        return configure_model(native, info or {})
+        return ConfiguredModel(native, info)
     return class_of(kind)(native, info)
 
 

@@ -16,10 +16,9 @@ from ..loading.given import Given
 from ..settings import Settings
 from ..vocabulary import Json, Normalizer, Spelling, Splitter, Vocabulary
 from .byte_pairs import merge_ids
-from .json_steps import around, step, with_template
+from .json_steps import step, with_frame
 from .json_writer import byte_level_json, byte_level_steps, json_bytes
 
-MAGIC = b"GGUF"
 PREFIX = "tokenizer.ggml."
 KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user", 5: "unused", 6: "byte"}
 ROLE_KEYS = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding", "sep": "seperator"}  # sic
@@ -61,7 +60,7 @@ _MAX_STRING = 256_000_000
 def _metadata(file: BinaryIO) -> Json:
     start = file.read(8)
     order = ">" if start[4:6] == b"\0\0" else "<"
-    if start not in (MAGIC + struct.pack(f"{order}I", version) for version in (2, 3)):
+    if start not in (b"GGUF" + struct.pack(f"{order}I", version) for version in (2, 3)):
         raise InputError("not a GGUF file of version 2 or 3")
 
     def numbers(form: str) -> tuple[Any, ...]:
@@ -80,11 +79,9 @@ def _metadata(file: BinaryIO) -> Json:
         if type != _ARRAY:
             return numbers(_NUMBERS[type])[0]
         inner, count = numbers("I")[0], length(MAX_PIECES)
-        return (
-            numbers(f"{count}{_NUMBERS[inner]}")
-            if inner in _NUMBERS
-            else [value(inner) for _ in range(count)]
-        )
+        if inner in _NUMBERS:
+            return numbers(f"{count}{_NUMBERS[inner]}")
+        return [value(inner) for _ in range(count)]
 
     numbers("Q")  # how many tensors follow
     pairs = ((value(_STRING).decode(), value(*numbers("I"))) for _ in range(length(MAX_PIECES)))
@@ -173,5 +170,5 @@ def _byte_level(
     )
     settings = _settings(fields, names, roles, whole and not pre.startswith("glm"), [])
     ends = ([names[roles[end]]] if settings.options[f"add_{end}_token"] else [] for end in ("bos", "eos"))
-    spec = with_template(byte_level_json(vocabulary), *around(*ends))
+    spec = with_frame(byte_level_json(vocabulary), *ends)
     return from_file("huggingface", json_bytes(spec), settings.as_info())

@@ -38,12 +38,6 @@ def metaspace(scheme: str, split: bool = True) -> Json:
     return step("Metaspace", replacement="\u2581", prepend_scheme=scheme, split=split)
 
 
-def around(before: list[str], after: list[str]) -> tuple[list[str], list[str]]:
-    """The templates that put the same tokens around each text."""
-    single = [*before, "$A", *after]
-    return single, single + [f"{token}:1" for token in (*before, "$B", *after)]
-
-
 def spelling_of(spec: Spec, model_type: str) -> Spelling:
     steps = [step for part in ("normalizer", "pre_tokenizer", "decoder") for step in steps_of(spec.get(part))]
     byte_level = any(step.get("type") == "ByteLevel" for step in steps)
@@ -92,16 +86,13 @@ def parsed(part: str, value: Json | None) -> Any:
     import tokenizers
 
     with library_errors(f"its {part} cannot be built ({{}})"):
-        model = step("WordLevel", vocab={}, unk_token="")
+        model = step("WordLevel", vocab={"a": 0}, unk_token="a")
         return tokenizers.Tokenizer.from_str(json.dumps({"model": model, part: value}))
 
 
-def template_of(processor: Any, pair: bool) -> Template:
+def frame(processor: Json | None, pair: bool) -> Template:
     """What a post-processor puts around sequences of one token."""
-    import tokenizers
-
-    probe = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a"))
-    probe.post_processor = processor
+    probe = parsed("post_processor", processor)
     encoding = probe.encode("a", "a" if pair else None)
     ids, places = encoding.ids, [n for n, special in enumerate(encoding.special_tokens_mask) if not special]
     if not places:
@@ -118,8 +109,6 @@ def ids_of(spec: Json) -> dict[str, int]:
 def added_token(value: str | Json, **defaults: Any) -> Json:
     """An entry of `added_tokens` with all its flags, from its text or from some of them."""
     given = defaults | ({"content": value} if isinstance(value, str) else value)
-    if not isinstance(given["content"], str):
-        raise TypeError(f"a token is {given['content']!r:.40}")
     flags = {name: bool(given.get(name)) for name in ("single_word", "lstrip", "rstrip", "special")}
     flags["normalized"] = bool(given.get("normalized", not flags["special"]))
     return {"id": given.get("id"), "content": given["content"], **flags}
@@ -142,33 +131,16 @@ def numbered(tokens: Iterable[Json], ids: Mapping[str, int], size: int) -> list[
     return sorted(found.values(), key=lambda token: token["id"])
 
 
-def with_added(spec: Json, tokens: list[Json]) -> Json:
-    own = ids_of({"model": spec["model"]})
-    added = numbered(tokens, own, len(spec["model"]["vocab"]))
-    same = added == sorted(spec.get("added_tokens", ()), key=lambda token: token["id"])
-    return spec if same else spec | {"added_tokens": added}
+def with_frame(spec: Json, before: list[str], after: list[str]) -> Json:
+    """`spec` with a template that puts these tokens around each text."""
+    ids = ids_of(spec)
 
+    def items(sequence: str, type_id: int) -> list[Json]:
+        marks = [{"SpecialToken": {"id": token, "type_id": type_id}} for token in (*before, *after)]
+        marks.insert(len(before), {"Sequence": {"id": sequence, "type_id": type_id}})
+        return marks
 
-def frame(processor: Json | None, pair: bool) -> Template:
-    with library_errors("its post-processor is damaged ({})"):
-        return template_of(parsed("post_processor", processor).post_processor, pair)
-
-
-def with_template(spec: Json, single: list[str], pair: list[str]) -> Json:
-    ids, marks = ids_of(spec), {}
-
-    def item(name: str) -> Json:
-        typed = name.endswith((":1", ":2"))
-        token, kind = name[:-2] if typed else name, {"type_id": int(name[-1]) if typed else 0}
-        if token in ("$A", "$B"):
-            return {"Sequence": {"id": token[1], **kind}}
-        if token not in ids:
-            raise InputError(f"its class puts {token!r:.40} beside each text, and there is no such token")
-        marks[token] = {"id": token, "ids": [ids[token]], "tokens": [token]}
-        return {"SpecialToken": {"id": token, **kind}}
-
-    new = step(
-        "TemplateProcessing", single=list(map(item, single)), pair=list(map(item, pair)), special_tokens=marks
-    )
-    same = all(frame(spec.get("post_processor"), two) == frame(new, two) for two in (False, True))
-    return spec if same else spec | {"post_processor": new}
+    single, second = items("A", 0), items("B", 1)
+    tokens = {token: {"id": token, "ids": [ids[token]], "tokens": [token]} for token in (*before, *after)}
+    template = step("TemplateProcessing", single=single, pair=single + second, special_tokens=tokens)
+    return spec | {"post_processor": template} if tokens else spec

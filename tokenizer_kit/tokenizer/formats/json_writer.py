@@ -85,12 +85,8 @@ def _updated(spec: Json, vocabulary: Vocabulary) -> Json:
         model["vocab"] = {name: id for name, id in ids.items() if id < size}
     if vocabulary.merges is not None:
         model["merges"] = [[names[left], names[right]] for left, right in vocabulary.merges]
-    for key, value in (
-        ("byte_fallback", vocabulary.byte_fallback),
-        ("ignore_merges", vocabulary.whole_segments),
-    ):
-        if value != bool(model.get(key)):
-            model[key] = value
+    flags = {"byte_fallback": vocabulary.byte_fallback, "ignore_merges": vocabulary.whole_segments}
+    model |= {key: value for key, value in flags.items() if value != bool(model.get(key))}
     if spec.get("padding"):
         spec["padding"]["pad_id"] = ids.get(spec["padding"]["pad_token"], 0)
     _renumber(spec.get("post_processor") or {}, moved)

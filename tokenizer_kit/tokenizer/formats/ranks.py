@@ -36,7 +36,8 @@ _TEKKEN_SPECIAL = (
     "[TOOL_CALLS] [IMG] <pad> [IMG_BREAK] [IMG_END] [PREFIX] [MIDDLE] [SUFFIX] [SYSTEM_PROMPT] "
     "[/SYSTEM_PROMPT] [TOOL_CONTENT]"
 )
-_LINE = re.compile(rb"\s*([A-Za-z0-9+/]*=*)[ \t]+(\d{1,9})\s*")
+# Whisper's last piece is empty, and is spelled "=".
+_LINE = re.compile(rb"\s*((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?|=)[ \t]+(\d{1,9})\s*")
 
 
 def read_ranks(content: bytes) -> dict[bytes, int]:
@@ -46,13 +47,9 @@ def read_ranks(content: bytes) -> dict[bytes, int]:
     for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
         if not line.strip():
             continue
-        match = _LINE.fullmatch(line)
-        if not match or (len(match[1]) % 4 and match[1] != b"="):  # Whisper's last piece is empty
+        if not (match := _LINE.fullmatch(line)):
             raise InputError(f"a damaged rank file (line {number:,} is not base64 and a rank: {line!r:.60})")
-        try:
-            piece, rank = b64decode(match[1]), int(match[2])
-        except ValueError:
-            raise InputError(f"a damaged rank file (line {number:,} is not base64: {line!r:.60})") from None
+        piece, rank = b64decode(match[1]), int(match[2])
         if piece in ranks or rank in taken:
             raise InputError(f"a damaged rank file (line {number:,} repeats a piece or a rank)")
         ranks[piece] = rank

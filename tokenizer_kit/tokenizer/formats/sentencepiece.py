@@ -83,7 +83,7 @@ class SentencePieceTokenizer(Tokenizer):
     @cached_property
     def definition(self) -> Vocabulary:
         model, spec = self.proto, self.proto.trainer_spec
-        entries = list(model.pieces)
+        entries, denormalizer = list(model.pieces), _read_normalizer(model.denormalizer_spec)
         return Vocabulary(
             self.model_type,
             self.pieces,
@@ -95,9 +95,7 @@ class SentencePieceTokenizer(Tokenizer):
             splitter=Splitter(
                 spec.split_digits, spec.max_sentencepiece_length, spec.treat_whitespace_as_suffix
             ),
-            denormalizer=_read_normalizer(model.denormalizer_spec)
-            if model.denormalizer_spec.precompiled_charsmap
-            else None,
+            denormalizer=denormalizer if denormalizer.charsmap else None,
             source=Source(self.kind, self.model),
         )
 
@@ -297,20 +295,10 @@ def _write_normalizer(spec: Any, normalizer: Normalizer, fresh: bool) -> None:
 
 
 def _write_pieces(model: Any, vocabulary: Vocabulary) -> None:
-    """An entry that the model has already stays as it is stored."""
+    """Only the new ones are written where the others are as stored, which saves time on a large model."""
     stored = [(entry.piece, _PIECE_KINDS[entry.type], entry.score) for entry in model.pieces]
     wanted = list(zip(vocabulary.names, vocabulary.kinds, vocabulary.scores, strict=True))
-    entries = {}
-    if wanted[: len(stored)] == stored:
-        del wanted[: len(stored)]
-    else:
-        entries = dict(zip(stored, ModelProto(pieces=model.pieces).pieces, strict=True))
-        del model.pieces[:]
-    add = model.pieces.add
-    for name, kind, score in wanted:
-        if entries and (name, kind, score) in entries:
-            model.pieces.append(entries[name, kind, score])
-        elif kind == "normal":
-            add(piece=name, score=score)
-        else:
-            add(piece=name, score=score, type=_PIECE_TYPES[kind])
+    kept = len(stored) if wanted[: len(stored)] == stored else 0
+    del model.pieces[kept:]
+    for name, kind, score in wanted[kept:]:
+        model.pieces.add(piece=name, score=score, type=None if kind == "normal" else _PIECE_TYPES[kind])

@@ -32,13 +32,13 @@ from ..vocabulary import (
 )
 from .json_steps import (
     Spec,
+    frame,
     ids_of,
     library_errors,
     merges_of,
     replacing,
     spelling_of,
     step,
-    template_of,
     without_spellings,
 )
 from .json_writer import json_bytes, tokenizer_json
@@ -89,7 +89,7 @@ class HuggingFaceTokenizer(Tokenizer):
             check_pieces(len(model["vocab"]))
         with library_errors("a damaged tokenizer.json, or one for a newer tokenizers library ({})"):
             self._library = library = tokenizers.Tokenizer.from_str(file_text(native))
-            self._templates = [template_of(library.post_processor, pair) for pair in (False, True)]
+            self._templates = [frame(spec.get("post_processor"), pair) for pair in (False, True)]
             self.model_type = type(library.model).__name__.lower()
             self.spelling = spelling_of(spec, self.model_type)
             self._read_vocabulary(spec["model"])

@@ -40,17 +40,12 @@ def import_transformers() -> ModuleType:
 def load_live(live: Any, library: str) -> Tokenizer:
     if library == "sentencepiece":
         return from_file("sentencepiece", live.serialized_model_proto())
-    if library == "tokenizers":
-        native = _serialized(live).encode()
-        settings = Settings(exact_scores=type(live.model).__name__ == "Unigram")
-        return from_file("huggingface", native, settings.as_info())
-    spec, settings = _state_of(live)
-    return from_file("huggingface", json_bytes(spec), settings.as_info())
-
-
-def _serialized(backend: Any) -> str:
-    with library_errors("a tokenizer with parts written in Python ({})"):
-        return backend.to_str()
+    if library == "transformers":
+        spec, settings = _state_of(live)
+        return from_file("huggingface", json_bytes(spec), settings.as_info())
+    with library_errors(_IN_PYTHON):
+        native, unigram = live.to_str().encode(), type(live.model).__name__ == "Unigram"
+    return from_file("huggingface", native, Settings(exact_scores=unigram).as_info())
 
 
 def _state_of(live: Any) -> tuple[Json, Settings]:
@@ -58,7 +53,8 @@ def _state_of(live: Any) -> tuple[Json, Settings]:
     if not hasattr(live, "backend_tokenizer"):
         raise InputError(_IN_PYTHON)
     # transformers leaves the truncation and padding of its last call there.
-    spec = json.loads(_serialized(live.backend_tokenizer)) | {"truncation": None, "padding": None}
+    with library_errors(_IN_PYTHON):
+        spec = json.loads(live.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
     named = {key: str(token) for key, token in live.special_tokens_map.items() if token}
     roles = {role: named.pop(f"{role}_token", None) or None for role in ROLES}
     options: Json = named | {name: getattr(live, name) for name in _LIVE_OPTIONS}
@@ -71,12 +67,10 @@ def _state_of(live: Any) -> tuple[Json, Settings]:
 def load_model(beside: Beside, hub_name: str) -> Tokenizer:
     """What `AutoTokenizer` makes of the folder of `beside`, which is the hub's cache if there is a name."""
     path = beside.path
-    with beside.checking():
-        stated = beside.stated_ids()
     try:
         live = _auto_tokenizer(hub_name or str(path.parent), path.parent.name if hub_name else None)
         spec, own = _state_of(live)
-        _check_ids(spec, stated)
+        _check_ids(spec, beside.stated_ids())
     # transformers has no errors of its own: a wrong value in a file can raise any.
     except Exception as error:
         raise InputError(_refusal(beside, hub_name, error)) from None
@@ -175,13 +169,7 @@ def _patch_model(file: Json, live: Json) -> Json:
     if file["vocab"] != live["vocab"] or merges[0] != merges[1]:
         return live
     # Llama's class forgets the unknown token, and would drop a character that it has no bytes for.
-    kept = (
-        "type",
-        "vocab",
-        "merges",
-        "dropout",
-        *(() if live.get("unk_token") else ("unk_token", "fuse_unk")),
-    )
+    kept = ["type", "vocab", "merges", "dropout"] + ["unk_token", "fuse_unk"] * (not live.get("unk_token"))
     fields = {name: value for name, value in live.items() if name not in kept}
     same = all((file.get(name) or None) == (value or None) for name, value in fields.items())
     return file if same else file | fields

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
 from ..base import Tokenizer
-from ..building import from_file, from_vocabulary
-from ..formats.json_steps import added_token, frame, numbered, with_added
+from ..building import from_file
+from ..formats.json_steps import added_token, frame, ids_of, numbered
 from ..formats.json_writer import json_bytes
 from ..saving import file_text, files_beside, json_object, naming, read_file, read_json
 from ..settings import ADDED, CONFIG, MODEL_CONFIG, ROLE_MAP, ROLES, TEMPLATE, TOKENIZER_JSON, Json, Settings
@@ -72,8 +73,7 @@ class Beside:
         try:
             yield
         except (InputError, KeyError, TypeError, ValueError, AttributeError) as error:
-            known = isinstance(error, InputError)
-            cause = error if known else f"a value is missing or wrong ({error!r:.200})"
+            cause = error if isinstance(error, InputError) else f"a value is wrong ({error!r:.200})"
             raise InputError(
                 f"Cannot be sure of the ids that {self.path.name} has with {', '.join(self.files)}: {cause}. "
                 f"For the file's own rules, give a copy of {self.path} alone."
@@ -118,13 +118,14 @@ class Beside:
         spec = json_object(tok.native)
         held = list(map(added_token, spec.get("added_tokens", ())))
         usual = {_USUAL_ROLES[text]: text for one in held if (text := one["content"]) in _USUAL_ROLES}
-        built = with_added(spec, held + self._added_tokens(held, self.roles()))
+        own = ids_of({"model": spec["model"]})
+        added = numbered(held + self._added_tokens(held, self.roles()), own, len(spec["model"]["vocab"]))
         settings = self.settings({**usual, **self.roles()})
         settings = replace(settings, family=tok.settings.family, exact_scores=tok.settings.exact_scores)
         # A file that the settings do not change keeps its bytes, and so its checksum.
-        return from_file(
-            tok.kind, tok.native if built == spec else json_bytes(built), settings.put_in(tok.info)
-        )
+        same = added == sorted(held, key=itemgetter("id"))
+        native = tok.native if same else json_bytes(spec | {"added_tokens": added})
+        return from_file(tok.kind, native, settings.put_in(tok.info))
 
     def _apply_to_model(self, tok: Tokenizer, own_rules: bool) -> Tokenizer:
         """Added tokens go among the pieces, where extending and pruning keep them.
@@ -147,9 +148,8 @@ class Beside:
             before, _, after = frame(twin.get("post_processor"), pair=False)
             settings.options.update(add_bos_token=bool(before), add_eos_token=bool(after))
         entries = [(token["content"], "control" if token["special"] else "user", 0.0) for token in new]
-        if not entries:
-            return from_file(tok.kind, tok.native, settings.put_in(tok.info))
-        return from_vocabulary(tok.definition.with_entries(entries), settings, tok.info)
+        native = tok.write_native(tok.definition.with_entries(entries))[0] if entries else tok.native
+        return from_file(tok.kind, native, settings.put_in(tok.info))
 
     def _added_tokens(self, held: list[Json], roles: dict[str, str | None]) -> list[Json]:
         """The tokens that these files add to, or change in, those that a `tokenizer.json` has `held`."""
@@ -171,7 +171,7 @@ class Beside:
         same = {tuple(token.values()) for token in held}
         tokens = [
             token | {"special": token["special"] or token["content"] in names}
-            for token in sorted(tokens, key=lambda token: token["id"])
+            for token in sorted(tokens, key=itemgetter("id"))
             if tuple(token.values()) not in same
         ]
         present |= {token["content"] for token in tokens}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ...errors import InputError, KitError
-from ..settings import COMPANIONS, CONFIG
+from ..settings import COMPANIONS, CONFIG, MODEL_CONFIG
 
 _BLOCK = 4_000_000
 _PRECISION = re.compile(r"(?i)(^|[-._])(ud-)?([it]?q\d|b?fp?(16|32)|mxfp4).*")  # as in "model-Q4_K_M.gguf"
@@ -81,22 +81,17 @@ def _fetch(name: str, file: str, **revision: Any) -> Path | None:
         uncached = isinstance(error, hub.errors.LocalEntryNotFoundError)
         cause = (error.__cause__ or error) if uncached else error
         status = getattr(getattr(cause, "response", None), "status_code", None)
-        if isinstance(cause, hub.errors.GatedRepoError):
-            raise InputError(
-                f"{name} is a gated model. Ask for access on its page of the Hugging Face hub, "
-                "and sign in with `hf auth login` or HF_TOKEN."
-            ) from None
         if isinstance(cause, hub.errors.RepositoryNotFoundError) or status in (401, 403):
             raise InputError(
-                f"{_not_here(name)} shows you no such model (HTTP {status}): the name is wrong, or the "
-                "model is private. For a private one, sign in with `hf auth login` or HF_TOKEN."
+                f"{_not_here(name)} shows you no such model (HTTP {status}): the name is wrong, or the model "
+                "is private or gated. Ask for access there, and sign in with `hf auth login` or HF_TOKEN."
             ) from None
         if status == 404 or (isinstance(error, hub.errors.EntryNotFoundError) and not uncached):
             return None
         if uncached and hub.try_to_load_from_cache(name, file, **revision) is hub._CACHED_NO_EXIST:
             return None
         # A cache that was filled file by file does not record which of the older files a model lacks.
-        if uncached and revision and hub.is_offline_mode() and file != CONFIG:
+        if uncached and revision and hub.is_offline_mode() and file not in (CONFIG, MODEL_CONFIG):
             return None
         start = f"For {name}, the Hugging Face hub" if revision else _not_here(name)
         raise InputError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...errors import InputError, OptionError, StorageError, is_url
-from ...storage.manifests import MANIFEST, Manifest, damaged_files, read_manifest
+from ...storage.manifests import MANIFEST, damaged_files, read_manifest
 from ..base import Tokenizer
 from ..building import class_of, from_file
 from ..saving import EXPECTED, KIND, MODEL_KIND, TABLE, files_beside, naming, read_file, read_json
@@ -116,24 +116,14 @@ def _load_saved(folder: Path) -> Tokenizer | None:
         return None
     if b'"format_version"' not in read_file(folder / MANIFEST) and not (folder / TABLE).exists():
         return None  # the manifest is another program's
-    try:
-        manifest = read_manifest(folder) or {}
-        return None if manifest["kind"] == MODEL_KIND else _open_saved(folder, manifest)
-    except RecursionError:
-        raise StorageError(f"{folder / MANIFEST} is damaged: it is nested too deeply. Restore it.") from None
-
-
-def _open_saved(folder: Path, manifest: Manifest) -> Tokenizer:
+    if (manifest := read_manifest(folder) or {})["kind"] == MODEL_KIND:
+        return None
     if manifest["kind"] not in (KIND, "export"):
         raise InputError(f"{folder} holds the output of another step ({manifest['kind']}). {EXPECTED}")
     try:
         kind, info = manifest["tokenizer"]["kind"], dict(manifest["info"])
         path, settings = folder / class_of(kind).file_name, Settings.of(info)
         manifest["files"][path.name]
-        if kind == "tiktoken":
-            from .given import Given
-
-            Given.of(None, info[kind]["pattern"], info[kind]["special_tokens"])
     except (KeyError, TypeError, ValueError) as error:
         raise StorageError(
             f"{folder / MANIFEST} is damaged, or describes a tokenizer that this release does not know "
