@@ -267,7 +267,7 @@ def test_the_librarys_other_ids_for_a_tokenizer_json_are_stated_and_verified(tmp
     source = kinds.written(made, tmp_path)
     source.write_bytes(b"\xef\xbb\xbf" + source.read_bytes())
     folder = tk.export(source, tmp_path / "out").folder
-    assert "tokenizers gave other ids" in (folder / "README.md").read_text(encoding="utf-8")
+    assert "tokenizers found a control id" in (folder / "README.md").read_text(encoding="utf-8")
     probes = {probe["text"]: probe for probe in json.loads((folder / "contract.json").read_bytes())["probes"]}
     assert probes["<s>"]["tokenizers"]["ids"] == [1] != probes["<s>"]["ids"]
     assert "tokenizers" not in probes["zzzzz"]

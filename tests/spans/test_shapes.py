@@ -238,7 +238,7 @@ def test_spans_as_a_list_for_each_field_and_with_numbers_for_labels(tmp_path, ke
     rows = {"text": TEXT, key: columns}, {"text": TEXT, key: {name: [] for name in columns}}
     documents = read(tmp_path, *rows, tag_names=["ORG", "PER"])
     assert [each.layers for each in documents] == [{"entities": (ADA, PORT)}, {"entities": ()}]
-    with pytest.raises(tk.InputError, match="differ in length"):
+    with pytest.raises(tk.InputError, match="line 1: this is malformed"):
         read(tmp_path, {"text": TEXT, key: columns | {"end": [3]}})
 
 
@@ -270,5 +270,5 @@ def test_a_possible_question_with_no_answer_is_not_taken_as_unanswerable(tmp_pat
     answered = row | {"answers": [{"answer_start": 0, "text": "Ada"}]}
     with pytest.warns(tk.KitWarning, match="no answer: 1"):
         assert len(read(tmp_path, row | {"is_impossible": False}, answered)) == 1
-    with pytest.raises(tk.InputError, match="differ in length"):
+    with pytest.raises(tk.InputError, match="line 1: this is malformed"):
         read(tmp_path, row | {"answers": {"text": ["Ada"], "answer_start": []}})

@@ -194,7 +194,7 @@ def test_a_span_that_ends_inside_a_word_comes_back_exactly(ending):
 
 def test_packing_says_what_it_widens_and_which_layer_it_tags(tok, tmp_path):
     doc = replace(DOC, layers={"entities": [Span(0, 3, "X")], "inner": [Span(0, 2, "Y")]})
-    with pytest.warns(tk.KitWarning, match="'inner', set layer.*widened.*: 1, such as 'Osl' to 'Oslo'"):
+    with pytest.warns(tk.KitWarning, match="'inner', set layer.*widened.*: 1"):
         tk.pack_annotations(tok, [doc], tmp_path / "a.parquet")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import InputError, StorageError
 from ..options import checked
 from ..storage.files import checksum
-from ..storage.manifests import MANIFEST, damaged_files, read_manifest
+from ..storage.manifests import damaged_files, read_manifest
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import load
 from ..tokenizer.settings import ADDED, CONFIG, ROLE_MAP, TEMPLATE, TOKENIZER_JSON
@@ -120,11 +120,7 @@ def verify(folder: str | Path) -> Verification:
     folder = Path(folder).expanduser()
     manifest = read_manifest(folder)
     if manifest is None or manifest["kind"] != KIND:
-        found = f"its {MANIFEST} is of kind {manifest['kind']!r}" if manifest else f"it has no {MANIFEST}"
-        raise InputError(
-            f"{folder} is not a finished export: {found if folder.is_dir() else 'there is no such folder'}. "
-            "Give a folder that `export` wrote."
-        )
+        raise InputError(f"{folder} is not a finished export. Give a folder that `export` wrote.")
     try:
         _refuse_files(folder, damaged_files(folder, manifest, thorough=True))
         contract = json.loads((folder / CONTRACT).read_bytes())

@@ -127,15 +127,9 @@ def export(
                 shown = [[one for one in writer.differences if one.kind == kind][:5] for kind in FAILURES]
                 raise InputError("\n  ".join([f"{verdict} {_FIX}", *map(str, chain(*shown))]))
             notes[:0] = verdict, *others
-        if not writers:
-            notes.append("This kind has one model file, so there was nothing to compare it with.")
         notes += on_chat + caveats
         if len(rows) == 1:
-            reason = (
-                "the corpus has no held-out text that is new to the tokenizer"
-                if corpus
-                else "no corpus was given"
-            )
+            reason = "the corpus has no new held-out text" if corpus else "no corpus was given"
             notes.append(f"Only the probes were used: {reason}.")
         about = card_text(tok, rows, notes, corpus, [writer.loading() for writer in writers])
         (draft / CARD).write_bytes(about.encode())

@@ -1,7 +1,6 @@
 """The writer of `tokenizer.gguf`, checked against llama.cpp's `llama-tokenize` if that is installed."""
 
 import json
-import re
 import shutil
 import subprocess
 import tempfile
@@ -16,8 +15,7 @@ from ..tokenizer.cutting.patterns import cuts_of
 from ..tokenizer.formats.gguf import KINDS, PRE_NAMES, PREFIX, ROLE_KEYS
 from ..tokenizer.formats.json_writer import gaps
 from ..tokenizer.vocabulary import ESCAPES
-from .merges import Merges
-from .writer import Writer
+from .merges import BpeWriter
 
 _PROGRAM = "llama-tokenize"
 _SECONDS = 300
@@ -38,24 +36,20 @@ _NO_ESCAPE = (
 )
 
 
-class Gguf(Writer):
+class Gguf(BpeWriter):
     name, consumer = "tokenizer.gguf", "llama.cpp"
-
-    @cached_property
-    def _merges(self) -> Merges:
-        return Merges(self.tok)
 
     @cached_property
     def _pre(self) -> str | None:
         cuts, own = cuts_of(self.tok.definition), self.tok.definition.whole_segments
         for its, whole, names in PRE_NAMES:
-            if its == cuts and (whole == own or not self._merges.unmerged):
+            if its == cuts and (whole == own or not self.unmerged):
                 return names.split()[0]
         return None
 
     def obstacles(self) -> Iterator[str]:
         vocabulary, normalizer = self.tok.definition, self.tok.definition.normalizer
-        rewrites = (self._merges.normalizers or normalizer.charsmap) and not normalizer.escapes
+        rewrites = (self.normalizers or normalizer.charsmap) and not normalizer.escapes
         if rewrites or normalizer.remove_extra_whitespace:
             yield "llama.cpp does not normalize text for BPE, and this tokenizer does"
         if self.tok.kind == "sentencepiece":
@@ -68,15 +62,12 @@ class Gguf(Writer):
                 yield "llama.cpp repeats the dummy prefix after each user symbol"
             return
         if cuts_of(vocabulary) not in [cuts for cuts, _, _ in PRE_NAMES]:
-            yield (
-                "llama.cpp knows split patterns only by name. It can run gpt2 (also after single digits), "
-                "cl100k, qwen2, qwen35, o200k, tekken and DeepSeek V3's, with no space put before the text"
-            )
-        if not self._merges.model["merges"]:
+            yield "llama.cpp runs only patterns that it knows, such as cl100k, with no space before the text"
+        if not self.model["merges"]:
             yield "llama.cpp needs at least one merge"
         if self._pre is None:
             yield "under this pattern, llama.cpp has another rule for pieces that no merge leads to"
-        yield from self._merges.obstacles(self.consumer)
+        yield from super().obstacles()
 
     def files(self) -> dict[str, bytes]:
         import gguf
@@ -93,7 +84,7 @@ class Gguf(Writer):
             else:
                 writer.add_tokenizer_model("gpt2")
                 writer.add_tokenizer_pre(self._pre or "")
-                writer.add_token_merges([" ".join(pair) for pair in self._merges.model["merges"]])
+                writer.add_token_merges([" ".join(pair) for pair in self.model["merges"]])
                 kinds = tuple("normal" if kind == "byte" else kind for kind in kinds)  # or it reads "<0x41>"
             writer.add_token_list([name or f"[PAD{id}]" for id, name in enumerate(tok.pieces)])
             writer.add_token_types([_TYPES[kind] for kind in kinds])
@@ -119,11 +110,11 @@ class Gguf(Writer):
         command = [_PROGRAM, "-m", str(self.folder / self.name), "--stdin", "--ids", "--no-bos"]
         command += ["--no-escape", "--log-disable", *flags]
         try:
-            done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=_SECONDS)
-        except (OSError, subprocess.TimeoutExpired) as error:
+            done = subprocess.run(
+                command, input=text.encode(), capture_output=True, timeout=_SECONDS, check=True
+            )
+        except (OSError, subprocess.SubprocessError) as error:  # its own words hold a path
             raise InputError(f"{_PROGRAM} gave no answer: {type(error).__name__}") from None
-        if done.returncode:
-            raise InputError(f"{_PROGRAM} ended with status {done.returncode}")
         return json.loads(done.stdout)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
@@ -143,13 +134,12 @@ class Gguf(Writer):
         """Each run loads the file anew, so texts that cannot be kept apart are compared as one."""
         if not shutil.which(_PROGRAM) or self.failure:
             return
-        controls = re.compile("|".join(re.escape(self.tok.pieces[id]) for id in self.tok.special_ids))
         apart, together, counts = {}, [], self.counts[origin]
         for text, ids in zip(texts, rows, strict=True):
             escaped = self.tok.definition.normalizer.escapes and any(mark in text for mark in ESCAPES)
             if counts["characters"] < _MOST_CHARACTERS and not escaped:
                 counts["characters"] += len(text)
-                if controls.search(text):
+                if self.controls.search(text):
                     together.append(text)
                 else:
                     apart[text] = ids

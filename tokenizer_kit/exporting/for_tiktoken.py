@@ -1,6 +1,5 @@
 """The writer of `tokenizer.tiktoken`, checked against tiktoken."""
 
-import json
 import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,14 +7,12 @@ from itertools import pairwise
 
 import tiktoken
 
-from ..markup import rows_markdown, visible
-from ..storage.manifests import MANIFEST
+from ..markup import markdown_block
 from ..tokenizer.cutting.patterns import PATTERNS, cuts_of
 from ..tokenizer.formats.json_steps import library_errors
 from ..tokenizer.formats.ranks import RULES, TEXT_BYTES, RankTokenizer, rank_file, read_ranks
 from ..tokenizer.vocabulary import Json
-from .merges import Merges
-from .writer import Writer
+from .merges import BpeWriter
 
 # Laid out as `ruff format` leaves it, since a rewritten card fails `verify`.
 _LOADER = """```python
@@ -38,15 +35,10 @@ encoding = tiktoken.Encoding(
 ids = encoding.encode("Some text", allowed_special=set(rules["symbols"]), disallowed_special=())
 ```"""
 _NFC = 'tiktoken does not normalize: give it unicodedata.normalize("NFC", text), or its ids can differ.'
-_MOST_SHOWN = 32
 
 
-class RankFile(Writer):
+class RankFile(BpeWriter):
     name, consumer = RankTokenizer.file_name, "tiktoken"
-
-    @cached_property
-    def _merges(self) -> Merges:
-        return Merges(self.tok)
 
     @cached_property
     def _ranks(self) -> dict[bytes, int]:
@@ -56,8 +48,8 @@ class RankFile(Writer):
     def obstacles(self) -> Iterator[str]:
         if isinstance(self.tok, RankTokenizer):
             return
-        vocabulary, ids, merges = self.tok.definition, self.tok.piece_ids, self._merges
-        if merges.normalizers not in ([], ["NFC"]):
+        vocabulary, ids = self.tok.definition, self.tok.piece_ids
+        if self.normalizers not in ([], ["NFC"]):
             yield "tiktoken has no normalizer"
         if len(cuts_of(vocabulary) or ()) != 1:
             yield "tiktoken cuts text by one pattern and does nothing else, and this tokenizer does more"
@@ -68,9 +60,9 @@ class RankFile(Writer):
         )
         if any(first > second for first, second in pairwise(made)):
             yield "tiktoken merges in the order of ids, and this tokenizer in another"
-        if 2 in merges.unmerged or (merges.unmerged and not vocabulary.whole_segments):
+        if 2 in self.unmerged or (self.unmerged and not vocabulary.whole_segments):
             yield "tiktoken would use pieces that this tokenizer's merges never lead to"
-        yield from merges.obstacles(self.consumer)
+        yield from super().obstacles()
 
     def files(self) -> dict[str, bytes]:
         return {self.name: self.tok.native if isinstance(self.tok, RankTokenizer) else rank_file(self._ranks)}
@@ -79,31 +71,26 @@ class RankFile(Writer):
         (cut,), ids = cuts_of(self.tok.definition) or ("",), self.tok.piece_ids
         special = {name: ids[name] for name in self.tok.definition.named("control", "unknown", "user")}
         rules = {"pattern": PATTERNS.get(cut, cut), "special_tokens": special}
-        normalization = "NFC" if self._merges.normalizers else None
+        normalization = "NFC" if self.normalizers else None
         return {RULES: rules | {"symbols": self.tok.definition.named("user"), "normalization": normalization}}
 
     @cached_property
-    def _theirs(self) -> tuple[tiktoken.Encoding, Json]:
-        rules = json.loads((self.folder / MANIFEST).read_bytes())[RULES]
-        ranks, special = read_ranks((self.folder / self.name).read_bytes()), rules["special_tokens"]
-        return tiktoken.Encoding(
-            "", pat_str=rules["pattern"], mergeable_ranks=ranks, special_tokens=special
-        ), rules
+    def _theirs(self) -> tiktoken.Encoding:
+        rules, ranks = self.manifest()[RULES], read_ranks((self.folder / self.name).read_bytes())
+        pattern, special = rules["pattern"], rules["special_tokens"]
+        return tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
+        if self.normalizers:
+            texts = [unicodedata.normalize("NFC", text) for text in texts]
+        symbols = set(self.tok.definition.named("user"))
         with library_errors("{}"):
-            encoding, rules = self._theirs
-            if rules["normalization"]:
-                texts = [unicodedata.normalize("NFC", text) for text in texts]
-            symbols = set(rules["symbols"])
-            return [encoding.encode(text, allowed_special=symbols, disallowed_special=()) for text in texts]
+            return [
+                self._theirs.encode(text, allowed_special=symbols, disallowed_special=()) for text in texts
+            ]
 
     def loading(self) -> str:
-        rules = self.manifest()[RULES]
-        special = [(f"special token {id}", visible(text)) for text, id in rules["special_tokens"].items()]
-        table = rows_markdown([("pattern", rules["pattern"]), *special[:_MOST_SHOWN]], ["left"] * 2)
-        more = [f"{MANIFEST} lists all {len(special):,} special tokens."] * (len(special) > _MOST_SHOWN)
-        return "\n\n".join([_LOADER, table, *more])
+        return f"{_LOADER}\n\nThe pattern is:\n\n{markdown_block([self.manifest()[RULES]['pattern']])}"
 
     def notes(self) -> list[str]:
-        return super().notes() + [_NFC] * bool(self._merges.normalizers)
+        return super().notes() + [_NFC] * bool(self.normalizers)

@@ -1,6 +1,5 @@
-"""The writers of `tokenizer.json` and its configuration, checked against the tokenizers library."""
+"""The writer of `tokenizer.json` and its configuration, checked against the tokenizers library."""
 
-import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,9 +10,9 @@ import tokenizers
 
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import first_difference
-from ..tokenizer.formats.json_writer import gaps, tokenizer_json
+from ..tokenizer.formats.json_writer import gaps, json_bytes, tokenizer_json
 from ..tokenizer.settings import TOKENIZER_JSON
-from .writer import Difference, Writer, is_json
+from .writer import Difference, Writer
 
 # sentencepiece adds Unigram scores in 32 bits, so it cannot tell totals closer than this apart.
 _TIE = 2.0**-22
@@ -59,19 +58,32 @@ def open_json(folder: Path) -> tokenizers.Tokenizer:
     return theirs
 
 
-class OwnJson(Writer):
-    """For a tokenizer whose ids a `tokenizer.json` gives already."""
-
+class JsonFile(Writer):
     name, consumer, optional = TOKENIZER_JSON, "tokenizers", False
 
+    @cached_property
+    def _converts(self) -> bool:
+        """Whether another library is the reference. If not, the file gives the ids, and cannot be wrong."""
+        return self.tok.kind != "huggingface" and self.tok.batch_encoder != "tokenizers"
+
     def files(self) -> dict[str, bytes]:
-        plain = _PLAIN if self._is_bare and self._splits else {}
-        return self.tok.config_files(replace(self.settings, options=plain | self.settings.options))
+        plain = _PLAIN | {"split_special_tokens": self._splits}
+        stated = self._is_bare and (self._converts or self._splits)
+        files = self.tok.config_files(
+            replace(self.settings, options=(plain if stated else {}) | self.settings.options)
+        )
+        if self._converts and TOKENIZER_JSON not in files:
+            files[TOKENIZER_JSON] = json_bytes(tokenizer_json(self.tok.definition))
+        return files
+
+    def obstacles(self) -> Iterable[str]:
+        return gaps(self.tok.definition) if self._converts else ()
 
     @property
     def _is_bare(self) -> bool:
         """Whether the export, and no model's folder, says how transformers treats the tokenizer."""
-        return self.tok.kind == "huggingface" and "settings" in self.tok.info
+        trained = self.tok.kind == "huggingface" and "settings" in self.tok.info
+        return trained or (self._converts and not self.settings.roles)
 
     @property
     def _splits(self) -> bool:
@@ -86,57 +98,8 @@ class OwnJson(Writer):
     def encode(self, texts: list[str]) -> list[list[int]]:
         return [one.ids for one in self._theirs.encode_batch_fast(texts, add_special_tokens=False)]
 
-    def foresees(self, text: str) -> bool:
-        return True
-
-    def notes(self) -> list[str]:
-        notes = super().notes()
-        if self.total["foreseen"]:
-            notes[0] += (
-                " Even with encode_special_tokens on, it matches text that spells a control token or a byte "
-                "among the model's own pieces, and it can break a Unigram tie otherwise than transformers."
-            )
-        if self.tok.kind == "sentencepiece":
-            notes.append(
-                "Use tokenizer.json: sentencepiece cannot follow this model's settings, "
-                "and can give other ids."
-            )
-        return notes
-
-    def loading(self) -> str:
-        native = self.tok.kind == "sentencepiece" and not is_json(self.tok)
-        framed = (self.settings.roles or self.tok.kind == "huggingface") and any(self.tok.frame(False))
-        return _LOADERS.format(
-            imports="import sentencepiece\n" * native,
-            native=_SENTENCEPIECE * native,
-            control=_SPLIT if self._splits else _PARSED,
-            frame=_FRAMED if framed else _UNFRAMED,
-        )
-
-
-class ConvertedJson(OwnJson):
-    """For a SentencePiece BPE or Unigram model or a rank file, whose own library is the reference."""
-
-    def files(self) -> dict[str, bytes]:
-        if self.settings.roles:
-            return self.tok.config_files(self.settings)
-        options = _PLAIN | {"split_special_tokens": self._splits}
-        files = self.tok.config_files(replace(self.settings, options=options))
-        if TOKENIZER_JSON in files:
-            return files
-        twin = json.dumps(tokenizer_json(self.tok.definition), ensure_ascii=False).encode()
-        return {TOKENIZER_JSON: twin, **files}
-
-    def obstacles(self) -> Iterable[str]:
-        return gaps(self.tok.definition)
-
-    @property
-    def _is_bare(self) -> bool:
-        return not self.settings.roles
-
     def check(self, origin: str, texts: list[str], rows: list[list[int]]) -> None:
         tok, counts = self.tok, self.counts[origin]
-        controls = [tok.pieces[id] for id in tok.special_ids]
 
         def record(kind: str, text: str, ours: Sequence[str], theirs: Sequence[str], size: int) -> None:
             counts[kind] += 1
@@ -147,16 +110,20 @@ class ConvertedJson(OwnJson):
 
         counts["texts"] += len(texts)
         for text, ids, other in zip(texts, rows, self.encode(texts), strict=True):
-            spells = any(control in text for control in controls)
+            spells = bool(self.controls.search(text))
             counts["control_texts"] += spells
             if ids != other:
                 pieces = [tok.pieces[id] for id in ids], [tok.pieces[id] for id in other]
                 record(_kind(tok, ids, other, spells), text, *pieces, 6)
-                continue
-            # Each library has its own way to print the unknown token.
-            known = [id for id in ids if id != tok.unk_id]
-            if (ours := tok.decode(known)) != (theirs := self._theirs.decode(known)):
-                record("decoded", text, ours, theirs, 30)
+            elif self._converts:
+                # Each library has its own way to print the unknown token.
+                known = [id for id in ids if id != tok.unk_id]
+                if (ours := tok.decode(known)) != (theirs := self._theirs.decode(known)):
+                    record("decoded", text, ours, theirs, 30)
+
+    @property
+    def differs(self) -> bool:
+        return self._converts and super().differs
 
     def columns(self, origin: str) -> dict[str, int]:
         counts = self.counts[origin]
@@ -164,19 +131,31 @@ class ConvertedJson(OwnJson):
         return {"differences": differences, "ties": counts["tie"], "control_texts": counts["control_texts"]}
 
     def notes(self) -> list[str]:
-        notes, total = [f"{self.tok.kind} and tokenizers gave the same ids and decoded text."], self.total
-        if self.differs:
+        total, both = self.total, f"{self.tok.kind if self._converts else 'tokenizer_kit'} and tokenizers"
+        notes = [f"{both} gave the same ids{' and decoded text' * self._converts}."]
+        if super().differs:
             notes = [
-                f"{self.tok.kind} and tokenizers disagree on some of {total['texts']:,} texts: "
-                f"{total['ids']:,} in ids, {total['decoded']:,} in decoded text, and {total['tie']:,} in "
-                "equal-score ties."
+                f"{both} disagree on some of {total['texts']:,} texts: {total['ids']:,} in ids, "
+                f"{total['decoded']:,} in decoded text, and {total['tie']:,} in equal-score ties."
             ]
+        if self.tok.kind == "sentencepiece" and not self._converts:
+            notes.append("Use tokenizer.json: sentencepiece cannot follow this model's settings.")
         if total["control_texts"]:
             notes.append(
                 f"Counted apart: {total['control_texts']:,} texts spell a control token, and with "
                 f"encode_special_tokens on, tokenizers found a control id in {total['control']:,} of them."
             )
         return notes
+
+    def loading(self) -> str:
+        native = self.tok.kind == "sentencepiece" and self._converts
+        framed = (self.settings.roles or self.tok.kind == "huggingface") and any(self.tok.frame(False))
+        return _LOADERS.format(
+            imports="import sentencepiece\n" * native,
+            native=_SENTENCEPIECE * native,
+            control=_SPLIT if self._splits else _PARSED,
+            frame=_FRAMED if framed else _UNFRAMED,
+        )
 
 
 def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str:

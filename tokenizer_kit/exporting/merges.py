@@ -1,4 +1,4 @@
-"""What decides whether a consumer with a BPE of its own can follow a byte-level tokenizer."""
+"""What the writers share whose consumer has a BPE of its own."""
 
 import json
 from collections.abc import Iterator
@@ -6,16 +6,16 @@ from functools import cached_property
 
 import tokenizers
 
-from ..tokenizer.base import Tokenizer
 from ..tokenizer.formats.json_steps import steps_of
 from ..tokenizer.formats.json_writer import tokenizer_json
 from ..tokenizer.vocabulary import Json
+from .writer import Writer
 
 
-class Merges:
-    def __init__(self, tok: Tokenizer) -> None:
-        self.tok = tok
-        self.normalizers = [step["type"] for step in steps_of(tok.definition.normalizer.steps)]
+class BpeWriter(Writer):
+    @property
+    def normalizers(self) -> list[str]:
+        return [step["type"] for step in steps_of(self.tok.definition.normalizer.steps)]
 
     @cached_property
     def model(self) -> Json:
@@ -30,12 +30,12 @@ class Merges:
         model = tokenizers.models.BPE(self.model["vocab"], list(map(tuple, self.model["merges"])))
         return {len(model.tokenize(name)) for name in self.tok.definition.named("normal")} - {1}
 
-    def obstacles(self, consumer: str) -> Iterator[str]:
+    def obstacles(self) -> Iterator[str]:
         """What only the tokenizers library can do."""
         if self.tok.spelling.inside or self.tok.spelling.end:
-            yield f"{consumer} has no marks for the inside or the end of a word"
+            yield f"{self.consumer} has no marks for the inside or the end of a word"
         added = json.loads(self.tok.native).get("added_tokens", ()) if self.tok.kind == "huggingface" else ()
         if any(
             not one["special"] and (one["lstrip"] or one["rstrip"] or one["single_word"]) for one in added
         ):
-            yield f"{consumer} has no added tokens that depend on the text beside them"
+            yield f"{self.consumer} has no added tokens that depend on the text beside them"

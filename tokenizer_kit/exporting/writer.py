@@ -1,9 +1,11 @@
 """What an export asks of each format, and the table of formats."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
@@ -88,14 +90,18 @@ class Writer(ABC):
                 if ours != other:
                     counts["foreseen" if self.foresees(text) else "ids"] += 1
 
+    @cached_property
+    def controls(self) -> re.Pattern[str]:
+        """Finds the spelling of a control token."""
+        return re.compile("|".join(re.escape(self.tok.pieces[id]) for id in self.tok.special_ids) or "(?!)")
+
     @property
     def total(self) -> Counter[str]:
         return sum(self.counts.values(), Counter())
 
     @property
     def differs(self) -> bool:
-        foreseen = self.optional and self.counts["held_out"]["foreseen"]
-        return bool(foreseen or any(self.total[kind] for kind in FAILURES))
+        return bool(self.counts["held_out"]["foreseen"] or any(self.total[kind] for kind in FAILURES))
 
     def notes(self) -> list[str]:
         """What the checks found, the verdict first."""
@@ -110,13 +116,9 @@ class Writer(ABC):
         return {}
 
 
-def is_json(tok: Tokenizer) -> bool:
-    return tok.kind == "huggingface" or tok.batch_encoder == "tokenizers"
-
-
-def _converts(tok: Tokenizer) -> bool:
+def _fits_json(tok: Tokenizer) -> bool:
     converts = tok.kind in ("sentencepiece", "tiktoken") and tok.model_type in ("bpe", "unigram")
-    return converts and not is_json(tok)
+    return converts or tok.kind == "huggingface" or tok.batch_encoder == "tokenizers"
 
 
 def _is_byte_level(tok: Tokenizer) -> bool:
@@ -129,8 +131,7 @@ def _fits_gguf(tok: Tokenizer) -> bool:
 
 # The consumer, the tokenizers that get the format, and its writer's module and class.
 WRITERS = (
-    ("tokenizers", is_json, "for_tokenizers", "OwnJson"),
-    ("tokenizers", _converts, "for_tokenizers", "ConvertedJson"),
+    ("tokenizers", _fits_json, "for_tokenizers", "JsonFile"),
     ("tiktoken", _is_byte_level, "for_tiktoken", "RankFile"),
     ("llama.cpp", _fits_gguf, "for_llama_cpp", "Gguf"),
 )

@@ -106,13 +106,12 @@ def align(
     if char_to_token and (partition is not None or inside == "shrink"):
         raise OptionError("align: char_to_token cannot be combined with partition or inside='shrink'.")
     tok = None if tok is None else load(tok)
-    filler = _padding(tok, pad_id) if padding else None
     asked = tok.encode(question) if tok and question is not None else None
     frame = Frame(tok, asked, special_tokens, max_length, stride)
     parts = _encode_parts(tok, [doc], partition)[0] if tok else _cut_given(doc, tokens, offsets, partition)
     result = Placer(strip, inside, partition, char_to_token).align(doc, parts, frame)
-    if filler:
-        _pad(result.windows, max_length, *filler)
+    if padding:
+        _pad(result.windows, max_length, tok, pad_id)
     report_losses([(doc, result.lost)], strict, warn)
     return result
 
@@ -145,7 +144,6 @@ def align_batch(
     questions = question if isinstance(question, list) else [question] * len(docs)
     if len(questions) != len(docs):
         raise OptionError(f"align_batch: {len(questions):,} questions for {len(docs):,} documents.")
-    filler = _padding(tok, pad_id) if padding else None
     asked = list({each for each in questions if each is not None})
     encoded = tok.encode_batch(asked).to_pylist() if asked else []
     ids: dict[str | None, list[int]] = dict(zip(asked, encoded, strict=True))
@@ -159,8 +157,8 @@ def align_batch(
                 except NoRoom as error:
                     raise error if own is None else NoRoom(f"{name_of(doc)}: {error}") from None
             results.append(placer.align(doc, parts, frames[own]))
-    if filler:
-        _pad([window for result in results for window in result.windows], max_length, *filler)
+    if padding:
+        _pad([window for result in results for window in result.windows], max_length, tok, pad_id)
     report_losses(((result.document, result.lost) for result in results), strict, warn)
     return results
 
@@ -207,9 +205,7 @@ def _cut_given(doc: Document, tokens: Any, offsets: Any, partition: str | None) 
     if tokens is None and offsets is None:
         tokens, offsets = doc.metadata.get("tokens"), doc.metadata.get("offsets")
     if tokens is None and offsets is None:
-        raise OptionError(
-            "align: give a tokenizer, or tokens, or offsets. The document's metadata has neither."
-        )
+        raise OptionError("align: give a tokenizer, or tokens, or offsets, here or in the metadata.")
     tokens, offsets = place_tokens(doc.text, tokens, offsets)
     if partition is None:
         return [((0, len(doc.text)), [], tokens, offsets)]
@@ -241,17 +237,12 @@ class Frame:
             self.room = max_length - len(self.head) - len(self.tail)
             self.step = self.room - stride
             if self.step < 1:
-                raise NoRoom(self._no_room(max_length, stride))
-
-    def _no_room(self, max_length: int, stride: int) -> str:
-        taken = f"{'the question and ' * self.sequence}special tokens take {max_length - self.room}"
-        if self.room < 1:
-            least = max_length - self.step + 1
-            return f"max_length={max_length} leaves no room for text: {taken}. Give at least {least}."
-        return (
-            f"stride={stride} is too large: a window has room for {self.room} tokens of text ({taken}). "
-            f"The largest stride that fits is {self.room - 1}."
-        )
+                fix = f"The largest stride that fits is {self.room - 1}."
+                raise NoRoom(
+                    f"max_length={max_length} with stride={stride} leaves no room for text, since "
+                    f"{'the question and ' * self.sequence}special tokens take {max_length - self.room}. "
+                    + (fix if self.room > 0 else f"Give at least {max_length - self.step + 1}.")
+                )
 
     def holding(self, first: int, stop: int, count: int) -> range:
         """Those of `count` windows that hold the tokens from `first` up to `stop` whole."""
@@ -290,22 +281,15 @@ class Frame:
         )
 
 
-def _padding(tok: Tokenizer | None, pad_id: int | None) -> tuple[int, str]:
-    """The id and the piece that fill a window."""
-    if tok is None:
-        raise OptionError("padding=True needs a tokenizer.")
-    if (id := tok.pad_id if pad_id is None else pad_id) is None:
-        raise OptionError("This tokenizer has no padding token. Name one, as in pad_id=tok.eos_id.")
-    return id, tok.pieces[tok.check_id(id)]
-
-
-def _pad(windows: Sequence[Window], length: int | None, id: int, token: str) -> None:
+def _pad(windows: Sequence[Window], length: int | None, tok: Tokenizer | None, pad_id: int | None) -> None:
     """Fill windows on the right, to `length` or else to the longest."""
+    if tok is None or (id := tok.pad_id if pad_id is None else pad_id) is None:
+        raise OptionError("padding=True needs a tokenizer with a padding token, or one and pad_id.")
     length = length or max((len(window.ids) for window in windows), default=0)
     for window in windows:
         missing = length - len(window.ids)
         window.ids += [id] * missing
-        window.tokens += [token] * missing
+        window.tokens += [tok.id_to_piece(id)] * missing
         window.offsets += [_NOWHERE] * missing
         window.special_mask += [1] * missing
         window.sequence_ids += [None] * missing
@@ -318,7 +302,7 @@ class Place:
 
     item: Any
     converted: dict[int, Any] = field(default_factory=dict)  # its form in each window, by the window's number
-    reason: str = "outside_partition"
+    reason: str = "blank"  # why it is lost, if it gets no further
     slices: list[tuple[Range, Range]] = field(default_factory=list)  # each as it is to be mapped, and trimmed
     covered: list[Range] | None = None  # what the tokens hold, if that is not the span's own text
 
@@ -364,10 +348,9 @@ class Placer:
             if core[0] < core[1]:
                 place.slices.append((core if self.strip else whole, core))
             elif whole[0] < whole[1] and not self.strip:
-                place.slices.clear()
-                break
-        if not place.slices:
-            place.reason = "blank"
+                return False
+        if place.slices:
+            place.reason = "outside_partition"
         return bool(place.slices)
 
     def _place(

@@ -79,7 +79,7 @@ def pack_annotations(
     True
     """
     if not documents:
-        raise OptionError("`documents` is a list of one Document or more, as read_annotations returns it.")
+        raise OptionError("`documents` is empty. Give those that read_annotations returns.")
     asked = {"question" in each.metadata for each in documents}
     if len(asked) > 1:
         raise InputError("Only some of the documents have a question. Write the two kinds to two files.")
@@ -98,7 +98,7 @@ def pack_annotations(
     about |= {"tag_names": names, "first_piece_only": first_piece_only}
     schema = pa.schema(_COLUMNS | (_POSITIONS if is_qa else _TAGS), {"tokenizer_kit": json.dumps(about)})
     lost: list[tuple[Document, list[Misfit]]] = []
-    widened, rows = list[str](), list[Json]()
+    widened, rows = 0, list[Json]()
     with (
         new_file(path, overwrite=overwrite) as file,
         pq.ParquetWriter(file, schema, compression="zstd") as out,
@@ -112,7 +112,7 @@ def pack_annotations(
                 tags = tag_rows(alignment, layer, alignment.lost, names, scheme, first_piece_only)
                 targets = [{"labels": row} for row in tags]
             lost.append((alignment.document, alignment.lost))
-            widened += _describe_widened(alignment, layer)
+            widened += sum(each.layer == layer and not each.predicted for each in alignment.widened)
             rows += _rows(number, alignment, targets)
             if len(rows) >= _BATCH or number == len(documents) - 1:
                 out.write_table(pa.Table.from_pylist(rows, schema))
@@ -121,9 +121,7 @@ def pack_annotations(
     if len(table := _tabulate_losses(lost)):
         notes.append(f"Annotations lost: {len(table):,}. The result lists them.")
     if widened:
-        notes.append(
-            f"Spans widened to whole tokens: {len(widened):,}, such as {widened[0]}. tk.align lists them."
-        )
+        notes.append(f"Spans widened to whole tokens: {widened:,}. tk.annotation_fit lists them.")
     if notes:
         warn(" ".join(notes))
     return table
@@ -152,11 +150,9 @@ def _check_layer(
     filled = {name: items[0] for each in documents for name, items in each.layers.items() if items}
     others = [name for name in filled if name not in (layer, partition)]
     if not labels_of(documents, layer) and (not has_labels or (others and not chosen)):
-        fields = {key for each in documents for key in each.metadata}
         raise InputError(
             f"Every tag would be O: no document has a span in the layer {layer!r}. Other layers: "
-            f"{', '.join(others) or 'none'}. Other fields: {', '.join(sorted(fields)) or 'none'}. "
-            "Set layer to one with spans, or give both layer and labels if the texts truly have none."
+            f"{', '.join(others) or 'none'}. Set layer, or give both layer and labels if there truly is none."
         )
     rivals = [name for name in others if isinstance(filled[name], Span | MultiSpan)]
     if chosen or not (rivals := [name for name in rivals if name not in ("chunks", "relation_ends")]):
@@ -175,16 +171,6 @@ def align_targets(
             if "question" not in each.document.metadata and (layer or "entities" in each.document.layers):
                 each.lost += settle_tags(each, layer or "entities")[0]
             yield each
-
-
-def _describe_widened(alignment: Alignment, layer: str) -> Iterator[str]:
-    gone = {each.annotation for each in alignment.lost if each.layer == layer}
-    for each in alignment.widened:
-        if each.covered and each.layer == layer and not each.predicted and each.annotation not in gone:
-            old, new = (
-                quote_annotation(one, alignment.document.text) for one in (each.annotation, each.covered)
-            )
-            yield f"{old!r:.60} to {new!r:.60}"
 
 
 def _rows(number: int, alignment: Alignment, targets: list[Json]) -> Iterator[Json]:

@@ -9,7 +9,7 @@ from itertools import chain
 from numbers import Real
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from ..errors import InputError, KitError, OptionError, suggest
+from ..errors import InputError, OptionError, suggest
 
 Range: TypeAlias = tuple[int, int]
 V = TypeVar("V")
@@ -173,11 +173,9 @@ class Document:
                     name: list(map(_annotation, layer)) for name, layer in record.get(key, {}).items()
                 }
             return Document(**record)
-        except KitError:
-            raise
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"This is not a document as Document.to_json writes it ({cause}).") from None
+            raise InputError(f"This is not a document as Document.to_json writes it: {cause}") from None
 
 
 def name_of(document: Document) -> str:

@@ -35,10 +35,8 @@ class Row(NamedTuple):
 
 def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
     """A document for each sentence. What a column holds is decided once, from the whole file."""
-    sentences = list(_sentences(path))
-    if not sentences:
-        return []
-    sentences = [rows for rows in (_without_header(sentences[0]), *sentences[1:]) if rows]
+    first, *later = list(_sentences(path)) or [[]]
+    sentences = [rows for rows in (first[bool(first) and _is_header(first[0].cells) :], *later) if rows]
     conllu = all(
         len(row.cells) == _CONLLU_COLUMNS and row.cells[0][:1].isdecimal() for row in chain(*sentences)
     )
@@ -61,14 +59,11 @@ def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
     }
     if all(row.cell(width - 1) for row in every):  # else the second half of a word could pass for a label
         columns |= _read_io(columns, [row.cell(word) for row in every])
-    if word and holds_tags(first := [row.cells[0] for row in every]):
-        columns[0] = first
+    if word and holds_tags(before := [row.cells[0] for row in every]):
+        columns[0] = before
     tagged = {at: cells for at, cells in columns.items() if holds_tags(cells) and (at >= 9 or not conllu)}
     if conllu and not tagged:
-        raise InputError(
-            f"{path} is CoNLL-U with no entity tags, such as NER=B-LOC in its last column. "
-            "The kit reads no parts of speech or dependencies from it."
-        )
+        raise InputError(f"{path} is CoNLL-U with no entity tags, such as NER=B-LOC in its last column.")
     if not tagged:
         row = next((row for row in every if not is_tag(row.cells[-1])), every[0])
         cause = "has one column" if len(row.cells) < 2 else "is not a tag"
@@ -130,14 +125,9 @@ def _is_comment(row: Row, line: str, labels: set[str]) -> bool:
     return not (rest and is_tag(rest[-1]))
 
 
-def _without_header(rows: list[Row]) -> list[Row]:
-    cells = rows[0].cells
+def _is_header(cells: list[str]) -> bool:
     named = len(cells) > 1 and any(map(_WORD_NAMES.fullmatch, cells[:2])) and not any(map(is_tag, cells))
-    return (
-        rows[1:]
-        if named and any(re.search("tag|label|ner|iob|bio|ent|^ne-", c.lower()) for c in cells)
-        else rows
-    )
+    return named and any(re.search("tag|label|ner|iob|bio|ent|^ne-", cell.lower()) for cell in cells)
 
 
 def _conllu_words(rows: list[Row]) -> Iterator[Row]:

@@ -63,10 +63,6 @@ def _document(data: dict[str, Any], results: list[dict[str, Any]], id: Any, read
     regions = [each for each in results if each["type"] == "labels"]
     if len({each.get("to_name") for each in regions}) > 1:
         raise InputError("This Label Studio task has spans on several texts. A document has one.")
-    if not all(isinstance(each["value"].get("start"), int) for each in regions):
-        raise InputError(
-            "A span's start is no whole number. Only Label Studio's spans on plain text are read."
-        )
     key = text_field(data, [each["value"] for each in regions], reading)
     named: dict[Any, list[Span]] = {}
     for region in regions:

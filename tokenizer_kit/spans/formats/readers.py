@@ -11,21 +11,16 @@ from ..document import Document
 from .sources import Reading
 from .units import Offsets, Unit
 
-# The module and the function that read each format.
+_CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bmes", ".annotated", ".tsv")
+# The module and the function that read each format, and its extensions.
 _READERS = {
-    "brat": ("brat", "read_brat"),
-    "conll": ("conll", "read_conll"),
-    "squad": ("records", "read_json"),
-    "jsonl": ("records", "read_json"),
-    "parquet": ("records", "read_parquet"),
+    "brat": ("brat", "read_brat", (".ann",)),
+    "conll": ("conll", "read_conll", _CONLL),
+    "squad": ("records", "read_json", (".json",)),
+    "jsonl": ("records", "read_json", (".jsonl", ".ndjson")),
+    "parquet": ("records", "read_parquet", (".parquet",)),
 }
-_FORMATS = {
-    ".ann": "brat",
-    ".json": "squad",
-    ".parquet": "parquet",
-    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    **dict.fromkeys((".conll", ".conllu", ".iob", ".iob2", ".bio", ".bmes", ".annotated", ".tsv"), "conll"),
-}
+_FORMATS = {suffix: format for format, (_, _, suffixes) in _READERS.items() for suffix in suffixes}
 
 
 @checked
@@ -57,9 +52,10 @@ def read_annotations(
     documents: list[Document] = []
     reading = Reading(Offsets(offset_unit), tag_names or None)
     for file, kind in _files(path, format):
-        module, function = _READERS[kind]
+        module, function, _ = _READERS[kind]
         read = getattr(import_module(f".{module}", __package__), function)
         reading.offsets.start_file()
+        reading.text_field, reading.class_names = "", {}
         documents += read(file, file.relative_to(root).with_suffix("").as_posix(), reading)
         reading.offsets.check_file(file)
     counts = ", ".join(f"{kind}: {count:,}" for kind, count in sorted(reading.skipped.items()) if count)

@@ -1,7 +1,7 @@
 """JSON and Parquet files as records. A record's shape tells which tool wrote it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def read_json(path: Path, name: str, reading: Reading) -> Iterator[Document]:
             records.append(("line", line, value))
         else:
             records += [("row", number, row) for number, row in enumerate(rows, len(records) + 1)]
-    yield from _read_records(path, records, name, reading, {})
+    yield from _read_records(path, records, name, reading)
 
 
 def read_parquet(path: Path, name: str, reading: Reading) -> Iterator[Document]:
@@ -48,33 +48,32 @@ def read_parquet(path: Path, name: str, reading: Reading) -> Iterator[Document]:
         about = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
-    names = {}
     for column, kind in about.get("info", {}).get("features", {}).items():
         inner = kind[0] if isinstance(kind, list) else kind.get("feature")
         if isinstance(inner, dict) and inner.get("_type") == "ClassLabel":
-            names[column] = inner["names"]
+            reading.class_names[column] = inner["names"]
     rows = enumerate(_JSON.decode(json.dumps(table.to_pylist(), default=str)), 1)
-    return _read_records(path, [("row", *each) for each in rows], name, reading, names)
+    return _read_records(path, [("row", *each) for each in rows], name, reading)
 
 
 def _read_records(
-    path: Path,
-    records: list[tuple[str, int, Any]],
-    name: str,
-    reading: Reading,
-    names: Mapping[str, list[str]],
+    path: Path, records: list[tuple[str, int, Any]], name: str, reading: Reading
 ) -> Iterator[Document]:
-    reading.text_field, reading.tag_fields = "", find_tag_fields(row for _, _, row in records)
+    reading.tag_fields = find_tag_fields(row for _, _, row in records)
     records.reverse()
     while records:  # a record is let go once it is a document
         unit, number, row = records.pop()
         with at(path, f"{unit} {number}", _ROW):
-            yield from _documents(row, f"{name}:{number}", reading, names)
+            yield from _documents(row, f"{name}:{number}", reading)
 
 
 def _is_pair(value: Any) -> bool:
     """spaCy's `(text, {"entities": ...})`."""
     return isinstance(value, list) and list(map(type, value)) == [str, dict]
+
+
+def _is_record(row: Any) -> bool:
+    return _is_pair(row) or (isinstance(row, dict) and not {"start", "start_offset"} & row.keys())
 
 
 def _list_records(value: Any) -> list[Any] | None:
@@ -84,18 +83,12 @@ def _list_records(value: Any) -> list[Any] | None:
     if not isinstance(value, dict) or is_task(value) or {"text", "tokens", "words", "context"} & value.keys():
         return None
     lists = [
-        rows
-        for rows in value.values()
-        if isinstance(rows, list) and rows
-        if all(
-            _is_pair(row) or (isinstance(row, dict) and not {"start", "start_offset"} & row.keys())
-            for row in rows
-        )
+        rows for rows in value.values() if isinstance(rows, list) and rows and all(map(_is_record, rows))
     ]
     return lists[0] if len(lists) == 1 else None
 
 
-def _documents(row: Any, place: str, reading: Reading, names: Mapping[str, list[str]]) -> list[Document]:
+def _documents(row: Any, place: str, reading: Reading) -> list[Document]:
     if _is_pair(row):
         row = {"text": row[0], **row[1]}
     if not isinstance(row, dict):
@@ -109,4 +102,4 @@ def _documents(row: Any, place: str, reading: Reading, names: Mapping[str, list[
     if isinstance(answer := row.get("answer"), str) and answer in _LEFT_OUT:  # Prodigy
         reading.skipped[_LEFT_OUT[answer]] += 1
         return []
-    return [row_document(row, place, reading, names)]
+    return [row_document(row, place, reading)]

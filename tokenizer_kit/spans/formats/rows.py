@@ -1,7 +1,6 @@
 """A record as a document: offsets as doccano, Prodigy, spaCy and JSON-MIN write them."""
 
 import re
-from collections.abc import Mapping
 from itertools import chain, product
 from typing import Any, TypeAlias
 
@@ -23,23 +22,20 @@ _OFFSET_KEY = re.compile(r"(^|_)(start|begin|offsets?)(_|$|[A-Z])")
 _OFFSETS_AS_TEXT = re.compile(r"""\s*[\[{].*?([\[(]\d+, *\d+|["']start\w*["']:|["'][BI]-\w)""")
 
 
-def row_document(
-    row: dict[str, Any], place: str, reading: Reading, names: Mapping[str, list[str]]
-) -> Document:
+def row_document(row: dict[str, Any], place: str, reading: Reading) -> Document:
     id = row.pop("id", place)
-    tagged = take_tags(row, reading, names)
+    tagged = take_tags(row, reading)
     regions = [key for key, value in row.items() if _are_regions(value)]
     key = "data" if "text" not in row and isinstance(row.get("data"), str) else "text"  # doccano 1.5
     if key not in row and (regions or "annotation_id" in row):
         own = {name: value for name, value in row.items() if not name.endswith(("ated_at", "annotator"))}
         key = text_field(own, [each for name in regions for each in row[name]], reading)
     if key not in row:
-        raise InputError(
-            f"'text' is missing. Of {', '.join(row) or 'the fields'}, rename the one that holds it."
-        )
-    if not isinstance(text := row.pop(key), str):
-        raise InputError(f"The text is a string, not {text!r:.80}.")
-    row |= {name: _transpose(name, row[name]) for name in _LISTS if _are_columns(row.get(name))}
+        raise InputError(f"'text' is missing. Rename the field that holds it: {', '.join(row)}.")
+    text = row.pop(key)
+    for name in _LISTS:
+        if _are_columns(lists := row.get(name, ())):
+            row[name] = [dict(zip(lists, each, strict=True)) for each in zip(*lists.values(), strict=True)]
     groups = row.pop("spans") if _are_groups(row.get("spans")) else {}
     for key in ("spans", "entities"):
         if row.get(key) and not isinstance(row[key], list):
@@ -63,7 +59,7 @@ def row_document(
         named = {record.get("id", index): marks[index] for index, record in enumerate(records)}
         if len(named) < len(marks):
             raise InputError("Two spans have the same id. Give each its own.")
-        layers |= _relations(text, links, named, row.get("tokens"), reading)
+        layers |= _relations(text, links, named, row, reading)
     unread = [key for key, value in row.items() if key not in _LAYOUT and _looks_annotated(value)]
     reading.unread.update(unread)
     if unread and not (layers["entities"] or {"spans", "entities", "ents"}.intersection(keys)):
@@ -82,12 +78,6 @@ def _are_columns(value: Any) -> bool:
     """Spans as Hugging Face `datasets` stores a sequence of objects: a list for each field."""
     listed = isinstance(value, dict) and all(isinstance(each, list) for each in value.values())
     return listed and {"start", "end"} <= value.keys()
-
-
-def _transpose(name: str, columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
-    if len(set(map(len, columns.values()))) > 1:
-        raise InputError(f"The lists of {name!r} differ in length. Give each a value for every span.")
-    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
 def _are_groups(value: Any) -> bool:
@@ -138,10 +128,6 @@ def _record(item: Any) -> dict[str, Any]:
     """A span as an object, from doccano's `[start, end, label]` or its names for the offsets."""
     if isinstance(item, list):
         return dict(zip(("start", "end", "label", "text"), item, strict=False))
-    if not isinstance(item, dict):
-        raise InputError(
-            f"{item!r:.40} is neither a span nor a label. Tag ids need a list of 'tokens' beside them."
-        )
     return {key.removesuffix("_offset"): value for key, value in item.items()}
 
 
@@ -184,7 +170,7 @@ def _spans(text: str, record: dict[str, Any], reading: Reading) -> Marks:
 
 
 def _relations(
-    text: str, links: list[dict[str, Any]], named: dict[Any, Marks], tokens: Any, reading: Reading
+    text: str, links: list[dict[str, Any]], named: dict[Any, Marks], row: Any, reading: Reading
 ) -> dict[str, list[Annotation]]:
     """Prodigy also links words that are no entities. Those get a layer of their own, so as to get no tags."""
     entities, relations = list(chain(*named.values())), list[Annotation]()
@@ -201,16 +187,11 @@ def _relations(
         if "head_span" in link:
             ends = [find_ends(link["head_span"]), find_ends(link["child_span"])]
         elif "child" in link:
-            if not tokens:
-                raise InputError("A relation's 'head' and 'child' count tokens, and the row has no 'tokens'.")
-            ends = [find_ends(tokens[link["head"]]), find_ends(tokens[link["child"]])]
+            ends = [find_ends(row["tokens"][link[end]]) for end in ("head", "child")]
         else:
             ids = (link["from_id"], link["to_id"]) if "from_id" in link else (link["head"], link["tail"])
-            for end in ids:
-                if not named.get(end):
-                    raise InputError(
-                        f"A relation refers to {end!r:.40}, which is the id or position of no span."
-                    )
+            if unknown := [end for end in ids if not named.get(end)]:
+                raise InputError(f"A relation's end {unknown[0]!r:.40} is the id or position of no span.")
             ends = [named[end] for end in ids]
         for head, tail, label in product(ends[0], ends[1], _labels(link)):
             relations.append(Relation(head, tail, label, link.get("score")))

@@ -21,6 +21,7 @@ class Reading:
     skipped: Counter[str] = field(default_factory=Counter)
     unread: Counter[str] = field(default_factory=Counter)  # rows, for each field that looks like annotations
     text_field: str = ""  # the one that an earlier Label Studio task of this file had its spans on
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # what this file says its numbers mean
     tag_fields: set[str] = field(default_factory=set)  # those that hold the tag O somewhere in this file
 
     def name_tags(self, where: str, ids: list[int], names: Sequence[str] | None) -> list[str]:

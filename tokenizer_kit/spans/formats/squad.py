@@ -32,13 +32,7 @@ def question_documents(row: dict[str, Any], place: str, reading: Reading) -> lis
         raise InputError(f"A question is a string, not {question!r:.80}.")
     if isinstance(answers, list):
         answers = {key: [each[key] for each in answers] for key in ("answer_start", "text")}
-    if len(answers["answer_start"]) != len(answers["text"]):
-        raise InputError("The answers' 'text' and 'answer_start' differ in length. Give each text its start.")
     for start, answer in zip(answers["answer_start"], answers["text"], strict=True):
-        if not (isinstance(start, int) and isinstance(answer, str)):
-            raise InputError(
-                f"An answer is a whole number and a string, not {start!r:.40} and {answer!r:.40}."
-            )
         end = start + width(answer, reading.offsets.unit)
         spans.append(Span(*reading.offsets.ranges(text, [(start, end)], answer)[0]))
     if spans and row.get("is_impossible") is True:

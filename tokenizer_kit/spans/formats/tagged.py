@@ -1,7 +1,7 @@
 """A record's words with their lists of tags, as Hugging Face's data sets have them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...errors import InputError
@@ -28,10 +28,10 @@ def _all(value: Any, kind: type) -> bool:
     return isinstance(value, list) and all(type(each) is kind for each in value)
 
 
-def take_tags(row: dict[str, Any], reading: Reading, names: Mapping[str, list[str]]) -> dict[str, list[Span]]:
+def take_tags(row: dict[str, Any], reading: Reading) -> dict[str, list[Span]]:
     """The spans of each list of tags, entities first. They leave `row`, which gets a text if it lacks one."""
     words = words_of(row)
-    columns = _columns(row, words, reading, names)
+    columns = _columns(row, words, reading)
     if not columns and (
         words is None or isinstance(row.get("text"), str) or "entities" in row or "spans" in row
     ):
@@ -47,16 +47,15 @@ def take_tags(row: dict[str, Any], reading: Reading, names: Mapping[str, list[st
     return layers
 
 
-def _columns(
-    row: dict[str, Any], words: list[str] | None, reading: Reading, names: Mapping[str, list[str]]
-) -> dict[str, Sequence[str]]:
+def _columns(row: dict[str, Any], words: list[str] | None, reading: Reading) -> dict[str, Sequence[str]]:
     columns: dict[str, Sequence[str]] = {}
     for key in dict.fromkeys([*(name for name in _NAMES if name in row), *row]):
         cells = row[key]
         if cells is words or not cells:
             continue
         expected = key in _NAMES and words is not None and not columns
-        known = reading.tag_names if reading.tag_names and (expected or key == "ner_tags") else names.get(key)
+        known = reading.tag_names if expected or key == "ner_tags" else None
+        known = known or reading.class_names.get(key)
         if _all(cells, int) and (known or expected or key == "ner_tags"):
             cells = reading.name_tags(repr(key), cells, known)
         if not _all(cells, str):
