@@ -135,6 +135,15 @@ def test_byte_pieces_are_bytes_also_to_a_decoder_that_does_not_know_them():
     assert tok.decode(tok.encode("Oslo \u9b5a")) == "Oslo \u9b5a"
 
 
+def test_the_spaces_of_a_first_piece_come_back():
+    made = Tokenizer(models.Unigram([("?", 0), ("\u2581" * 3, -1), ("a", -1)], 0))
+    made.pre_tokenizer, made.decoder = (
+        pre_tokenizers.Metaspace("\u2581", "always", False),
+        decoders.Metaspace(),
+    )
+    assert tk.load(made).decode([1, 2]) == "  a"
+
+
 def test_one_text_waits_for_no_compiler(tmp_path):
     code = (
         "import sys, tokenizer_kit as tk; tok = tk.load(sys.argv[1]);"

@@ -170,6 +170,9 @@ class Vocabulary:
         """The names of the pieces of these kinds."""
         return [name for name, kind in zip(self.names, self.kinds, strict=True) if kind in kinds]
 
+    def ids_of(self, kind: str) -> dict[str, int]:
+        return {self.names[id]: id for id, its_kind in enumerate(self.kinds) if its_kind == kind}
+
     def with_entries(self, entries: Iterable[tuple[str, str, float]]) -> "Vocabulary":
         """With a piece at the end for each (name, kind, score)."""
         names, kinds, scores = list(zip(*entries, strict=True)) or ((), (), ())

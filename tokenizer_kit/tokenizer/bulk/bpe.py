@@ -1,5 +1,6 @@
 """Encodes with BPE: the segments that the cache lacks are merged."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from ...kernels import Array, home_slot, inlined, kernel, prefetch, segment_key, signed, u
 from ...storage.arrays import text_buffers
 from ...storage.shards import stop_if_cancelled
-from ..vocabulary import ESCAPES, Vocabulary
+from ..vocabulary import ESCAPES, SPACE_MARK, Vocabulary
 from . import merging
 from .bpe_tables import Tables, build_tables
 from .cache import BLOCK, CHUNK, Cache, fill_values, look_up, new_segment, store_found, write_ids
@@ -18,7 +19,6 @@ from .merging import ALIVE, LANES, OWNER, merge, whole
 
 WINDOW = 1 << 12  # bytes of a long segment that are merged at a time
 SEGMENTS_A_CALL = 1 << 16  # an interrupt is seen between calls
-_ESCAPED = np.array([list(char.encode()) for char in ESCAPES], np.uint8)
 
 
 class Scratch(NamedTuple):
@@ -62,35 +62,33 @@ class ModelEncoder(BpeEncoder):
         super().__init__(vocabulary, tables)
         if not vocabulary.byte_fallback:
             self.fusing = np.arange(len(vocabulary), dtype=np.int32), int(tables.unknown[0])
-        rules, self._charsmap = vocabulary.normalizer, None
+        rules = vocabulary.normalizer
         # sentencepiece leaves user symbols as they are.
         only_escapes = rules.escapes and not ESCAPES.keys() & {*"".join(vocabulary.named("user"))}
         replaces = rules.charsmap and not only_escapes
         if replaces or rules.remove_extra_whitespace or vocabulary.splitter.space_ends_piece:
             from .charsmap import Charsmap
 
-            self._charsmap = Charsmap(vocabulary)
-        self.prefix = ALWAYS if rules.dummy_prefix and not self._charsmap else NO_PREFIX
-        self._escapes = rules.escapes
+            self.steps = [Charsmap(vocabulary).normalize]
+        else:
+            self.steps = [partial(_replace_rare, ESCAPES if rules.escapes else {SPACE_MARK: " "})]
+            self.prefix = ALWAYS if rules.dummy_prefix else NO_PREFIX
 
-    def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        if self._charsmap:
-            return self._charsmap.normalize(texts)
-        data, offsets = text_buffers(texts)
-        if self._escapes and _holds_any(data[offsets[0] : offsets[-1]], _ESCAPED):
-            for plain, escaped in ESCAPES.items():
-                texts = pc.replace_substring_regex(texts, plain, escaped)  # faster than the plain search
-        return texts
+
+def _replace_rare(replacements: dict[str, str], texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    """For characters of three bytes that few texts have."""
+    for old, new in replacements.items():
+        if _holds(*text_buffers(texts), *old.encode()):
+            texts = pc.replace_substring_regex(texts, old, new)  # faster than Arrow's plain search
+    return texts
 
 
 @kernel
-def _holds_any(data: Array, characters: Array) -> bool:
-    """For characters of three bytes. Without an early exit, the loop runs on vectors."""
-    found = False
-    for row in range(len(characters)):
-        first, second, third = characters[row, 0], characters[row, 1], characters[row, 2]
-        for at in range(len(data) - 2):
-            found |= (data[u(at)] == first) & (data[u(at + 1)] == second) & (data[u(at + 2)] == third)
+def _holds(data: Array, offsets: Array, first: int, second: int, third: int) -> bool:
+    """Without an early exit, and with bytes alone, the loop runs on vectors."""
+    found, one, two, three = False, np.uint8(first), np.uint8(second), np.uint8(third)
+    for at in range(offsets[0], offsets[-1] - 2):
+        found |= (data[u(at)] == one) & (data[u(at + 1)] == two) & (data[u(at + 2)] == three)
     return found
 
 

@@ -11,8 +11,9 @@ from ...kernels import PADDING, empty_table
 from ...storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 from ..vocabulary import BYTE_OF, SPACE_MARK, Vocabulary
 from .cache import ID_BITS
-from .driver import find_gaps, writes_text
+from .driver import find_gaps, spell_spaces, writes_text
 from .merging import LANE, fill_pairs, fill_wholes
+from .trie import trie_of
 
 _NONE, _NO_PAIRS = np.empty(0, np.int32), np.zeros(1, np.int64)
 
@@ -25,8 +26,7 @@ class Tables(NamedTuple):
     merges: Array  # (left symbol, right symbol) -> rank; equal scores have equal ranks
     results: Array  # by rank: the id that the merge makes, or -1 if pieces share the rank
     tied: Array = _NO_PAIRS  # (left symbol, right symbol) -> id, for those
-    trie: Array = _NO_PAIRS  # of user symbols: (node, code point) -> node; the root is 1
-    trie_ids: Array = _NONE  # by node: the user symbol that ends there, or -1
+    trie: Array = _NO_PAIRS  # of user symbols
     unknown: Array = _NONE  # the ids of the 256 bytes or, without byte fallback, of <unk> alone
     byte_level: bool = False
     byte_pairs: Array = _NONE  # by `left byte << 8 | right byte`: `merges` times LANE, with -1 for byte 256
@@ -52,8 +52,7 @@ def why_not(vocabulary: Vocabulary) -> str | None:
         "two pieces are spelled alike": len({*pieces}) < len(pieces),
         "its scores have no certain order": np.isnan(scores).any()
         or len({*np.signbit(scores[scores == 0]).tolist()}) > 1,
-        "the model has over a million symbols": len(pieces) + len({*"".join(texts)}) >= 1 << ID_BITS
-        or lengths[user].sum() + 2 >= 1 << ID_BITS,
+        "the model has over a million symbols": len(pieces) + len({*"".join(texts)}) >= 1 << ID_BITS,
     }
     return next((reason for reason, found in problems.items() if found), None)
 
@@ -62,33 +61,20 @@ def build_tables(vocabulary: Vocabulary) -> tuple[Tables, Array]:
     """The tables, and for each pair of bytes whether text can be cut between them."""
     pieces, kinds = vocabulary.names, vocabulary.kinds
 
-    def spelled(kind: str) -> dict[str, int]:
-        """Text reaches the model with its spaces escaped, so a piece with a plain space never matches."""
-        return {piece: id for id, piece in enumerate(pieces) if kinds[id] == kind and " " not in piece}
-
-    normal, user = spelled("normal"), spelled("user")
+    normal, user = spell_spaces(vocabulary.ids_of("normal")), spell_spaces(vocabulary.ids_of("user"))
     ids = dict(normal)
     symbols = np.full(0x110000, -1, np.int32)
     for extra, character in enumerate(sorted({*"".join(normal)}), len(pieces)):
         symbols[ord(character)] = ids.setdefault(character, extra)
 
-    edges: dict[tuple[int, int], int] = {}
-    trie_ids = np.full(sum(map(len, user)) + 2, -1, np.int32)
-    for piece, id in user.items():
-        node = 1
-        for character in piece:
-            node = edges.setdefault((node, ord(character)), len(edges) + 2)
-        trie_ids[node] = id
-
     if vocabulary.byte_fallback:
-        bytes_ids = {piece: id for id, piece in enumerate(pieces) if kinds[id] == "byte"}
+        bytes_ids = vocabulary.ids_of("byte")
         unknown = [bytes_ids[f"<0x{byte:02X}>"] for byte in range(256)]
     else:
         unknown = [kinds.index("unknown")]
-    trie = _pair_table([(*edge, node) for edge, node in edges.items()])
     rows, results, tied = _ranked(ids, vocabulary.ranks)
-    tables = Tables(symbols, len(pieces), _pair_table(rows), results, tied, trie, trie_ids)
-    tables = tables._replace(unknown=np.array(unknown, np.int32))
+    trie = trie_of(user)[0] if user else _NO_PAIRS
+    tables = Tables(symbols, len(pieces), _pair_table(rows), results, tied, trie, np.array(unknown, np.int32))
     return tables, find_gaps([*normal, *user])
 
 

@@ -67,22 +67,9 @@ class ByteEncoder(BpeEncoder):
         cutting = scan_of(vocabulary)
         assert cutting
         self._scanner = Scanner(cutting.pattern, engine, cutting.lone_digits)
-        self._nfc = bool(steps_of(vocabulary.normalizer.steps))
+        self.steps = [_nfc] if steps_of(vocabulary.normalizer.steps) else []
         self.prefix = UNLESS_SPACE if cutting.prefix_space else NO_PREFIX
         super().__init__(vocabulary, byte_tables(vocabulary))
-
-    def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        if not self._nfc:
-            return texts
-        from tokenizers.normalizers import NFC
-
-        others = pc.indices_nonzero(pc.invert(pc.string_is_ascii(texts)))
-        changed, normal, trusted = np.zeros(len(texts), bool), [], _python_knows_all_marks()
-        for row, text in zip(others.to_pylist(), texts.take(others).to_pylist(), strict=True):
-            if not (trusted and unicodedata.is_normalized("NFC", text)):
-                changed[row] = True
-                normal.append(NFC().normalize_str(text))
-        return pc.replace_with_mask(texts, to_arrow(changed), as_texts(normal)) if normal else texts
 
     def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
         return self._scanner.find_cuts(data, starts, cuts, firsts)
@@ -104,6 +91,18 @@ class SegmentEncoder(BpeEncoder):
     def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
         cuts[: len(starts)], firsts[:] = starts, np.arange(len(starts))
         return len(starts) - 1
+
+
+def _nfc(texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    from tokenizers.normalizers import NFC
+
+    others = pc.indices_nonzero(pc.invert(pc.string_is_ascii(texts)))
+    changed, normal, trusted = np.zeros(len(texts), bool), [], _python_knows_all_marks()
+    for row, text in zip(others.to_pylist(), texts.take(others).to_pylist(), strict=True):
+        if not (trusted and unicodedata.is_normalized("NFC", text)):
+            changed[row] = True
+            normal.append(NFC().normalize_str(text))
+    return pc.replace_with_mask(texts, to_arrow(changed), as_texts(normal)) if normal else texts
 
 
 @cache

@@ -1,7 +1,7 @@
 """What the encoders of all models share: they copy a part of a batch, cut it, and encode its segments."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -12,7 +12,7 @@ from ...kernels import PADDING, Array, add_places, copy_items, kernel, load8, si
 from ...storage.arrays import text_buffers, text_bytes
 from ..vocabulary import SPACE_MARK
 from .cache import BLOCK, CHUNK, Cache, new_cache
-from .parts import BEFORE_SPACE, PART_BYTES, EncodePart, in_parts
+from .parts import BEFORE_SPACE, PART_BYTES, EncodePart, Step, in_parts
 
 CACHE_SLOTS = 1 << 20  # at most: 65 MB for each thread
 MAX_PART_BYTES = 2**31 - 1  # positions in a part are int32
@@ -23,6 +23,7 @@ class Encoder:
     """A model's encoder supplies `_encode_segments`, and `cut_table` or its own `_find_cuts`."""
 
     cut_table: Array
+    steps: Sequence[Step] = ()  # of its normalizer
     prefix = NO_PREFIX
     seams: re.Pattern[str] | None = BEFORE_SPACE  # the kernels take a long run without one in little memory
     fusing: tuple[Array, int] | None = None  # what `_fuse` takes, if the model needs it
@@ -44,6 +45,8 @@ class Encoder:
         return in_parts(encode_part, texts, threads, self.seams, size + 1 if whole else step)
 
     def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+        for step in self.steps:
+            texts = step(texts)
         return texts
 
     def encode_normalized(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
@@ -88,15 +91,16 @@ def writes_text(charsmap: bytes) -> bool:
     return replacements.decode(errors="ignore").encode() == replacements
 
 
+def spell_spaces(ids: Mapping[str, int]) -> dict[str, int]:
+    """The pieces with a space for U+2581, as the kernels get text. One with a plain space never matches."""
+    return {piece.replace(SPACE_MARK, " "): id for piece, id in ids.items() if " " not in piece}
+
+
 def find_gaps(pieces: Iterable[str]) -> Array:
     """No token crosses between two bytes that no piece has side by side. Indexed by `second << 8 | first`."""
     cuts = np.ones((256, 256), np.uint8)
-    joined = b"\xff".join(map(str.encode, pieces))
-    data = np.frombuffer(joined.replace(SPACE_MARK.encode(), b" "), np.uint8)
+    data = np.frombuffer(b"\xff".join(map(str.encode, pieces)), np.uint8)
     cuts[data[1:], data[:-1]] = 0
-    first, _, last = SPACE_MARK.encode()  # in text, a literal U+2581 joins whatever a space joins
-    cuts[first] &= cuts[ord(" ")]
-    cuts[:, last] &= cuts[:, ord(" ")]
     cuts[0x80:0xC0] = 0  # inside a character
     return cuts.ravel()
 

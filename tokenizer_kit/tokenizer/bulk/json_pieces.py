@@ -17,7 +17,8 @@ from ..formats.json_steps import Spec, metaspace, parsed, replacing, steps_of
 from ..vocabulary import SPACE_MARK
 from .driver import Encoder
 from .json_encoder import JsonEncoder
-from .normalizing import CharacterTable, Step, step_for
+from .normalizing import CharacterTable, step_for
+from .parts import Step
 from .pieces import DROPPED, Model, PieceEncoder, UnigramEncoder
 from .trie import trie_of
 
@@ -39,7 +40,7 @@ def _state(part: Any) -> Spec:
 
 
 def _steps(part: Any) -> list[Spec]:
-    return [step for step in steps_of(_state(part)) if step["type"] != "Sequence"]
+    return list(steps_of(_state(part)))
 
 
 def pieces_encoder(library: Any) -> JsonEncoder | str:
@@ -116,28 +117,19 @@ def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> Callable
     return build
 
 
-class _Normalizing(PieceEncoder):
-    steps: list[Step]
-
-    def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        for step in self.steps:
-            texts = step(texts)
-        return texts
-
-
-class _WordPieceEncoder(_Normalizing):
+class _WordPieceEncoder(PieceEncoder):
     def __init__(self, library: Any, steps: list[Step], classes: CharacterTable, unknown: int) -> None:
         super().__init__()
         trie, inside = trie_of(library.get_vocab(False), library.model.continuing_subword_prefix)
         longest = min(library.model.max_input_chars_per_word, 2**31)
-        self.model = Model(trie, unknown, inside, longest, classes.table)
+        self.model = Model(trie, unknown=unknown, inside=inside, longest=longest, classes=classes.table)
         self.steps, self._classes = steps, classes
 
     def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
         return cut_words(self._classes.covering(data[: starts[-1]]), data, starts, cuts, firsts)
 
 
-class _MetaspaceEncoder(_Normalizing, UnigramEncoder):
+class _MetaspaceEncoder(UnigramEncoder):
     listing: list[Spec]  # the splitters that only cut at listed texts
     mark_spaces: Step
 

@@ -23,10 +23,12 @@ from ...kernels import (
     signed,
     trailing_zeros,
     u,
+    unit,
     vector_at,
 )
 from ...storage.arrays import Array
 from .cache import CHUNK, ID_BITS, copy_chunk
+from .trie import ROOT, longest_piece
 
 NO_PAIR = (1 << 63) - 1
 LANE = 64  # places for the symbols of a segment
@@ -105,29 +107,6 @@ def _value(table: Array, key: int) -> int:
 
 
 @inlined
-def _code_point(data: Array, at: int) -> tuple[int, int]:
-    code, size = character(data, at)
-    return 0x2581 if code == 32 else code, size
-
-
-@inlined
-def _user_symbol(data: Array, at: int, end: int, trie: Array, ids: Array) -> tuple[int, int]:
-    """The id and end of the longest user symbol that starts at `at`, or -1."""
-    found = stop = -1
-    node = signed(1)
-    while at < end:
-        code, size = _code_point(data, at)
-        node = _look_up(trie, node, code)
-        if node < 0:
-            break
-        at += size
-        if ids[node] >= 0:
-            found = ids[node]
-            stop = at
-    return found, stop
-
-
-@inlined
 def _result(results: Array, tied: Array, rank: int, left: int, right: int) -> int:
     merged = signed(results[u(rank)])
     return merged if merged >= 0 else _look_up(tied, left, right)
@@ -164,11 +143,11 @@ def fill_lane(data: Array, at: int, end: int, model: Any, lanes: Array, lane: in
     else:
         earlier = signed(-1)
         while at < end:
-            code, size = _code_point(data, at)
+            code, size = character(data, at)
             symbol = signed(model.symbols[u(code)])
             if u(symbol) >= u(model.pieces) or count == LANE - 4:
                 return 0
-            if len(model.trie) > 1 and _user_symbol(data, at, end, model.trie, model.trie_ids)[0] >= 0:
+            if len(model.trie) > 1 and longest_piece(model.trie, ROOT, data, at, end)[0] >= 0:
                 return 0
             lanes[u(lane + count)] = _look_up(model.merges, earlier, symbol) * LANE | count
             count += 1
@@ -237,12 +216,12 @@ def _first_tokens(data: Array, start: int, end: int, model: Any, tokens: Array) 
     """
     count, at = 0, start
     while at < end:
-        code, size = (signed(data[u(at)]), 1) if model.byte_level else _code_point(data, at)
+        code, size = unit(data, at, model.symbols)
         row, symbol = u(count), model.symbols[u(code)]
         tokens[row, SYMBOL], tokens[row, ORIGIN], tokens[row, PLACE] = symbol, code, at
         tokens[row, PREVIOUS], tokens[row, NEXT] = count - 1, count + 1
         if len(model.trie) > 1:
-            found, stop = _user_symbol(data, at, end, model.trie, model.trie_ids)
+            found, stop = longest_piece(model.trie, ROOT, data, at, end)
             if found >= 0:
                 tokens[row, SYMBOL], tokens[row, ORIGIN] = -1, -1 - found
                 size = stop - at

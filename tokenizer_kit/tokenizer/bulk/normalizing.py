@@ -6,7 +6,6 @@ and about each distinct cluster of characters that may act on each other, such a
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +17,7 @@ from ...storage.arrays import Array, text_array, text_buffers, to_arrow
 from ..batches import as_texts
 from ..formats.json_steps import Spec, parsed
 from ..vocabulary import SPACE_MARK
-
-Step: TypeAlias = Callable[[pa.LargeStringArray], pa.LargeStringArray]
+from .parts import Step
 
 _BY_CHARACTER = ("Lowercase", "StripAccents", "Nmt")
 _BY_CLUSTER = ("BertNormalizer", "Precompiled", "NFC", "NFD", "NFKC", "NFKD")

@@ -16,6 +16,7 @@ from ...storage.arrays import Array, offsets_of, text_array, text_buffers, text_
 from ...storage.shards import map_shards
 from ..batches import as_texts, cut_by_bytes, id_lists
 
+Step: TypeAlias = Callable[[pa.LargeStringArray], pa.LargeStringArray]
 EncodePart: TypeAlias = Callable[[pa.LargeStringArray], tuple[Array, Array]]  # all ids; how many a text has
 
 PART_BYTES = 1 << 20

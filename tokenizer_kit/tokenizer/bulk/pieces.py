@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...compiling import part
-from ...kernels import Array, character, inlined, kernel, signed, u
-from ..vocabulary import SPACE_MARK
-from .cache import BLOCK, Cache, fill_values, look_up, new_segment, store_found, write_ids
-from .driver import Encoder, find_gaps
+from ...kernels import Array, character, copy_items, inlined, kernel, signed, u
+from .cache import BLOCK, LONGEST_CACHED, Cache, fill_values, look_up, new_segment, store_found, write_ids
+from .driver import Encoder, find_gaps, spell_spaces
 from .trie import ROOT, find_edge, id_at, longest_piece, trie_of
 
 DROPPED = 1  # the class of the whitespace that leads a word of WordPiece
@@ -21,33 +20,24 @@ class Model(NamedTuple):
     """WordPiece has no `scores`. Unigram finds entries: ids, and after them the bytes of unknown text."""
 
     trie: Array
-    unknown: int = 0  # WordPiece: the id of a word that has no pieces
-    inside: int = 0  # WordPiece: the node that "##" leads to
-    longest: int = 0  # WordPiece: the characters of the longest word that is not unknown
-    classes: Array = np.empty(0, np.int64)  # WordPiece: by code point
+    sizes: Array = np.empty(0, np.int32)  # by entry, in bytes
     scores: Array = np.empty(0)  # by entry
     worst: float = 0.0  # the largest size of a score
     limits: Array = np.empty(0)  # by level: the size of score up to which a cached path is sure
     single: bool = False  # sums are float32, as in sentencepiece
     by_word: bool = False  # each space starts a search of its own
-
-
-class Lattice(NamedTuple):
-    """By position in a segment: the best path that ends there, and the score of the next best."""
-
-    best: Array
-    second: Array
-    entry: Array
-    start: Array
+    unknown: int = 0  # WordPiece: the id of a word that has no pieces
+    inside: int = 0  # WordPiece: the node that "##" leads to
+    longest: int = 0  # WordPiece: the characters of the longest word that is not unknown
+    classes: Array = np.empty(0, np.int64)  # WordPiece: by code point
 
 
 class PieceEncoder(Encoder):
     model: Model
+    _ring = 1  # a power of two, above the size of any piece and of any segment that is cached
 
     def _encode_segments(self, data: Array, cuts: Array, firsts: Array, cache: Cache, out: Array) -> int:
-        room = int(np.diff(cuts).max(initial=0)) + 1 if len(self.model.scores) else 0
-        lattice = Lattice(np.empty(room), np.empty(room), np.empty(room, np.int32), np.empty(room, np.int32))
-        return _search_segments(data, cuts, firsts, self.model, lattice, cache, out)
+        return _search_segments(data, cuts, firsts, self.model, np.empty((2, self._ring)), cache, out)
 
 
 class UnigramEncoder(PieceEncoder):
@@ -63,15 +53,16 @@ class UnigramEncoder(PieceEncoder):
     ) -> None:
         """`unknown` is the id and the score of a character that is no piece."""
         super().__init__()
-        spelled = {piece.replace(SPACE_MARK, " "): id for piece, id in pieces.items() if " " not in piece}
+        spelled, sizes = spell_spaces(pieces), np.ones(len(scores) + 256, np.int32)
+        sizes[list(spelled.values())] = [len(piece.encode()) for piece in spelled]
+        self._ring = 1 << max(int(sizes.max()), LONGEST_CACHED).bit_length()
         ids = np.append(np.arange(len(scores)), byte_ids or [unknown[0]] * 256).astype(np.int32)
         self.fusing, single = (ids, unknown[0]), scores.dtype == np.float32
         # The first byte of an unknown character bears its score.
         scores = np.append(scores, np.where(np.arange(256) & 0xC0 == 0x80, 0.0, unknown[1]))
         worst = float(np.abs(scores).max())
         limits = (_RESET / 1.01 if single else worst * 2**28) / 8 ** np.arange(4)
-        trie = trie_of(spelled)[0]
-        self.model = Model(trie, scores=scores, worst=worst, limits=limits, single=single, by_word=by_word)
+        self.model = Model(trie_of(spelled)[0], sizes, scores, worst, limits, single, by_word)
         self.seams = self.seams if by_word else None  # or the sums run on through a whole text
         self.cut_table = find_gaps(spelled)
         self.cut_table.reshape(256, 256)[ord(" ")] |= by_word
@@ -103,62 +94,63 @@ def _rounded(model: Model, score: float) -> float:
 
 
 @inlined
-def _offer(lattice: Lattice, start: int, end: int, entry: int, score: float) -> None:
+def _offer(lattice: Array, entries: Array, end: int, entry: int, score: float) -> None:
     """Of equal scores the first stays, which is that of the longest piece."""
-    best = lattice.best[u(end)]
-    lattice.second[u(end)] = max(lattice.second[u(end)], min(best, score))
+    place = u(end & lattice.shape[1] - 1)
+    best = lattice[0, place]
+    lattice[1, place] = max(lattice[1, place], min(best, score))
     if score > best:
-        lattice.best[u(end)], lattice.entry[u(end)], lattice.start[u(end)] = score, entry, start
+        lattice[0, place], entries[u(end - 1)] = score, entry
 
 
 @part
 def _best_path(
-    model: Model, lattice: Lattice, data: Array, start: int, size: int, score: float, out: Array, first: int
+    model: Model, lattice: Array, data: Array, score: float, out: Array
 ) -> tuple[int, float, float]:
-    """Viterbi's search from `score` on, with the library's own sums. Writes entries from `out[first]` on.
+    """Viterbi's search from `score` on, with the library's own sums. Writes the entries of `data` to `out`.
 
     Returns their number, the score after them, and the least by which a choice on the path was won.
+    `lattice` is a ring with the best and the next best score at each position. Until the path is known,
+    `out` has the last entry of the best path to each.
     """
-    best, bytes_from = lattice.best, len(model.scores) - 256
-    for at in range(size + 1):
-        best[u(at)] = lattice.second[u(at)] = -np.inf
+    best, mask, size, bytes_from = lattice[0], lattice.shape[1] - 1, len(data), len(model.scores) - 256
+    at = reached = cleared = signed(0)
     best[0] = score
-    at, reached = signed(0), signed(0)
     while at < size:
-        score = best[u(at)]
+        while cleared < min(size, at + mask):
+            cleared += 1
+            best[u(cleared & mask)] = lattice[1, u(cleared & mask)] = -np.inf
+        score = best[u(at & mask)]
         if model.single and abs(score) > _RESET:
             for ahead in range(at, reached + 1):
-                best[u(ahead)] = _rounded(model, best[u(ahead)] - score)
-        score, following, node, known = best[u(at)], at + 1, signed(ROOT), False
-        while following < size and data[u(start + following)] & 0xC0 == 0x80:
-            following += 1
+                best[u(ahead & mask)] = _rounded(model, best[u(ahead & mask)] - score)
+        score, following, node, known = best[u(at & mask)], at + character(data, at)[1], signed(ROOT), False
         for end in range(at + 1, size + 1):
-            node = find_edge(model.trie, node, signed(data[u(start + end - 1)]))
+            node = find_edge(model.trie, node, signed(data[u(end - 1)]))
             if not model.trie[u(node)]:
                 break
             id = id_at(model.trie, node)
             if id >= 0:
-                _offer(lattice, at, end, id, _rounded(model, score + model.scores[u(id)]))
+                _offer(lattice, out, end, id, _rounded(model, score + model.scores[u(id)]))
                 known, reached = known or end == following, max(reached, end)
         if not known:
-            _offer(lattice, at, following, signed(-1), _rounded(model, score + model.scores[u(bytes_from)]))
+            _offer(lattice, out, following, signed(-1), _rounded(model, score + model.scores[u(bytes_from)]))
             reached = max(reached, following)
         at = following
-    count, margin = signed(0), np.inf
+    count, margin, score = signed(0), np.inf, best[u(size & mask)]
     while at > 0:  # last first, at the end of the segment's room
-        margin, before = min(margin, best[u(at)] - lattice.second[u(at)]), signed(lattice.start[u(at)])
-        entry = lattice.entry[u(at)]
-        for byte in range(at - 1 if entry < 0 else before, before - 1, -1):
-            count += 1
-            out[u(first + size - count)] = entry if entry >= 0 else bytes_from + data[u(start + byte)]
-        at = before
-    for step in range(count):
-        out[u(first + step)] = out[u(first + size - count + step)]
-    return count, best[u(size)], margin
+        entry, count = signed(out[u(at - 1)]), count + 1
+        margin = min(margin, best[u(at & mask)] - lattice[1, u(at & mask)])
+        out[u(size - count)] = entry if entry >= 0 else bytes_from + data[u(at - 1)]
+        at -= model.sizes[u(out[u(size - count)])]
+        if data[u(at)] & 0xC0 == 0x80:  # inside an unknown character
+            out[u(at - 1)], best[u(at & mask)] = -1, np.inf
+    copy_items(out, size - count, out, 0, count)
+    return count, score, margin
 
 
 @inlined
-def _new_value(model: Model, lattice: Lattice, data: Array, start: int, end: int, cache: Cache) -> int:
+def _new_value(model: Model, lattice: Array, data: Array, start: int, end: int, cache: Cache) -> int:
     """Unigram's sums run on across segments, so their rounding can decide between two paths.
 
     A path is therefore cached with the highest score at which it wins by more than rounding can undo.
@@ -166,7 +158,7 @@ def _new_value(model: Model, lattice: Lattice, data: Array, start: int, end: int
     if not len(model.scores):
         return store_found(cache, _word_pieces(model, data, start, end, cache.found, 0))
     size, rounding = end - start, 2.0**-23 if model.single else 2.0**-52
-    count, _, margin = _best_path(model, lattice, data, start, size, 0.0, cache.found, 0)
+    count, _, margin = _best_path(model, lattice, data[start:end], 0.0, cache.found)
     for level in range(4):
         if margin > (size + 1) * rounding * (model.limits[level] + size * model.worst):
             return store_found(cache, count) | level << _LEVEL_AT
@@ -175,7 +167,7 @@ def _new_value(model: Model, lattice: Lattice, data: Array, start: int, end: int
 
 @kernel
 def _search_segments(
-    data: Array, cuts: Array, firsts: Array, model: Model, lattice: Lattice, cache: Cache, out: Array
+    data: Array, cuts: Array, firsts: Array, model: Model, lattice: Array, cache: Cache, out: Array
 ) -> int:
     unigram, at, text = len(model.scores) > 0, signed(0), signed(0)
     # Only a search needs the score, so it lags: it is that of `out[:summed]`, which ends at byte `known`.
@@ -202,7 +194,7 @@ def _search_segments(
             elif unigram:
                 for item in range(summed, at):
                     score = _rounded(model, score + model.scores[u(out[u(item)])])
-                count, score, _ = _best_path(model, lattice, data, start, end - start, score, out, at)
+                count, score, _ = _best_path(model, lattice, data[start:end], score, out[at:])
                 at = summed = at + count
                 known = end
             else:

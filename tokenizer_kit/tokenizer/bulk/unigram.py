@@ -1,7 +1,6 @@
 """A Unigram `.model` on the bulk kernel."""
 
 import numpy as np
-import pyarrow as pa
 
 from ..vocabulary import SPACE_MARK, Vocabulary
 from .charsmap import Charsmap
@@ -24,18 +23,11 @@ class ModelEncoder(UnigramEncoder):
     """For a `.model` that `why_not` accepts."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        names, kinds, scores = vocabulary.names, vocabulary.kinds, np.array(vocabulary.scores, np.float32)
-
-        def of_kind(*wanted: str) -> dict[str, int]:
-            return {names[id]: id for id, kind in enumerate(kinds) if kind in wanted}
-
-        normal, user, named_bytes = of_kind("normal"), of_kind("user"), of_kind("byte")
+        normal, user, named_bytes = map(vocabulary.ids_of, ("normal", "user", "byte"))
+        scores, unknown = np.array(vocabulary.scores, np.float32), vocabulary.kinds.index("unknown")
         unknown_score = float(scores[list(normal.values())].min() - np.float32(10))
         for symbol, id in user.items():
             scores[id] = 0.1 * (len(symbol.encode()) - 1)
         byte_ids = [named_bytes[f"<0x{byte:02X}>"] for byte in range(256)] if named_bytes else None
-        super().__init__(normal | user, scores, (kinds.index("unknown"), unknown_score), byte_ids)
-        self._charsmap = Charsmap(vocabulary)
-
-    def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        return self._charsmap.normalize(texts)
+        super().__init__(normal | user, scores, (unknown, unknown_score), byte_ids)
+        self.steps = [Charsmap(vocabulary).normalize]

@@ -328,12 +328,14 @@ class HuggingFaceTokenizer(Tokenizer):
 
     @cached_property
     def _decoding(self) -> Decoding:
-        """The library reads added tokens as bytes too, and shows the marks that its decoder does not know."""
+        """The library's way, but where it reads added tokens as bytes, shows marks, or drops spaces."""
         types, spelling = "".join(f"{step['type']} " for step in self._decoders), self.spelling
         if spelling.byte_level:
             return "bytes" if types in ("", "ByteLevel ") else None
         marked = spelling.spaces or spelling.inside or spelling.end
-        if (marked and not types) or ("byte" in self.piece_kinds and "ByteFallback" not in types):
+        if (marked and types in ("", "Metaspace ")) or (
+            "byte" in self.piece_kinds and "ByteFallback" not in types
+        ):
             return "bytes"
         fused = dropwhile(lambda step: step["type"] != "Fuse", self._decoders)
         by_token = _BY_TOKEN.fullmatch(types) and all(step in _AFTER_FUSING for step in fused)
