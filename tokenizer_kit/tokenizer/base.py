@@ -18,8 +18,8 @@ from ..errors import InputError, OptionError, suggest
 from ..lazy import pd
 from ..storage.arrays import Array, text_bytes, to_numpy
 from ..storage.shards import thread_count
-from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, with_marks
-from .bulk.parts import PART_BYTES, in_parts
+from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, flat_rows, with_marks
+from .bulk.parts import ANYWHERE, PART_BYTES, in_parts
 from .saving import SAME_AS, TABLE, save_folder, vocabulary_tsv
 from .settings import CONFIG, Settings
 from .vocabulary import ROLES, Source, Spelling, Template, Vocabulary, readable
@@ -62,6 +62,9 @@ class Tokenizer(ABC):
     sep_id: int | None = None
     spelling = Spelling()
     workdir: Path | None = None  # where this process trained it; it is not saved
+    _bulk: Any  # the kernel's encoder, if `batch_encoder` is "kernel"
+    _seams: re.Pattern[str] | None = ANYWHERE  # where a long text may be cut, if not
+    _decoding: Decoding = "tokens"
     _ids_decoded = 0
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
@@ -77,8 +80,13 @@ class Tokenizer(ABC):
     @abstractmethod
     def _encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]: ...
 
-    @abstractmethod
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray: ...
+    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
+        if self.batch_encoder == "kernel":
+            return self._bulk.encode(texts, threads)
+        return in_parts(self._encode_part, texts, threads, self._seams)
+
+    def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
+        return flat_rows(self.encode_in_library(texts.to_pylist()))
 
     def _decode(self, ids: Sequence[int]) -> str:
         """`ids` is a list or a NumPy array of integers, which may lie outside the vocabulary."""
@@ -192,10 +200,6 @@ class Tokenizer(ABC):
             if worth and ids.min() >= 0 and ids.max() < self.vocab_size:
                 return self._speller.decode(ids, offsets, self._finish_text, self._decode)
         return [self.decode(ids) for ids in batch]
-
-    @property
-    def _decoding(self) -> Decoding:
-        return "tokens"
 
     @property
     def _spellings(self) -> Sequence[bytes]:

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from ...storage.arrays import Array, text_buffers, to_numpy
-from ..bulk.parts import ANYWHERE, in_parts
 from ..saving import json_object
 from .lists import UNKNOWN, ListedTokenizer
 
@@ -72,9 +71,6 @@ class CharacterTokenizer(ListedTokenizer):
         table = np.full(sys.maxunicode + 1, self.unk_id, np.int32)
         table[list(map(ord, self._text_ids))] = list(self._text_ids.values())
         return table
-
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        return in_parts(self._encode_part, texts, threads, ANYWHERE)
 
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         return self._table.take(code_points(texts)), to_numpy(pc.utf8_length(texts))

@@ -10,13 +10,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...errors import InputError, OptionError
-from ...storage.arrays import Array
-from ..base import Decoding, Template, Tokenizer
-from ..batches import MAX_PIECES, check_pieces, flat_rows
-from ..bulk.parts import ANYWHERE, in_parts
+from ..base import Template, Tokenizer
+from ..batches import MAX_PIECES, check_pieces
 from ..cutting.patterns import pattern_name
 from ..loading.given import placed
 from ..settings import TOKENIZER_JSON, Settings
@@ -90,6 +87,7 @@ class RankTokenizer(Tokenizer):
     model_type = "bpe"
     file_name = "tokenizer.tiktoken"
     spelling = Spelling((), byte_level=True, plain_symbols=True)
+    _decoding = "bytes"
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
         import tiktoken
@@ -175,16 +173,3 @@ class RankTokenizer(Tokenizer):
         from ..bulk.byte_level import ByteEncoder, tiktoken_engine
 
         return ByteEncoder(self.definition, tiktoken_engine)
-
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        if self.batch_encoder == "kernel":
-            return self._bulk.encode(texts, threads)
-        return in_parts(self._encode_part, texts, threads, ANYWHERE)
-
-    def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
-        rows = self.encode_in_library(texts.to_pylist())
-        return flat_rows(rows)
-
-    @property
-    def _decoding(self) -> Decoding:
-        return "bytes"

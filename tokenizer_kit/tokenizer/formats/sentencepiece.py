@@ -13,9 +13,8 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 
 from ...errors import InputError
 from ...storage.arrays import Array, to_numpy
-from ..base import Decoding, Tokenizer
+from ..base import Tokenizer
 from ..batches import as_texts, check_pieces
-from ..bulk.parts import ANYWHERE, in_parts
 from ..saving import SAME_AS
 from ..vocabulary import SPACE_MARK as SPACE_MARK
 from ..vocabulary import Normalizer, Source, Splitter, Vocabulary, undo_escapes
@@ -68,6 +67,12 @@ class SentencePieceTokenizer(Tokenizer):
         self.unk_id, self.bos_id, self.eos_id, self.pad_id = (id if id >= 0 else None for id in special)
         separators = map(processor.PieceToId, _SEPARATORS)
         self.sep_id = next((id for id in separators if self.piece_kinds[id] in ("control", "user")), None)
+        self._escapes = _read_normalizer(self.proto.normalizer_spec).escapes
+        only_unescapes = self._escapes and self.model_type != "word"
+        if self.proto.denormalizer_spec.precompiled_charsmap and not only_unescapes:
+            self._decoding = None
+        if self.model_type == "unigram":
+            self._seams = None  # its sums run on through a whole text, and their rounding decides ties
 
     @staticmethod
     def write_native(vocabulary: Vocabulary) -> tuple[bytes, dict[str, Any]]:
@@ -173,25 +178,10 @@ class SentencePieceTokenizer(Tokenizer):
 
         return bpe.ModelEncoder(self.definition)
 
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        if self.batch_encoder == "kernel":
-            return self._bulk.encode(texts, threads)
-        # Unigram's sums run on through a whole text, and their rounding decides ties.
-        return in_parts(self._encode_part, texts, threads, None if self.model_type == "unigram" else ANYWHERE)
-
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         strings = texts.view(pa.large_binary()).to_pylist()
         rows: list[Any] = self._processor.Encode(strings, return_type="numpy", num_threads=1)
         return np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows))
-
-    @cached_property
-    def _decoding(self) -> Decoding:
-        denormalizes = self.proto.denormalizer_spec.precompiled_charsmap
-        return "tokens" if not denormalizes or (self._escapes and self.model_type != "word") else None
-
-    @cached_property
-    def _escapes(self) -> bool:
-        return _read_normalizer(self.proto.normalizer_spec).escapes
 
     def _finish_text(self, text: str) -> str:
         return undo_escapes(text) if self._escapes else text

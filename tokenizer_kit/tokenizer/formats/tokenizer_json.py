@@ -16,7 +16,7 @@ from ...errors import InputError
 from ...storage.arrays import Array, text_buffers
 from ..base import Decoding, Template, Tokenizer
 from ..batches import check_pieces, flat_rows
-from ..bulk.parts import ANYWHERE, BEFORE_SPACE, in_parts
+from ..bulk.parts import BEFORE_SPACE, in_parts
 from ..saving import file_text, json_object
 from ..vocabulary import (
     BYTE_OF,
@@ -95,6 +95,8 @@ class HuggingFaceTokenizer(Tokenizer):
             self._read_vocabulary(spec["model"])
             self._hide_special_tokens(spec["model"])
         _for_whole_texts(library).encode_special_tokens = True
+        self._decoders = steps_of(library.decoder and json.loads(library.decoder.__getstate__()))
+        self._decoding = self._choose_decoding()
         self._model_encoder = cache(partial(_model_encoder, self.native))  # shared with its parsers
 
     @staticmethod
@@ -301,33 +303,27 @@ class HuggingFaceTokenizer(Tokenizer):
         return ids, spans
 
     def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        if not isinstance(self._bulk, str):
-            with library_errors(_CANNOT_ENCODE):
-                return self._bulk.encode(texts, threads)
+        if self.batch_encoder == "kernel":
+            return super()._encode_batch(texts, threads)
+        seams = self._seams
+        # Unigram's sums run on to the end of a word, and their rounding decides ties.
+        if self.model_type == "unigram":
+            seams = BEFORE_SPACE if len(self._split_words("a b. c1 \u4e2d")) >= 4 else None
         # The library spreads a call over a pool of its own, whose size is fixed for the process.
-        return in_parts(partial(self._encode_part, alone=threads == 1), texts, min(threads, 2), self._seams)
+        return in_parts(
+            self._encode_part if threads > 1 else self._encode_alone, texts, min(threads, 2), seams
+        )
 
-    @cached_property
-    def _seams(self) -> re.Pattern[str] | None:
-        """Unigram's sums run on to the next cut of the splitter, and their rounding decides ties."""
-        if self.model_type != "unigram":
-            return ANYWHERE
-        splitter = self._library.pre_tokenizer
-        words = [] if splitter is None else splitter.pre_tokenize_str("a b. c1 \u4e2d")
-        return BEFORE_SPACE if len(words) >= 4 else None
+    def _encode_alone(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
+        return flat_rows(list(map(self._encode, texts.to_pylist())))
 
-    def _encode_part(self, texts: pa.LargeStringArray, alone: bool) -> tuple[Array, Array]:
-        strings = texts.to_pylist()
-        rows = list(map(self._encode, strings)) if alone else self.encode_in_library(strings)
-        return flat_rows(rows)
+    def _split_words(self, text: str) -> list[str]:
+        """What the model is given for `text`."""
+        normalizer, splitter = self._library.normalizer, self._library.pre_tokenizer
+        text = text if normalizer is None else normalizer.normalize_str(text)
+        return [text] if splitter is None else [word for word, _ in splitter.pre_tokenize_str(text)]
 
-    @cached_property
-    def _decoders(self) -> list[Spec]:
-        decoder = self._library.decoder
-        return [] if decoder is None else list(steps_of(json.loads(decoder.__getstate__())))
-
-    @cached_property
-    def _decoding(self) -> Decoding:
+    def _choose_decoding(self) -> Decoding:
         """The library's way, but where it reads added tokens as bytes, shows marks, or drops spaces."""
         types, spelling = "".join(f"{step['type']} " for step in self._decoders), self.spelling
         if spelling.byte_level:
@@ -356,8 +352,9 @@ class HuggingFaceTokenizer(Tokenizer):
     @cached_property
     def _own_spaces(self) -> tuple[str, str]:
         """The spaces that encoding puts before and after a text, where no decoder takes them off."""
-        marks = self.spelling.spaces and self._decoding == "bytes" and self._encode("a")
-        before = self.spelling.implied_space or (marks and self.piece_bytes(marks[0]).startswith(b" "))
+        before = self.spelling.implied_space or "".join(self._split_words("a")).startswith(
+            self.spelling.spaces
+        )
         return " " * bool(before), " " * bool(self.spelling.end)
 
     def _finish_text(self, text: str) -> str:

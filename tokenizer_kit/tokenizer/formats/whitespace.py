@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from ...errors import InputError
 from ...storage.arrays import Array, offsets_of, to_arrow, to_numpy
 from ..batches import Texts, as_texts, check_pieces, check_text, decoded
-from ..bulk.parts import in_parts
 from ..saving import file_text
 from .lists import UNKNOWN, ListedTokenizer
 
@@ -52,6 +51,7 @@ class WhitespaceTokenizer(ListedTokenizer):
     file_name = "vocab.txt"
     _fixed = (UNKNOWN, "<pad>", "<sos>", "<eos>")
     _gap = " "
+    _seams = None  # a period at the end changes how all others are cut
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
         super().__init__(native, info)
@@ -102,9 +102,6 @@ class WhitespaceTokenizer(ListedTokenizer):
     def _lookup(self) -> tuple[pa.LargeStringArray, Array]:
         """The words, and their ids followed by the unknown id."""
         return as_texts(list(self._text_ids)), np.array([*self._text_ids.values(), self.unk_id], np.int32)
-
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
-        return in_parts(self._encode_part, texts, threads)
 
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         known, ids = self._lookup
