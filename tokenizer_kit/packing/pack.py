@@ -64,8 +64,6 @@ class Encoded:
     """One chunk. `unknown` counts unknown tokens and dropped bytes, and `space_marks` the text's U+2581."""
 
     splits: dict[str, Documents]
-    source: str
-    bytes: int
     unknown: int
     space_marks: int
 
@@ -146,11 +144,9 @@ def pack(
         _warn_of_markers(tok, corpus, allowed)
     threads = threads_within(memory_limit, threads, THREAD_BYTES)
     mapper = partial(map_shards, threads=threads, scheduler=scheduler, workdir=corpus.workdir)
-    build = partial(
-        _build, corpus, Encoding(tok, before, after, dtype, corpus.sources, allowed), settings, mapper
-    )
-    manifest = run_output(folder, KIND, settings, build, overwrite=overwrite)
-    warn_of_losses(manifest)
+    encoding = Encoding(tok, before, after, dtype, corpus.sources, allowed)
+    build = partial(_build, corpus, encoding, settings, mapper)
+    warn_of_losses(manifest := run_output(folder, KIND, settings, build, overwrite=overwrite))
     return Packed(folder, manifest)
 
 
@@ -246,24 +242,25 @@ def _encode(
     """Other threads read and encode, while this one writes and checksums what they have finished."""
     every = chunks(corpus)
     waiting = every[state["chunks"] :]
-    tasks = cut_by_bytes(offsets_of(np.array([chunk.bytes for chunk in waiting])), TASK_BYTES)
-    results = mapper(partial(_encode_task, encoding), (waiting[task] for task in tasks))
+    offsets = offsets_of(np.array([chunk.bytes for chunk in waiting]))
+    tasks = [waiting[run] for run in cut_by_bytes(offsets, TASK_BYTES)]
+    results = mapper(partial(_encode_task, encoding), tasks)
     with (
         progress(corpus.workdir, "Packing", sum(chunk.bytes for chunk in every)) as advance,
         closing(results),
     ):
         advance(sum(chunk.bytes for chunk in every[: state["chunks"]]))
-        for task in results:
-            for encoded in task:
+        for task, result in zip(tasks, results, strict=True):
+            for chunk, encoded in zip(task, result, strict=True):
                 for split, documents in encoded.splits.items():
                     writers[split].add(documents)
-                    counts = state["counts"][split][encoded.source]
+                    counts = state["counts"][split][chunk.source]
                     counts[0] += len(documents.lengths)
                     counts[1] += len(documents.ids)
                 state["chunks"] += 1
                 state["unknown_tokens"] += encoded.unknown
                 state["space_marks"] += encoded.space_marks
-                advance(encoded.bytes)
+                advance(chunk.bytes)
             job.checkpoint(state)
 
 
@@ -274,9 +271,8 @@ def _encode_task(encoding: Encoding, task: Sequence[Chunk]) -> list[Encoded]:
 def _encode_chunk(encoding: Encoding, chunk: Chunk) -> Encoded:
     stop_if_cancelled()
     tokenizer, dtype = encoding.tokenizer, encoding.dtype
-    table = chunk.table(["text"])
-    column = table["text"]
-    texts = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    table = chunk.table(["text"]).combine_chunks()
+    texts = table["text"].chunk(0)
     batch = tokenizer.encode_batch(texts, allowed_special=encoding.allowed_special, threads=1)
     ids, offsets = to_numpy(batch.flatten()).astype(dtype), to_numpy(batch.offsets)
     unknown = 0 if tokenizer.unk_id is None else int(np.count_nonzero(ids == tokenizer.unk_id))
@@ -295,7 +291,7 @@ def _encode_chunk(encoding: Encoding, chunk: Chunk) -> Encoded:
         for split, keep in zip(SPLITS, (~held, held), strict=True)
         if keep.any()
     }
-    return Encoded(splits, chunk.source, chunk.bytes, unknown, space_marks(texts))
+    return Encoded(splits, unknown, space_marks(texts))
 
 
 def _binary(ids: np.ndarray, offsets: np.ndarray) -> pa.LargeBinaryArray:

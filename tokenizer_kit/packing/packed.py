@@ -1,6 +1,5 @@
 """Reads a folder that `pack` wrote, as documents or as windows on its stream of tokens."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +8,13 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from ..errors import NoSuchItem, OptionError, StorageError, suggest
+from ..errors import OptionError, StorageError, suggest
 from ..lazy import pd
 from ..markup import counted, summary_html
 from ..options import Positive, checked
 from ..storage.arrays import Array, offsets_of
 from ..storage.manifests import Manifest
-from ..storage.opened import Opened
+from ..storage.opened import Opened, pick
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.losses import packed_with
 from .flat import LLMC_HEADER_BYTES, PLACE, SPLITS, places_name
@@ -44,11 +43,8 @@ class Packed(Opened):
         self._header = LLMC_HEADER_BYTES if manifest["settings"]["format"] == "llmc" else 0
         parquet = manifest["settings"]["format"] == "parquet"
         self._groups = RowGroups(Opened(folder, manifest), shards) if parquet else None
-        self._first, self._starts, count = {}, {}, 0
-        for split in SPLITS:
-            sizes = [size for shard in manifest["shards"][split] for size in shard["tokens"]]
-            self._first[split], self._starts[split] = count, offsets_of(np.array(sizes))
-            count += len(sizes)
+        self._starts = offsets_of(np.array([size for shard in shards for size in shard["tokens"]]))
+        self._first = {"train": 0, "val": sum(sum(shard["tokens"]) for shard in manifest["shards"]["train"])}
         self._offsets: dict[str, Array] = {}
 
     def __len__(self) -> int:
@@ -85,8 +81,7 @@ class Packed(Opened):
 
     def document(self, split: str, number: int) -> Array:
         """The int32 ids of a document, with its BOS and EOS. Documents count from 0 in the order packed."""
-        places = self._places_of(split)
-        runs = self._document_runs(split, _item(places, number, "document", split).item())
+        runs = self._document_runs(split, pick(self._places_of(split), number, "document", split).item())
         return np.concatenate([np.empty(0, np.int32), *runs], dtype=np.int32)
 
     def summary(self) -> pd.DataFrame:
@@ -138,9 +133,8 @@ class Packed(Opened):
         whole = length - (length % settings["sequence_length"] if settings["packing"] == "best_fit" else 0)
         high = min(high, length)
         middle = min(max(low, whole), high)
-        return self._runs(split, start + low, middle - low) + self._runs(
-            split, tail + middle - whole, high - middle
-        )
+        rest = self._runs(split, tail + middle - whole, high - middle)
+        return self._runs(split, start + low, middle - low) + rest
 
     def _stream(self, split: str, start: int, length: int) -> list[Array]:
         if self.manifest["settings"]["packing"] != "best_fit":
@@ -155,12 +149,12 @@ class Packed(Opened):
         return runs
 
     def _runs(self, split: str, start: int, length: int) -> list[Array]:
-        starts, runs = self._starts[split], []
+        start, starts, runs = start + self._first[split], self._starts, []
         while length:
             number = int(starts.searchsorted(start, "right")) - 1
-            run = self._part(self._first[split] + number)[start - starts[number] :][:length]
+            run = self._part(number)[start - starts[number] :][:length]
             if not len(run):
-                raise StorageError(f"{self.folder} has changed since it was opened. Open it again.")
+                raise StorageError(f"{self.folder} has fewer tokens than its manifest says. Pack it again.")
             runs.append(run)
             start, length = start + len(run), length - len(run)
         return runs
@@ -202,20 +196,11 @@ class Windows:
     def __getitem__(self, number: int | slice) -> Any:
         if isinstance(number, slice):
             return Windows(self.packed, self.split, self.length, self.starts[number])
-        start = _item(self.starts, number, "window", self.split)
+        start = pick(self.starts, number, "window", self.split)
         return np.concatenate(self.packed._stream(self.split, start, self.length), dtype=np.int64)
 
     def __repr__(self) -> str:
         return f"<Windows: {len(self):,} of {counted(self.length, 'token')}, from {self.split}>"
-
-
-def _item(items: Any, number: int, noun: str, split: str) -> Any:
-    try:
-        return items[operator.index(number)]
-    except (IndexError, TypeError, OverflowError):
-        raise NoSuchItem(
-            f"There is no {noun} {number!r:.80} in {split}, which has {len(items):,}, numbered from 0."
-        ) from None
 
 
 def _costs(lengths: Array, size: int) -> dict[str, float]:

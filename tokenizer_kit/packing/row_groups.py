@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import tempfile
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from multiprocessing import context, reduction
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,7 @@ KEPT = 32  # decoded row groups, of about 4 MB each
 
 def _scratch_folder() -> str:
     """Many systems keep /tmp in memory."""
-    if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
-        return "/var/tmp"
-    try:
-        return tempfile.gettempdir()
-    except FileNotFoundError:  # it found no folder in which to write even a few bytes
-        return os.environ.get("TMPDIR", "/tmp")
+    return os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else "/tmp")
 
 
 def _decode(files: Opened, name: str, group: int) -> Array:
@@ -59,11 +54,8 @@ class RowGroups:
     def _map(self, dtype: np.dtype, inherited: Any) -> None:
         """The file takes no room until it is written."""
         self._header = -(-len(self._groups) // 64) * 64
-        with (
-            os.fdopen(inherited.detach(), "r+b")
-            if inherited
-            else tempfile.TemporaryFile(dir=_scratch_folder()) as file
-        ):
+        file = os.fdopen(inherited.detach(), "r+b") if inherited else TemporaryFile(dir=_scratch_folder())
+        with file:
             if not inherited:
                 file.write(bytes(self._header))
                 file.truncate(self._header + self._starts[-1] * dtype.itemsize)
@@ -91,10 +83,8 @@ class RowGroups:
             taken = self._file >= 0 and 512 * os.fstat(self._file).st_blocks
             if self._file >= 0 and taken + 2 * ids.nbytes < shutil.disk_usage(_scratch_folder()).free:
                 data = ids.astype(self._ids.dtype)
-                if (
-                    os.pwrite(self._file, data.data, self._header + self._starts[number] * data.itemsize)
-                    == data.nbytes
-                ):
+                place = self._header + self._starts[number] * data.itemsize
+                if os.pwrite(self._file, data.data, place) == data.nbytes:
                     os.pwrite(self._file, b"\1", number)
                     return
         warn(

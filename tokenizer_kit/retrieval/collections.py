@@ -53,13 +53,6 @@ class Rows(NamedTuple):
     fields: list[pa.LargeStringArray]
 
 
-class Judgement(NamedTuple):
-    line: int
-    query: str
-    passage: str
-    relevance: int
-
-
 @dataclass(frozen=True)
 class CollectionFile:
     """`role` is a key of `LAYOUTS`, or "qrels"."""
@@ -203,8 +196,8 @@ class CollectionFile:
                 raise self.fault(number, f"{name!r} is {row[name]!r:.80}, not Unicode text. Correct it.")
         return row
 
-    def judgements(self) -> Iterator[Judgement]:
-        """Four fields a line, or under BEIR's header those that it names."""
+    def judgements(self) -> Iterator[tuple[int, str, str, int]]:
+        """Line, query, passage and relevance. A line has four fields, or those that BEIR's header names."""
         width, places = 4, [0, 2, 3]
         for block in self.blocks():
             numbers, lines = self._filled_lines(block)
@@ -215,7 +208,7 @@ class CollectionFile:
                     fields = line.split()
                 if max(places) < len(fields) <= width and _RELEVANCE.fullmatch(fields[places[2]]):
                     query, passage, relevance = (fields[place] for place in places)
-                    yield Judgement(number, query, passage, int(float(relevance)))
+                    yield number, query, passage, int(float(relevance))
                 elif set(_BEIR_HEADER) <= set(names := _column_names(line)):
                     width, places = len(names), [names.index(name) for name in _BEIR_HEADER]
                 else:

@@ -18,7 +18,7 @@ from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..storage.progress import progress
 from ..storage.shards import map_shards
 from ..tokenizer.batches import as_texts
-from .collections import Block, CollectionFile
+from .collections import Block, CollectionFile, Rows
 
 _HEADER = re.compile(r"([pq]|doc|document|passage|query|corpus)?[-_ ]?id", re.IGNORECASE)
 _PICKLED_ROWS = 1 << 16
@@ -50,24 +50,27 @@ def scan_ids(source: CollectionFile, threads: int | None) -> Ids:
         progress(None, f"Checking {source.file.name}", None, "rows") as advance,
         closing(map_shards(partial(_block_ids, source), source.blocks(), threads=threads)) as results,
     ):
-        for ids, (data, offsets) in results:
-            parts.append(ids)
+        for rows, (data, offsets) in results:
+            parts.append(rows)
             digest.update(data[offsets[0] : offsets[-1]].data)
             longest = max(longest, int(np.diff(offsets).max()))
-            advance(len(ids))
-    names = pa.concat_arrays([as_texts([]), *parts])
-    parts.clear()
-    if not len(names):
+            advance(len(rows.ids))
+    if not any(len(rows.ids) for rows in parts):
         raise InputError(f"{source.file.path} is empty. Give a file that holds the {source.role}.")
+    names, lines = (
+        pa.concat_arrays([rows.ids for rows in parts]),
+        np.concatenate([rows.lines for rows in parts]),
+    )
+    parts.clear()
     numbers = _numbers(names, source.role)
-    _refuse_repeats(source, names, numbers)
+    _refuse_repeats(source, names, numbers, lines)
     if numbers is None:
-        _check_strays(source, names)
+        _check_strays(source, names, lines)
     return Ids(source, names, numbers, digest.hexdigest(), longest)
 
 
-def _block_ids(source: CollectionFile, block: Block) -> tuple[pa.LargeStringArray, tuple[Array, Array]]:
-    return source.rows(block, with_fields=False).ids, text_buffers(block.lines)
+def _block_ids(source: CollectionFile, block: Block) -> tuple[Rows, tuple[Array, Array]]:
+    return source.rows(block, with_fields=False), text_buffers(block.lines)
 
 
 def _numbers(names: pa.LargeStringArray, role: str) -> Array | None:
@@ -81,7 +84,7 @@ def _numbers(names: pa.LargeStringArray, role: str) -> Array | None:
     return None
 
 
-def _refuse_repeats(source: CollectionFile, names: pa.LargeStringArray, numbers: Array | None) -> None:
+def _refuse_repeats(source: CollectionFile, names: pa.Array, numbers: Array | None, lines: Array) -> None:
     if numbers is not None and (numbers[1:] > numbers[:-1]).all():
         return
     keys = names if numbers is None else to_arrow(numbers)
@@ -90,37 +93,20 @@ def _refuse_repeats(source: CollectionFile, names: pa.LargeStringArray, numbers:
     if len(same := to_numpy(pc.indices_nonzero(pc.equal(ordered[1:], ordered[:-1])))):
         at = int(same[order[same + 1].argmin()])
         earlier, later = order[at : at + 2].tolist()
-        raise source.fault(
-            _line_of(source, later),
-            f"the id {names[later].as_py()!r:.80} is also on line {_line_of(source, earlier)}. "
-            "Remove one of the rows, or give it another id.",
-        )
+        problem = f"the id {names[later].as_py()!r:.80} is also on line {lines[earlier]}"
+        raise source.fault(lines[later], f"{problem}. Remove one of the rows, or give it another id.")
 
 
-def _check_strays(source: CollectionFile, names: pa.LargeStringArray) -> None:
+def _check_strays(source: CollectionFile, names: pa.LargeStringArray, lines: Array) -> None:
     """A title, a header or one mistyped id would otherwise renumber a whole file unnoticed."""
     strays = to_numpy(pc.indices_nonzero(pc.invert(pc.match_substring_regex(names, "^D?(0|[1-9][0-9]*)$"))))
     few, first = 0 < len(strays) < len(names) / 2, names[0].as_py()
     if source.file.format != "json" and (_HEADER.fullmatch(first) or (few and strays[-1] < len(strays))):
-        raise source.fault(_line_of(source, 0), f"{first!r:.80} starts a header. Remove that line.")
+        raise source.fault(lines[0], f"{first!r:.80} starts a header. Remove that line.")
     if few:
         row = int(strays[0])
         problem = f"the id {names[row].as_py()!r:.80} is not a plain number, so all rows get row numbers."
-        warn(str(source.fault(_line_of(source, row), problem)))
-
-
-def _line_of(source: CollectionFile, row: int) -> int:
-    """Reads the file again, which spares keeping a line number for every row."""
-    for block in source.blocks():
-        lines = source.rows(block).lines
-        if row < len(lines):
-            return int(lines[row])
-        row -= len(lines)
-    raise changed(source)
-
-
-def changed(source: CollectionFile) -> InputError:
-    return InputError(f"{source.file.path} changed while it was being read. Run again.")
+        warn(str(source.fault(lines[row], problem)))
 
 
 def judged_rows(source: CollectionFile, queries: Ids, passages: Ids, skip_absent: bool) -> tuple[Array, int]:
@@ -148,7 +134,9 @@ def judged_rows(source: CollectionFile, queries: Ids, passages: Ids, skip_absent
             f"No judgement in {source.file.path} names both a query of {queries.source.file.path} and a row "
             f"of {passages.source.file.path}. Give the matching files."
         )
-    return np.column_stack([*columns, relevance])[present], int(np.count_nonzero(~present))
+    if skipped := int(np.count_nonzero(~present)):
+        warn(f"Judgements in {source.file.path} that name an absent id are left out: {skipped:,}.")
+    return np.column_stack([*columns, relevance])[present], skipped
 
 
 def parquet_map(names: pa.LargeStringArray, numbers: Array) -> bytes:

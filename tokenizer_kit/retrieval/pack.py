@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from ..errors import OptionError, suggest, warn
+from ..errors import InputError, OptionError, suggest
 from ..options import Count, Positive, checked
 from ..storage.arrays import Array, to_arrow
 from ..storage.files import checksum
 from ..storage.jobs import Job, run_output
+from ..storage.manifests import Manifest
 from ..storage.progress import progress
 from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
@@ -26,7 +27,7 @@ from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import losses, warn_of_losses
 from .collections import BLOCK_LINES, Block, CollectionFile
 from .encoder import Encoded, RecordEncoder
-from .ids import Ids, changed, judged_rows, parquet_map, pickled_map, scan_ids
+from .ids import Ids, judged_rows, parquet_map, pickled_map, scan_ids
 from .records import CUTS, ID_MAP, KIND, LENGTHS, PASSAGES, QRELS, QUERIES, Records, open_records
 
 Limit = Annotated[int, Field(gt=0, le=1 << 20)]
@@ -37,14 +38,20 @@ CHECKPOINT_BYTES = 1 << 25
 _CHARACTERS, _CHARACTERS_A_TOKEN = 10_000, 16
 
 
-@dataclass(frozen=True)
+@dataclass
 class Part:
-    """One file of records. `kept` has the rows of its input that it takes, in order; None is all."""
+    """One file of records. `kept` has the rows of its input that it takes, in order; None is all.
+
+    Queries may have `judged`, their qrels in rows, and `absent` counts the judgements that were skipped.
+    """
 
     name: str
     ids: Ids
     limit: int
+    split: str = ""
     kept: Array | None = None
+    judged: Array | None = None
+    absent: int = 0
 
     def names(self) -> pa.LargeStringArray:
         return self.ids.names if self.kept is None else self.ids.names.take(to_arrow(self.kept))
@@ -133,17 +140,13 @@ def pack_retrieval(
     collection = scan_ids(source, threads)
     if max_doc_character is None and collection.longest_line > options["max_doc_character"]:
         options["fills_records"] = True
-    parts, judged, absent = [Part(PASSAGES, collection, max_seq_length)], {}, {}
+    parts = [Part(PASSAGES, collection, max_seq_length)]
     for split, ids in query_ids.items():
-        kept = None
+        part = Part(QUERIES.format(split), ids, max_query_length, split)
         if split in qrel_files:
-            rows, absent[split] = judged_rows(qrel_files[split], ids, collection, skip_absent_ids)
-            judged[split] = rows
-            if absent[split]:
-                problem = f"Judgements in {qrel_files[split].file.path} that name an absent id are left out"
-                warn(f"{problem}: {absent[split]:,}.")
-            kept, rows[:, 0] = np.unique(rows[:, 0], return_inverse=True)
-        parts.append(Part(QUERIES.format(split), ids, max_query_length, kept))
+            part.judged, part.absent = judged_rows(qrel_files[split], ids, collection, skip_absent_ids)
+            part.kept, part.judged[:, 0] = np.unique(part.judged[:, 0], return_inverse=True)
+        parts.append(part)
 
     settings = {
         "tokenizer": tokenizer.checksum,
@@ -153,7 +156,7 @@ def pack_retrieval(
         **limits,
         **options,
     }
-    build = partial(_write_collection, RecordEncoder(tokenizer, **options), parts, judged, absent, threads)
+    build = partial(_write_collection, RecordEncoder(tokenizer, **options), parts, threads)
     warn_of_losses(run_output(folder, KIND, settings, build, overwrite=overwrite))
     return open_records(folder)
 
@@ -216,24 +219,11 @@ def _separator_id(tokenizer: Tokenizer) -> int:
     return id
 
 
-def _write_collection(
-    encoder: RecordEncoder,
-    parts: list[Part],
-    judged: dict[str, Array],
-    absent: dict[str, int],
-    threads: int | None,
-    job: Job,
-) -> dict[str, Any]:
-    """`parts` starts with the passages, and `absent` counts each split's skipped judgements.
-
-    Returns the entries for the manifest.
-    """
-    counted = ["line", "read", "rows", "tokens", "truncated", "cut", "unknown", "space_marks"]
-    state = job.state or {part.name: dict.fromkeys(counted, 0) for part in parts}
+def _write_collection(encoder: RecordEncoder, parts: list[Part], threads: int | None, job: Job) -> Manifest:
+    """`parts` starts with the passages. Returns the entries for the manifest."""
+    state = {part.name: Counter((job.state or {}).get(part.name)) for part in parts}
     for part in parts:
-        for _ in _write_records(encoder, part, job, state[part.name], threads):
-            job.checkpoint(state)
-
+        _write_records(encoder, part, job, state, threads)
     facts = {}
     for part in parts:
         counts = state[part.name]
@@ -246,12 +236,13 @@ def _write_collection(
             "limit": part.limit,
             "ids": "rows" if part.ids.numbers is None else "numbers",
         }
-    for split, rows in judged.items():
-        if absent[split]:
-            facts[QUERIES.format(split)]["skipped_judgements"] = absent[split]
-        job.file(QRELS.format(split)).write("".join(map("{}\t{}\t{}\n".format, *rows.T.tolist())).encode())
+        if part.absent:
+            facts[part.name]["skipped_judgements"] = part.absent
+        if part.judged is not None:
+            lines = map("{}\t{}\t{}\n".format, *part.judged.T.tolist())
+            job.file(QRELS.format(part.split)).write("".join(lines).encode())
     # ANCE's evaluation looks for the dev queries in the one map that it has.
-    evaluated = [part for part in parts if part.name == QUERIES.format("dev")] or parts[1:][-1:]
+    evaluated = [part for part in parts if part.split == "dev"] or parts[1:][-1:]
     for name, part in zip(["pid2offset.pickle", "qid2offset.pickle"], [parts[0], *evaluated], strict=False):
         for data in pickled_map(part.numbers()):
             job.file(name).write(data)
@@ -260,27 +251,23 @@ def _write_collection(
 
 
 def _write_records(
-    encoder: RecordEncoder, part: Part, job: Job, counts: dict[str, int], threads: int | None
-) -> Iterator[None]:
-    """Go on from `counts`, and yield when the files agree with them and a checkpoint is due."""
-    source, total, numbers = part.ids.source, len(part.ids.names), part.numbers()
+    encoder: RecordEncoder, part: Part, job: Job, state: dict[str, Counter[str]], threads: int | None
+) -> None:
+    """Go on from the part's counts in `state`, which a checkpoint holds when the files agree with them."""
+    source, total, numbers, counts = part.ids.source, len(part.ids.names), part.numbers(), state[part.name]
     if counts["read"] == total:
         return
     output, lengths = job.file(part.name), job.file(LENGTHS.format(part.name))
-    saved, line = output.size, counts["line"]
-    blocks = (
-        Block(max(first, line + 1), lines[max(0, line + 1 - first) :])
-        for first, lines in source.blocks(min(BLOCK_LINES, BLOCK_TOKENS // part.limit))
-        if first + len(lines) > line + 1
-    )
+    saved, changed = output.size, f"{source.file.path} changed while it was being read. Run again."
+    blocks = islice(source.blocks(min(BLOCK_LINES, BLOCK_TOKENS // part.limit)), counts["blocks"], None)
     with (
         progress(None, f"Packing {part.name}", total - counts["read"], "rows") as advance,
         closing(map_shards(partial(_encode, encoder, part), blocks, threads=threads)) as results,
     ):
-        for last_line, ids, (records, full_lengths, unknown, cut, dropped, space_marks) in results:
+        for ids, (records, full_lengths, unknown, cut, dropped, space_marks) in results:
             start, row = counts["read"], counts["rows"]
             if not ids.equals(part.ids.names[start : start + len(ids)]):
-                raise changed(source)
+                raise InputError(changed)
             if part.kept is not None:
                 taken = part.kept[row : np.searchsorted(part.kept, start + len(ids))] - start
                 records, full_lengths, unknown = records[taken], full_lengths[taken], unknown[taken]
@@ -288,26 +275,22 @@ def _write_records(
                 records["id"] = numbers[row : row + len(records)]
             output.write(records.view(np.uint8))
             lengths.write(full_lengths)
-            counts.update(line=last_line, read=start + len(ids), rows=row + len(records))
+            if len(cut_rows := np.flatnonzero(cut)):
+                pairs = np.column_stack([row + cut_rows, cut[cut_rows]])
+                job.file(CUTS.format(part.name)).write(pairs.astype("<u4"))
+            counts.update(blocks=1, read=len(ids), rows=len(records), cut=len(cut_rows))
+            counts.update(unknown=int(unknown.sum()) + dropped, space_marks=space_marks)
             counts["tokens"] += int(np.minimum(full_lengths, part.limit).sum())
             counts["truncated"] += int((full_lengths > part.limit).sum())
-            if len(cut_rows := np.flatnonzero(cut)):
-                job.file(CUTS.format(part.name)).write(
-                    np.column_stack([row + cut_rows, cut[cut_rows]]).astype("<u4")
-                )
-            counts["cut"] += len(cut_rows)
-            counts["unknown"] += int(unknown.sum()) + dropped
-            counts["space_marks"] += space_marks
             advance(len(ids))
             if output.size - saved >= CHECKPOINT_BYTES:
                 saved = output.size
-                yield
+                job.checkpoint(state)
     if counts["read"] != total:
-        raise changed(source)
-    yield
+        raise InputError(changed)
+    job.checkpoint(state)
 
 
-def _encode(encoder: RecordEncoder, part: Part, block: Block) -> tuple[int, pa.LargeStringArray, Encoded]:
-    source = part.ids.source
-    _, ids, fields = source.rows(block)
-    return block.first + len(block.lines) - 1, ids, encoder.encode(fields, source.role, part.limit)
+def _encode(encoder: RecordEncoder, part: Part, block: Block) -> tuple[pa.LargeStringArray, Encoded]:
+    _, ids, fields = part.ids.source.rows(block)
+    return ids, encoder.encode(fields, part.ids.source.role, part.limit)

@@ -1,6 +1,5 @@
 """The layout of retrieval records, and their memory-mapped reader."""
 
-import operator
 from bisect import bisect_left
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..errors import InputError, NoSuchItem, OptionError, suggest
+from ..errors import InputError, OptionError, suggest
 from ..lazy import pd
 from ..markup import counted, summary_html
 from ..options import checked
 from ..storage.arrays import Array, to_arrow, to_numpy
 from ..storage.manifests import Manifest
-from ..storage.opened import Opened
+from ..storage.opened import Opened, pick
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.losses import packed_with
 
@@ -29,6 +28,7 @@ ID_MAP = "{}_ids.parquet"
 LENGTHS = "{}_lengths"
 CUTS = "{}_cuts"
 _SHOWN_TOKENS = 512
+_BY_ID = " For an id, use by_id."
 _COUNT = np.dtype("<u4")
 
 
@@ -68,25 +68,19 @@ class RecordFile:
         listed = (name := CUTS.format(self._name)) in self._files.manifest["files"]
         return (self._files.array(name, _COUNT).copy() if listed else np.empty(0, _COUNT)).reshape(-1, 2)
 
-    def shortened(self, limit: int | None = None) -> Array:
-        """Whether each row loses text at `limit` tokens, which by default is `max_length`."""
-        short = self.full_lengths > (limit or self.max_length)
+    def count_shortened(self, limit: int) -> int:
+        """The rows that lose text at `limit` tokens. A lower bound if the folder does not list its cuts."""
+        short = self.full_lengths > limit
         short[self.cuts[:, 0]] = True
-        return short
-
-    def losses(self, rows: Array | int) -> tuple[Array, Array]:
-        """The tokens that truncation took from `rows`, and the characters that were cut before that."""
-        characters, cuts = np.zeros(len(self), np.int64), self.cuts
-        characters[cuts[:, 0]] = cuts[:, 1]
-        return self.full_lengths[rows].astype(np.int64) - self.lengths[rows], characters[rows]
+        return max(int(short.sum()), self.facts["cut"])
 
     def __len__(self) -> int:
         return self.facts["rows"]
 
     def __getitem__(self, row: int) -> Array:
         """A copy, since a view that the caller keeps would hold the file open."""
-        records, row = self._files.array(self._name, self._type), self._checked(row)
-        return records["tokens"][row, : records["length"][row]].copy()
+        record = pick(self._files.array(self._name, self._type), row, "row", self.path, _BY_ID)
+        return record["tokens"][: record["length"]].copy()
 
     def by_id(self, id: int | str) -> Array:
         """The token ids of the row that has this id in the input."""
@@ -106,18 +100,7 @@ class RecordFile:
 
     def id_of(self, row: int) -> str:
         """The id of a row, as the input spells it."""
-        return self._names[self._checked(row)].as_py()
-
-    def _checked(self, row: int) -> int:
-        try:
-            row = operator.index(row)
-        except TypeError:
-            raise NoSuchItem(f"{row!r:.80} is not a row. Use by_id for an id, or tokens for many.") from None
-        if not -len(self) <= row < len(self):
-            raise NoSuchItem(
-                f"{self.path} has no row {row:,}, only {len(self):,} rows. For an id, use by_id."
-            )
-        return row
+        return pick(self._names, row, "row", self.path, _BY_ID).as_py()
 
     @cached_property
     def _names(self) -> pa.LargeStringArray:
@@ -171,7 +154,7 @@ class Records(Opened):
         columns = ["rows", "limit", "tokens", "truncated", "cut", "dropped"]
         rows = [[name, *map(facts.get, columns)] for name, facts in self.manifest["records"].items()]
         return pd.DataFrame(rows, columns=["file", *columns]).assign(
-            shortened=[self._shortened(file, file.max_length) for file in self.files.values()],
+            shortened=[file.count_shortened(file.max_length) for file in self.files.values()],
             skipped_judgements=[file.facts.get("skipped_judgements", 0) for file in self.files.values()],
         )
 
@@ -182,10 +165,16 @@ class Records(Opened):
         """
         frames = []
         for name, file in self.files.items():
-            rows = np.flatnonzero(file.shortened())
-            tokens, characters = file.losses(rows)
-            ids = file._names.take(to_arrow(rows)).to_pylist()
-            columns = {"id": ids, "row": rows, "lost_tokens": tokens, "cut_characters": characters}
+            tokens, characters = file.full_lengths - file.lengths, np.zeros(len(file), np.int64)
+            characters[file.cuts[:, 0]] = file.cuts[:, 1]
+            rows = np.flatnonzero(tokens + characters)
+            ids = file._names.take(to_arrow(rows)).to_pandas()
+            columns = {
+                "id": ids,
+                "row": rows,
+                "lost_tokens": tokens[rows],
+                "cut_characters": characters[rows],
+            }
             frames.append(pd.DataFrame({"file": name, **columns}))
         return pd.concat(frames, ignore_index=True)
 
@@ -202,25 +191,19 @@ class Records(Opened):
             qrels = self.qrels(split)
             query, passage, _ = qrels.iloc[int(qrels["relevance"].argmax())].tolist()
             chosen = [("judged pair", QUERIES.format(split), query), ("judged pair", PASSAGES, passage)]
-        lost = {name: file.shortened() for name, file in self.files.items()}
-        chosen += [("shortened", name, int(lost[name].argmax())) for name in lost if lost[name].any()][:1]
-        rows = []
+        lost, rows = self.shortened(), []
+        chosen += [("shortened", each.file, each.row) for each in lost[:1].itertuples()]
         for example, name, row in chosen:
-            file = self.files[name]
-            ids, (tokens, characters) = file[row], map(int, file.losses(row))
-            more = "…" * (len(ids) > _SHOWN_TOKENS)
-            ending = example == "shortened"
+            ids, own = self.files[name][row], lost[(lost["file"] == name) & (lost["row"] == row)]
+            tokens, characters = own[["lost_tokens", "cut_characters"]].sum().tolist()
+            more, ending = "…" * (len(ids) > _SHOWN_TOKENS), example == "shortened"
             text = (
                 more + tok.decode(ids[-_SHOWN_TOKENS:]) if ending else tok.decode(ids[:_SHOWN_TOKENS]) + more
             )
-            losses = [
-                counted(n, noun) for n, noun in ((tokens, "token"), (characters, "more character")) if n
-            ]
+            losses = [counted(n, noun) for n, noun in ((tokens, "token"), (characters, "character")) if n]
             text += f" [cut here: {' and '.join(losses)} lost]" * bool(losses)
-            # The characters of truncated tokens are not known.
-            rows.append(
-                (example, name, file.id_of(row), row, len(ids), tokens, None if tokens else characters, text)
-            )
+            known = None if tokens else characters  # The characters of truncated tokens are not stored.
+            rows.append((example, name, self.files[name].id_of(row), row, len(ids), tokens, known, text))
         columns = ["example", "file", "id", "row", "tokens", "lost_tokens", "lost_characters", "text"]
         return pd.DataFrame(rows, columns=columns).astype({"lost_characters": "Int64"})
 
@@ -239,12 +222,8 @@ class Records(Opened):
             for limit in (-(-file.max_length // 2), file.max_length, 2 * file.max_length):
                 kept = int(np.minimum(lengths, limit).sum())
                 lost, padding = (total - kept) / max(total, 1), 1 - kept / (limit * len(file))
-                rows.append([name, limit, self._shortened(file, limit) / len(file), lost, padding])
+                rows.append([name, limit, file.count_shortened(limit) / len(file), lost, padding])
         return pd.DataFrame(rows, columns=["file", "limit", "rows truncated", "tokens lost", "padding"])
-
-    def _shortened(self, file: RecordFile, limit: int) -> int:
-        """The rows that lose text at `limit` tokens. A lower bound if the folder does not list its cuts."""
-        return max(int(file.shortened(limit).sum()), file.facts["cut"])
 
     def _repr_html_(self) -> str:
         return summary_html("Records", [f"pad id {self.manifest['settings']['pad_id']}"], self.summary())

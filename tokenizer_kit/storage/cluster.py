@@ -48,12 +48,11 @@ def map_on_cluster(
 ) -> Generator[Any, None, None]:
     """Dask repeats the tasks of a worker that dies. The items under way follow the number of workers."""
     pending: deque[Future] = deque()
-    with (
-        _connected(scheduler) as client,
-        _explaining_loss(client),
-        _exchange(workdir) as exchange,
-        _installed(client, _Run(function, workdir, exchange)) as run,
-    ):
+    with _connected(scheduler) as client, _explaining_loss(client), ExitStack() as stack:
+        exchange = None  # for large results; it is new, so no folder on a worker's own disk has its path
+        with suppress(StorageError):  # Evaluating and packing need only read the work directory.
+            exchange = stack.enter_context(scratch(workdir / LOCKS, "cluster")) if workdir else None
+        run = stack.enter_context(_installed(client, _Run(function, workdir, exchange)))
         threads, counted = sum(client.nthreads().values()), time.monotonic()
         if not threads:
             warn("The cluster has no workers yet. Waiting for one.")
@@ -117,27 +116,16 @@ def _explaining_loss(client: Client) -> Iterator[None]:
 
 
 @contextmanager
-def _exchange(workdir: Path | None) -> Iterator[Path | None]:
-    """A new folder for large results. No folder of the same path on a worker's own disk would hold it."""
-    with ExitStack() as stack:
-        folder = None
-        if workdir is not None:
-            with suppress(StorageError):  # Evaluating and packing need only read the work directory.
-                folder = stack.enter_context(scratch(workdir / LOCKS, "cluster"))
-        yield folder
-
-
-@contextmanager
 def _installed(client: Client, run: "_Run") -> Iterator[str]:
     """Yield the name under which every worker, a later one too, holds `run`."""
     name = f"tokenizer-kit-{uuid.uuid4().hex}"
     try:
-        try:
-            client.register_plugin(run, name=name)
-        except ImportError as error:
-            raise OptionError(
-                f"A worker cannot import the kit ({error}). Start workers in an environment like this one."
-            ) from None
+        client.register_plugin(run, name=name)
+    except ImportError as error:
+        raise OptionError(
+            f"A worker cannot import the kit ({error}). Start workers in an environment like this one."
+        ) from None
+    else:
         yield name
     finally:
         if client.status == "running":

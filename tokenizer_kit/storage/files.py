@@ -131,7 +131,9 @@ def scratch(home: Path, purpose: str) -> Iterator[Path]:
     """A hidden folder in `home`, deleted at the end. If the run is killed, the next one deletes it."""
     folder = home / f".{purpose}-{uuid.uuid4().hex[:12]}"
     with writing(home):
-        sweep(home, purpose)
+        for left in scratch_folders(home, purpose):
+            with suppress(Timeout, StorageError), holding(left.with_suffix(".lock"), wait=False):
+                shutil.rmtree(left, ignore_errors=True)
     with holding(folder.with_suffix(".lock")):
         try:
             with writing(home):
@@ -152,10 +154,3 @@ def is_held(path: Path) -> bool:
             return False
     except OSError:
         return True
-
-
-def sweep(home: Path, purpose: str) -> None:
-    """Delete the scratch folders of runs that were killed."""
-    for folder in scratch_folders(home, purpose):
-        with suppress(Timeout, StorageError), holding(folder.with_suffix(".lock"), wait=False):
-            shutil.rmtree(folder, ignore_errors=True)

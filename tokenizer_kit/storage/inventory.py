@@ -1,7 +1,6 @@
 """What a work directory holds, and the removal of the stages that are stale."""
 
 import json
-import os
 import re
 import shutil
 import time
@@ -59,13 +58,9 @@ def remove_stale(workdir: str | Path | None = None, *, days: Days = DAYS) -> pd.
     >>> int(tk.remove_stale(corpus.workdir, days=30)["bytes"].sum())
     0
     """
-    root, removed = resolve_workdir(workdir), []
-    for entry in _survey(root, days):
-        if entry.state == "stale":
-            row = _row(root, entry)
-            if _remove(entry.path, root):
-                removed.append(row | {"state": "removed"})
-    return _table(removed)
+    root = resolve_workdir(workdir)
+    rows = [_row(root, entry) for entry in _survey(root, days) if entry.state == "stale"]
+    return _table([row | {"state": "removed"} for row in rows if _remove(root / row["path"], root)])
 
 
 def _survey(root: Path, days: float) -> list[_Entry]:
@@ -146,14 +141,10 @@ def _remove(folder: Path, root: Path) -> bool:
     return False
 
 
-def _files(path: Path) -> Iterator[Path]:
+def _files(path: Path) -> list[Path]:
     """Links are not followed."""
-    if path.is_symlink() or not path.is_dir():
-        yield path
-        return
-    for folder, folders, names in os.walk(path):
-        links = [name for name in folders if Path(folder, name).is_symlink()]
-        yield from (Path(folder, name) for name in names + links)
+    found = [path] if path.is_symlink() or not path.is_dir() else path.rglob("*")
+    return [each for each in found if each.is_symlink() or not each.is_dir()]
 
 
 def _row(root: Path, entry: _Entry) -> dict[str, Any]:

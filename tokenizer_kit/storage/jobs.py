@@ -82,14 +82,11 @@ class Job:
         with suppress(OSError, ValueError, KeyError, TypeError):
             self._resume(json.loads((work / CHECKPOINT).read_bytes()))
         kept = {file.path for file in self.files.values()}
+        if self.state is not None:
+            kept.add(work / CHECKPOINT)
         with writing(work):
-            for path in work.iterdir():
-                if (
-                    path.is_file()
-                    and path not in kept
-                    and not (path.name == CHECKPOINT and self.state is not None)
-                ):
-                    path.unlink()
+            for path in set(filter(Path.is_file, work.iterdir())) - kept:
+                path.unlink()
 
     def _resume(self, saved: Mapping[str, Any]) -> None:
         """Checksums, not fsync, guard against what a power cut leaves: a mismatch means a fresh start."""

@@ -15,7 +15,7 @@ MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 ALWAYS_READ_BYTES = 8_000_000
 _SAME_MOMENT_NS = 2_000_000_000
-_DAMAGED = "{} is damaged or is not a tokenizer_kit manifest ({}). Restore it, or remove the folder."
+DAMAGED = "{} is damaged or is not a tokenizer_kit manifest ({}). Restore it, or remove the folder."
 
 Manifest = dict[str, Any]
 
@@ -32,7 +32,7 @@ class _Stored(dict[str, Any]):
         self._path = path
 
     def __missing__(self, key: str) -> Any:
-        raise _MissingKey(_DAMAGED.format(self._path, f"it lacks {key!r}"))
+        raise _MissingKey(DAMAGED.format(self._path, f"it lacks {key!r}"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
@@ -94,7 +94,7 @@ def read_manifest(folder: Path, file_name: str = MANIFEST) -> Manifest | None:
     except _MissingKey:
         raise
     except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise StorageError(_DAMAGED.format(path, error)) from error
+        raise StorageError(DAMAGED.format(path, error)) from error
     if newer:
         raise StorageError(
             f"{path} has format version {manifest['format_version']}, and this release reads up to "

@@ -1,5 +1,6 @@
 """Finished output that is open for reading. It never mixes its files with those of a later run."""
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
@@ -9,9 +10,9 @@ from weakref import WeakSet, proxy
 
 import numpy as np
 
-from ..errors import InputError, StorageError
+from ..errors import InputError, NoSuchItem, StorageError
 from .arrays import Array
-from .manifests import MANIFEST, Manifest, damaged_files, read_manifest
+from .manifests import DAMAGED, MANIFEST, Manifest, damaged_files, read_manifest
 
 OPEN_FILES = 32
 
@@ -51,9 +52,7 @@ class Opened:
         try:
             return cls(folder, manifest)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise StorageError(
-                f"{folder / MANIFEST} is damaged ({error}). Restore it, or run {step} again."
-            ) from None
+            raise StorageError(DAMAGED.format(folder / MANIFEST, error)) from None
 
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:
@@ -87,6 +86,15 @@ def unmap_files(folder: Path) -> None:
     for opened in list(_open):
         if opened.folder == folder:
             opened.array.cache_clear()
+
+
+def pick(items: Any, number: int, noun: str, where: object, hint: str = "") -> Any:
+    """`items[number]`, or else an error that names the `noun` and `where` it was looked for."""
+    try:
+        return items[operator.index(number)]
+    except (IndexError, TypeError, OverflowError):
+        problem = f"There is no {noun} {number!r:.80} in {where}, which has {len(items):,}, numbered from 0."
+        raise NoSuchItem(problem + hint) from None
 
 
 def map_file(path: Path, dtype: np.dtype, offset: int = 0) -> Array:
