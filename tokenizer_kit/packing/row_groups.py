@@ -54,8 +54,8 @@ class RowGroups:
     def _map(self, dtype: np.dtype, inherited: Any) -> None:
         """The file takes no room until it is written."""
         self._header = -(-len(self._groups) // 64) * 64
-        file = os.fdopen(inherited.detach(), "r+b") if inherited else TemporaryFile(dir=_scratch_folder())
-        with file:
+        folder = _scratch_folder()
+        with os.fdopen(inherited.detach(), "r+b") if inherited else TemporaryFile(dir=folder) as file:
             if not inherited:
                 file.write(bytes(self._header))
                 file.truncate(self._header + self._starts[-1] * dtype.itemsize)
