@@ -27,15 +27,16 @@ class _MissingKey(StorageError, KeyError):
 class _Stored(dict[str, Any]):
     """An object in a manifest. In one that has no seal, damage shows only when a key is missed."""
 
-    def __init__(self, path: Path, items: Manifest) -> None:
-        super().__init__(items)
-        self._path = path
+    path = Path(MANIFEST)
 
     def __missing__(self, key: str) -> Any:
-        raise _MissingKey(DAMAGED.format(self._path, f"it lacks {key!r}"))
+        raise _MissingKey(DAMAGED.format(self.path, f"it lacks {key!r}"))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+
+def _store(path: Path, items: Manifest) -> _Stored:
+    stored = _Stored(items)
+    stored.path = path
+    return stored
 
 
 def fingerprint(value: Any) -> str:
@@ -88,7 +89,7 @@ def read_manifest(folder: Path, file_name: str = MANIFEST) -> Manifest | None:
     if not path.is_file():
         return None
     try:
-        manifest = json.loads(path.read_bytes(), object_hook=partial(_Stored, path))
+        manifest = json.loads(path.read_bytes(), object_hook=partial(_store, path))
         if not (newer := manifest["format_version"] > FORMAT_VERSION):
             _check(manifest)
     except _MissingKey:
