@@ -47,7 +47,7 @@ def written(path, content):
 )
 def test_what_is_too_long_is_refused(lowered, monkeypatch, tmp_path, name, content, unit, told):
     monkeypatch.setattr(limits, "MAX_EXPANSION", 10**6)
-    monkeypatch.setattr(lines.Bounded, "look_ahead", lambda self: None)  # its blocks exceed this limit
+    monkeypatch.setattr(lines, "LOOK_AHEAD_BYTES", -1)  # its blocks exceed this limit
     with pytest.raises(tk.InputError, match=told):
         tk.ingest(written(tmp_path / name, content), text_unit=unit)
 

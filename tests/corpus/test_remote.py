@@ -527,3 +527,13 @@ def test_the_hubs_refusals_have_their_true_causes(hub, monkeypatch):
     assert "private or does not exist" in failure(hub.url)
     monkeypatch.setenv("HF_TOKEN", SECRET)
     assert list(tk.ingest(f"{hub.url}/top.txt").texts()) == ["top"]
+
+
+@pytest.mark.parametrize("url", ["s3://dbl/dbl", "s3://dbl/**/*.txt"])
+def test_a_key_with_two_slashes_is_not_dropped_unsaid(s3, url):
+    s3.client.create_bucket(Bucket="dbl")
+    for key in ("dbl/a.txt", "dbl//b.txt", "dbl/sub//c.txt", "dbl/sub/d.txt"):
+        s3.client.put_object(Bucket="dbl", Key=key, Body=key.encode())
+    corpus = tk.ingest(url)
+    assert list(corpus.texts()) == ["dbl/a.txt", "dbl/sub/d.txt"]
+    assert corpus.skipped()["file"].str.removeprefix("dbl/").tolist() == ["/b.txt", "sub//c.txt"]

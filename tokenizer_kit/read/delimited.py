@@ -57,10 +57,7 @@ class Table:
     def records(self) -> Records:
         """Each row's fields, as many as the header has, or what stands in for them."""
         for row, _ in self._above:
-            yield (
-                row,
-                NoRow("above the header" if self.header_row else "a header, which column_names replaces"),
-            )
+            yield row, NoRow("above the header" if self.header_row else "a header, replaced by column_names")
         header, width = self.header, len(self.header)
         for row, fields in chain(drain(self.head), self._rows):
             if fields == header and (row == 1 or (self.header_row and width > 1)):
@@ -91,20 +88,10 @@ class Table:
         quoted = not (delimiter == "|" or delimiter == usual == "\t") or _is_quoted(file, delimiter)
         spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ") and delimiter != "\t"
         spaced = spaced and all(f"{delimiter} " in line for line in start if delimiter in line)
-        hidden = False
-
-        def lines() -> Iterator[str]:
-            nonlocal hidden
-            for line in chain(drain(start), stream):
-                if "\r" in line and "\r" in line.removesuffix("\n")[:-1]:
-                    hidden = True
-                    line = INNER_RETURN.sub(RETURN, line)
-                yield line
-
         quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        reader = csv.reader(
-            lines(), delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True
-        )
+        hidden: list[bool] = []
+        lines = _hide_returns(chain(drain(start), stream), hidden)
+        reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True)
         above, width, blank = row, 0, 0
         try:
             for fields in reader:
@@ -124,8 +111,12 @@ class Table:
             raise InputError(f"row {row} has a stray or unclosed quote ({error}). Correct it.") from error
 
 
-def _hide_returns(lines: Iterable[str]) -> Iterator[str]:
-    return (INNER_RETURN.sub(RETURN, line) if "\r" in line else line for line in lines)
+def _hide_returns(lines: Iterable[str], hidden: list[bool]) -> Iterator[str]:
+    """`lines` with `RETURN` for each CR inside one. `hidden` is not empty once there has been such a line."""
+    for line in lines:
+        if "\r" in line and "\r" in line.removesuffix("\n")[:-1]:
+            hidden[:], line = [True], INNER_RETURN.sub(RETURN, line)
+        yield line
 
 
 def _delimiter(lines: list[str], likely: str) -> str:
@@ -134,7 +125,9 @@ def _delimiter(lines: list[str], likely: str) -> str:
     def agreeing(delimiter: str) -> int:
         widths: Counter[int] = Counter()
         with suppress(csv.Error):
-            widths.update(len(row) for row in csv.reader(_hide_returns(lines), delimiter=delimiter) if row)
+            widths.update(
+                len(row) for row in csv.reader(_hide_returns(lines, []), delimiter=delimiter) if row
+            )
         width, count = widths.most_common(1)[0] if widths else (0, 0)
         return count if width > 1 else 0
 
@@ -183,7 +176,7 @@ def _is_quoted(file: TextFile, delimiter: str) -> bool:
     needed, width = delimiter == "|", 0
 
     def lines(stream: TextIO) -> Iterator[str]:
-        for line in _hide_returns(stream):
+        for line in _hide_returns(stream, []):
             raw.append(line)
             yield line
 
@@ -201,9 +194,8 @@ def _is_quoted(file: TextFile, delimiter: str) -> bool:
                 width = width or len(fields)
         except csv.Error as error:
             # A field that is too long or cut short is an error to report, and no sign that quotes are text.
-            if "expected after" in str(error) or _are_rows(
-                [line for line in raw if line.strip()], width, delimiter
-            ):
+            filled = [line for line in raw if line.strip()]
+            if "expected after" in str(error) or _are_rows(filled, width, delimiter):
                 return False
             return needed or "field limit" in str(error)
     return needed

@@ -56,7 +56,7 @@ class Inputs:
                 f"include='*.py', or give one by its path. Known extensions are {', '.join(FORMATS)}."
             )
         for name, place, reason in found:
-            home = source or (name.split("/")[0] if "/" in name else default or "text")
+            home = source or ("/" in name and name.split("/")[0]) or default or "text"
             if reason:
                 self._leave_out(home, name, reason)
                 continue

@@ -39,7 +39,10 @@ def locate_url(url: str) -> tuple[Remote, list[str], Callable[..., Any]]:
         children = folder.children(deep=bool(above) or len(pattern) != 1 or "**" in pattern)
         if above and not children and isinstance(folder, WebObject):  # Empty, or not a listing at all.
             return [("", folder, False, "a web page that lists no file")]
-        return [(child.name, child, child.is_folder, None) for child in children]
+        unreadable = "a key with two slashes in a row"
+        return [
+            (one.name, one, one.is_folder, unreadable if one.name[:1] == "/" else None) for one in children
+        ]
 
     return _locate(url.removesuffix(tail)), pattern, list_folder
 

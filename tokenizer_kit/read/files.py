@@ -1,7 +1,6 @@
 """An input file, the limits on what it holds, and what stands in for a row that holds no data."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,7 +24,6 @@ FORMATS = {
     **dict.fromkeys([".arrow", ".feather"], "arrow"),
 }
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
-LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:")
 MAX_DOCUMENT_BYTES = 200_000_000
 MAX_NESTING = 100
 MAX_EXPANSION = 500
@@ -98,10 +96,6 @@ def kind_of(path: Path) -> tuple[str | None, str | None]:
 
 def printable(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
-
-
-def is_lfs_pointer(stored: pa.NativeFile) -> bool:
-    return bool(LFS_POINTER.match(stored.read(min(stored.size(), 1024))))
 
 
 def check_expansion(stored: int, expanded: int) -> None:

@@ -22,8 +22,8 @@ class Bounded(io.BufferedIOBase):
     """A file's content, up to a line that is too long or an expansion that is too great."""
 
     def __init__(self, file: InputFile, line_end: bytes) -> None:
-        self._file, self._stored, self._line_end = file, file.open(decompress=False), line_end
-        self._stream = Decompressed(self._stored, file.compression) if file.compression else self._stored
+        self._file, self.stored, self._line_end = file, file.open(decompress=False), line_end
+        self._stream = Decompressed(self.stored, file.compression) if file.compression else self.stored
         self.size = self._line = 0
 
     def readable(self) -> bool:
@@ -33,17 +33,12 @@ class Bounded(io.BufferedIOBase):
         block: bytes = self._stream.read(size if 0 <= size < 1 << 20 else 1 << 20)
         self.size += len(block)
         if self.size > FREE_EXPANSION_BYTES:
-            check_expansion(self._stored.tell(), self.size)
+            check_expansion(self.stored.tell(), self.size)
         self._line = 0 if self._line_end in block else self._line + len(block)
         if self._line > MAX_DOCUMENT_BYTES:
             raise InputError("it has a line of over 200 MB. Split it into several rows.")
         self._file.check_room(self._line)
         return block
-
-    def look_ahead(self) -> None:
-        """Decompress the start, since parsing as far as the limit could take minutes."""
-        while self._stored.tell() <= LOOK_AHEAD_BYTES and self.read1():
-            pass
 
     def close(self) -> None:
         self._stream.close()
@@ -58,9 +53,10 @@ class TextFile:
 
     def __init__(self, file: InputFile, encoding: str) -> None:
         self._file, self._encoding, self._line_end, self._skip = file, encoding, "\n", 0
-        if file.compression:
+        if file.compression:  # Its start shows a bomb at once, where parsing up to the limit takes minutes.
             with Bounded(file, b"\n") as content:
-                content.look_ahead()
+                while content.stored.tell() <= LOOK_AHEAD_BYTES and content.read1():
+                    pass
         with self.open() as stream:
             start = stream.read(START_CHARACTERS)
             line = start if "\n" in start else start + stream.readline(LINE_END_CHARACTERS)
@@ -100,8 +96,6 @@ def decode(data: bytes, file: object, first: int = 1) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError as error:
-        line, near = (
-            first + data.count(b"\n", 0, error.start),
-            data[max(0, error.start - 20) : error.end + 10],
-        )
+        line = first + data.count(b"\n", 0, error.start)
+        near = data[max(0, error.start - 20) : error.end + 10]
         raise InputError(f"{file}, line {line}: not UTF-8 near {near!r}. Save the file as UTF-8.") from None

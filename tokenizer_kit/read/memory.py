@@ -34,9 +34,9 @@ SENTENCE = re.compile(r"\S\s+\S|\w[.!?]$|[。！？]|[\u0e00-\u109f\u1780-\u17ff
 
 def paths_or_rows(given: Any) -> tuple[Sequence[Any], Any]:
     """The paths that `given` names, or else the data that it is. An iterator is read only once."""
-    if isinstance(given, str | bytes | os.PathLike):
+    if isinstance(given, bytes | os.PathLike):
         return [_path(given)], None
-    if _is_table(given) or _is_column(given):
+    if _is_typed(given):
         return [], given
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise OptionError(
@@ -74,7 +74,7 @@ def _write_rows(data: Any, path: Path) -> str:
     if _is_a(data, "datasets", "Dataset"):
         view = data.with_format("arrow")
         schema, batches = view[:0].schema, view.iter(BATCH_ROWS)
-    elif _is_table(data) or _is_column(data):
+    elif _is_typed(data):
         values = pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [pa.array(data)])
         table = pa.table({"text": values})
         if pa.types.is_struct(values.type):
@@ -94,7 +94,8 @@ def _write_json(items: Iterable[Any], path: Path) -> None:
     with path.open("w", encoding="ascii") as file:
         for row, item in enumerate(items, 1):
             if not isinstance(item, str):
-                item = None if _is_missing(item) else item
+                if (isinstance(item, float) and math.isnan(item)) or type(item).__name__ == "NAType":
+                    item = None
                 if not (item is None or isinstance(item, bytes | int | float | list | tuple | Mapping)):
                     raise InputError(
                         f"Item {row} of the data is a {type(item).__name__}. Give strings, chats or dicts; "
@@ -112,10 +113,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     return value.tolist() if hasattr(value, "tolist") else math.nan
-
-
-def _is_missing(item: Any) -> bool:
-    return (isinstance(item, float) and math.isnan(item)) or type(item).__name__ == "NAType"
 
 
 def _are_paths(items: list[Any]) -> bool:
@@ -150,12 +147,10 @@ def _path(item: Any) -> str | Path:
     return item if isinstance(item, Path) else os.fsdecode(item)
 
 
-def _is_table(data: Any) -> bool:
-    return hasattr(data, "__arrow_c_stream__") or _is_a(data, "datasets", "Dataset")
-
-
-def _is_column(data: Any) -> bool:
-    return hasattr(data, "__arrow_c_array__") or _is_a(data, "pandas", "Series", "Index")
+def _is_typed(data: Any) -> bool:
+    """Whether it is a table or a column that Arrow can take."""
+    by_name = _is_a(data, "datasets", "Dataset") or _is_a(data, "pandas", "Series", "Index")
+    return by_name or hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
 
 
 def _is_a(data: Any, module: str, *classes: str) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain, groupby, islice
 from typing import Any, TextIO
 
+from pydantic_core import from_json
+
 from ..errors import InputError
 from .files import EMPTY, HEAD_ROWS, MAX_DOCUMENT_BYTES, BadRow, Records
 
@@ -101,10 +103,10 @@ def _is_one_value(first: str, second: str | None) -> bool:
 
 def json_value(line: str) -> Any:
     try:
-        if line.startswith("{"):  # `decode` would spend as long again on searching for white space
-            value, end = JSON.raw_decode(line)
-            if line[end:] in ("\n", "\r\n"):
-                return value
+        return from_json(line, cache_strings="keys")
+    except (ValueError, TypeError):  # Python's slower parser takes lone surrogates, whose row is then named.
+        pass
+    try:
         return JSON.decode(line.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
         return BadRow("not valid JSON", getattr(error, "msg", "too large, or nested too deeply"))

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow.fs as fs
+
 from ..errors import InputError, without_secrets
 from .remote import TIMEOUT, Remote, Write, reaching
 from .remote_http import patiently
@@ -23,7 +25,8 @@ class StoreObject(Remote):
 
     @property
     def name(self) -> str:
-        return self.url.rpartition("/")[2] if self.url.count("/") > 2 else self.entry["name"]
+        own = self.url.rpartition("/")[2] if self.url.count("/") > 2 else self.entry["name"]
+        return self.entry.get("rest", own)
 
     @property
     def size(self) -> int:
@@ -34,8 +37,16 @@ class StoreObject(Remote):
         return self.entry["type"] == "directory"
 
     def children(self, *, deep: bool) -> list[Remote]:
+        path = self.entry["name"]
         with reaching(self.url):
-            entries = [e for e in self._list(deep) if e["name"].rstrip("/") != self.entry["name"]]
+            entries = self._list(deep)
+            # Arrow lists a folder with no name as the folder itself, and cannot open the keys in it.
+            if any(entry["name"].rstrip("/") == path for entry in entries):
+                entries = [entry for entry in entries if entry["name"].rstrip("/") != path] + [
+                    {"name": key.path, "rest": key.path[len(path) + 1 :], "type": "file", "size": key.size}
+                    for key in self.system.fs.get_file_info(fs.FileSelector(path, recursive=True))
+                    if key.is_file and key.path.startswith(f"{path}//")
+                ]
         # Some tools mark a folder with an empty object of the same name.
         folders = {entry["name"] for entry in entries if entry["type"] == "directory"}
         return [
@@ -128,8 +139,6 @@ def in_bucket(url: str) -> Remote:
 
 def _arrow_store(scheme: str, bucket: str, anonymous: bool) -> Any:
     """Arrow has both clients built in, where s3fs and gcsfs would be further packages."""
-    import pyarrow.fs as fs
-
     try:
         store = fs.S3FileSystem if scheme == "s3" else fs.GcsFileSystem
     except ImportError:

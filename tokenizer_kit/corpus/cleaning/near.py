@@ -148,15 +148,6 @@ def signatures(texts: pa.LargeStringArray) -> Array:
     return found[:, :HASHES]
 
 
-def band_keys(rows: Array) -> Array:
-    """A key for each band of each signature. Equal values in different bands give different keys."""
-    keys = np.tile(np.arange(1, BANDS + 1, dtype=np.uint64) << np.uint64(32), (len(rows), 1))
-    for place in range(BAND_ROWS):
-        keys = (keys ^ rows[:, place::BAND_ROWS]) * np.uint64(0x2545F4914F6CDD1D)
-        keys ^= keys >> np.uint64(32)
-    return keys
-
-
 def find_near_copies(
     database: Any, parts: Sequence[Part], scratch: Path, similarity: float, workers: Workers
 ) -> Iterator[pa.Table]:
@@ -166,24 +157,35 @@ def find_near_copies(
     ids, buckets = write_columns(database, _MEMBERS, scratch)
     database.execute("DROP TABLE bands")
     if not len(ids):
-        return iter(())
+        return
     gathered = _gather(parts, ids, scratch, workers)
     protected = sum(len(np.unique(part.rows_among(ids)[1])) for part in parts if part.chunk.supplemental)
-    return _confirmed(gathered, buckets, protected, similarity, scratch, workers.workdir)
-
-
-def _signature_file(scratch: Path, part: Part) -> Path:
-    return scratch / f"{part.number:06}.npy"
+    index = gathered[0]
+    lengths = {"heads": int(buckets.max()) + 1, "links": 2 * len(buckets), "seen": len(index)}
+    state = [_zeros(scratch / name, n) for name, n in lengths.items()]
+    with progress(workers.workdir, "Confirming near copies", len(index), "documents") as advance:
+        for start in range(0, len(index), _BATCH):
+            ids = index[start : start + _BATCH, 0]
+            kept, scores = np.full(len(ids), -1), np.zeros(len(ids))
+            _choose(*gathered, buckets, *state, start, protected, similarity, kept, scores)
+            columns = {"id": ids, "kept": index[kept, 0], "similarity": scores}
+            yield pa.table({name: to_arrow(values[kept >= 0]) for name, values in columns.items()})
+            advance(len(ids))
 
 
 def _sign(scratch: Path, part: Part) -> None:
-    if not _signature_file(scratch, part).exists():
-        with atomic(_signature_file(scratch, part)) as path, path.open("wb") as file:
+    if not (scratch / part.path.stem).exists():
+        with atomic(scratch / part.path.stem) as path, path.open("wb") as file:
             np.save(file, signatures(part.edited()))
 
 
 def _bands(scratch: Path, part: Part) -> pa.Table:
-    keys = band_keys(np.load(_signature_file(scratch, part)))
+    """A key for each band of each signature. Equal values in different bands give different keys."""
+    rows = np.load(scratch / part.path.stem)
+    keys = np.tile(np.arange(1, BANDS + 1, dtype=np.uint64) << np.uint64(32), (len(rows), 1))
+    for place in range(BAND_ROWS):
+        keys = (keys ^ rows[:, place::BAND_ROWS]) * np.uint64(0x2545F4914F6CDD1D)
+        keys ^= keys >> np.uint64(32)
     ids = np.repeat(part.first_id + np.arange(len(keys)), BANDS)
     return pa.table({"id": to_arrow(ids), "key": to_arrow(keys.ravel())})
 
@@ -196,7 +198,7 @@ def _describe(scratch: Path, task: tuple[Part, Array]) -> tuple[Array, Array, Ar
         hashes[start:stop].sort()
     new = np.append(True, hashes[1:] != hashes[:-1])
     new[ends[:-1]] = True
-    sketches = np.load(_signature_file(scratch, part))[rows].astype(np.uint8)
+    sketches = np.load(scratch / part.path.stem)[rows].astype(np.uint8)
     return hashes[new], np.add.reduceat(new, ends[:-1], dtype=np.int64), sketches
 
 
@@ -228,22 +230,6 @@ def _zeros(path: Path, count: int) -> Array:
         for start in range(0, count, _BATCH):
             file.write(bytes(8 * min(_BATCH, count - start)))
     return np.asarray(np.memmap(path, np.int64, "r+"))
-
-
-def _confirmed(
-    gathered: list[Array], buckets: Array, protected: int, similarity: float, scratch: Path, workdir: Path
-) -> Iterator[pa.Table]:
-    index = gathered[0]
-    lengths = {"heads": int(buckets.max()) + 1, "links": 2 * len(buckets), "seen": len(index)}
-    state = [_zeros(scratch / name, n) for name, n in lengths.items()]
-    with progress(workdir, "Confirming near copies", len(index), "documents") as advance:
-        for start in range(0, len(index), _BATCH):
-            ids = index[start : start + _BATCH, 0]
-            kept, scores = np.full(len(ids), -1), np.zeros(len(ids))
-            _choose(*gathered, buckets, *state, start, protected, similarity, kept, scores)
-            columns = {"id": ids, "kept": index[kept, 0], "similarity": scores}
-            yield pa.table({name: to_arrow(values[kept >= 0]) for name, values in columns.items()})
-            advance(len(ids))
 
 
 @inlined

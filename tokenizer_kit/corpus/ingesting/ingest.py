@@ -110,9 +110,7 @@ def ingest(
         else:
             inputs.add(source, None, *source_globs)
         if format and inputs.files and all(file.given for files in inputs.files.values() for file in files):
-            raise OptionError(
-                f"format={format!r} says what files hold, and source is in memory. Leave it out."
-            )
+            raise OptionError(f"format={format!r} is for files, and source is in memory. Leave it out.")
         if repository is not None:
             inputs.add_repository(repository, *globs)
         if supplemental is not None:
@@ -200,9 +198,7 @@ def _store(
 def _check_options(options: ReadOptions, files: list[InputFile]) -> None:
     formats = {file.format for file in files}
     if options.column_names and not formats & {"csv", "tsv", "json"}:
-        raise OptionError(
-            "column_names is for tables, and no file is one. Pass format='csv' or format='tsv'."
-        )
+        raise OptionError("column_names is for tables, and no file is one. Pass format='csv' or 'tsv'.")
     if options.text_unit and not formats & PLAIN:
         warn(f"text_unit={options.text_unit!r} has no effect: it cuts text files, and there are none.")
     if options.encoding != "utf-8" and all(file.given or file.format in COLUMNAR for file in files):

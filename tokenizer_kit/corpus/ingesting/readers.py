@@ -3,7 +3,7 @@
 import re
 import reprlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,35 +12,18 @@ import pyarrow as pa
 
 from ...errors import InputError
 from ...read.columnar import BATCH_BYTES, Columnar
-from ...read.files import (
-    EMPTY,
-    MAX_DOCUMENT_BYTES,
-    MAX_NESTING,
-    BadRow,
-    InputFile,
-    NoRow,
-    Records,
-    damaged,
-    is_lfs_pointer,
-)
+from ...read.files import EMPTY, MAX_DOCUMENT_BYTES, MAX_NESTING, BadRow, InputFile, NoRow, Records, damaged
 from ...storage.arrays import Array, text_buffers, to_arrow
 from ...storage.shards import stop_if_cancelled
 from ..shards import documents, joined
 from .contents import COLUMNAR, Contents, ReadOptions, Refusal
 
-TOO_LONG = "a document of over 200 MB"
+LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class UnreadableFile(InputError):
-    """A fault of a whole file. `reason` holds no path, so it can be stored."""
-
-    def __init__(self, path: object, reason: str) -> None:
-        super().__init__(path, reason)
-        self.reason = reason
-
-    def __str__(self) -> str:
-        return f"{self.args[0]}: {self.reason} To go on without this file, pass on_error='skip'."
+    """A fault of a whole file, which `on_error="skip"` has noted. None of its rows may stay."""
 
 
 @dataclass
@@ -66,18 +49,16 @@ class Reader:
             raise InputError(f"{self.file}{', ' if str(error).startswith('row ') else ': '}{error}") from None
         except MemoryError:  # Arrow's want of memory is no fault of the file
             raise
-        except InputError as error:
-            raise UnreadableFile(self.file, str(error)) from error
-        except UnicodeError as error:
-            reason = f"not valid {self.options.encoding}. Set encoding to the one it was saved in."
-            raise UnreadableFile(self.file, reason) from error
-        except (OSError, pa.ArrowException) as error:
-            raise UnreadableFile(self.file, damaged(self.file, error)) from error
-
-    def skip_file(self, error: UnreadableFile) -> None:
-        if self.options.on_error != "skip":
-            raise error
-        self.notes = {error.reason: {"kind": "skipped", "row": None, "count": 1}}
+        except (InputError, UnicodeError, OSError, pa.ArrowException) as error:
+            reason = str(error) if isinstance(error, InputError) else damaged(self.file, error)
+            if isinstance(error, UnicodeError):
+                reason = f"not valid {self.options.encoding}. Set encoding to the one it was saved in."
+            if self.options.on_error != "skip":
+                raise InputError(
+                    f"{self.file}: {reason} To go on without it, pass on_error='skip'."
+                ) from error
+            self.notes = {reason: {"kind": "skipped", "row": None, "count": 1}}
+            raise UnreadableFile from error
 
     def _note(self, kind: str, reason: str, rows: Array | list[int]) -> None:
         """A row counts once, though a resumed run meets it again."""
@@ -129,8 +110,6 @@ class Reader:
         if not text:
             self._note(*(("nulls", "null") if text is None else ("empty", "empty text")), [row])
             return None
-        if len(text) > MAX_DOCUMENT_BYTES:
-            return self._refuse(row, TOO_LONG, ". Split it")
         try:
             data = text.encode()
         except UnicodeEncodeError as error:
@@ -143,7 +122,7 @@ class Reader:
             self._note("replaced", "invalid Unicode replaced by U+FFFD", [row])
             data = SURROGATE.sub("\ufffd", text).encode()
         if len(data) > MAX_DOCUMENT_BYTES:
-            return self._refuse(row, TOO_LONG, ". Split it")
+            return self._refuse(row, "a document of over 200 MB", ". Split it")
         return data
 
     def _refuse(self, row: int, reason: str, advice: str) -> bytes | None:
@@ -156,25 +135,20 @@ class Reader:
         for first, values in arrays:
             stop_if_cancelled()
             rows = np.arange(first, first + len(values), dtype=np.int64)
-            values = values.cast(pa.large_binary())
-            try:
+            values, texts = values.cast(pa.large_binary()), None
+            sizes = np.diff(text_buffers(values)[1])
+            self.file.check_room(sizes.max(initial=0))
+            with suppress(pa.ArrowInvalid):
                 texts = values.cast(pa.large_string())
-            except pa.ArrowInvalid:
+            if texts is None or sizes.max(initial=0) > MAX_DOCUMENT_BYTES:  # to name the rows at fault
                 yield from self._batches(zip(rows.tolist(), values.to_pylist(), strict=True))
                 continue
-            sizes = np.diff(text_buffers(texts)[1])
-            self.file.check_room(sizes.max(initial=0))
-            filled = sizes > 0
-            if texts.null_count or not filled.all():
+            if texts.null_count or not sizes.all():
                 null = np.from_dlpack(texts.is_null().cast(pa.uint8())) > 0
                 self._note("nulls", "null", rows[null])
-                self._note("empty", "empty text", rows[~filled & ~null])
-                keep = filled & ~null
-                texts, rows, sizes = texts.filter(to_arrow(keep)), rows[keep], sizes[keep]
-            if not (fits := sizes <= MAX_DOCUMENT_BYTES).all():
-                for row in rows[~fits].tolist():
-                    self._refuse(row, TOO_LONG, ". Split it")
-                texts, rows = texts.filter(to_arrow(fits)), rows[fits]
+                self._note("empty", "empty text", rows[(sizes == 0) & ~null])
+                keep = (sizes > 0) & ~null
+                texts, rows = texts.filter(to_arrow(keep)), rows[keep]
             if len(texts):
                 yield documents(texts, self.file.name, rows)
 
@@ -188,11 +162,9 @@ def open_contents(
     A format's module is imported only when a file has that format.
     """
     with file.open(decompress=False) as raw:
-        pointer = is_lfs_pointer(raw)
+        pointer = LFS_POINTER.match(raw.read(min(raw.size(), 1024)))
         if file.format != "repository" and (pointer or not raw.size()):
-            raise InputError(
-                "it is a Git LFS pointer, not the data. Run `git lfs pull`." if pointer else EMPTY
-            )
+            raise InputError("it is a Git LFS pointer. Run `git lfs pull`." if pointer else EMPTY)
         if pointer:
             yield Contents(iter([(1, NoRow("Git LFS pointer"))]))
         elif file.format not in COLUMNAR:
@@ -201,9 +173,7 @@ def open_contents(
             with open_lines(file, options) as contents:
                 yield contents
         elif file.compression:
-            raise InputError(
-                f"{file.format.title()} cannot be read through {file.compression}. Decompress it."
-            )
+            raise InputError(f"{file.format.title()} cannot be read compressed. Decompress it.")
         else:
             from .from_columnar import read_columnar
 

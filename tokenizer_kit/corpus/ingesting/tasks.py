@@ -56,7 +56,7 @@ def store_files(
     workdir: Path,
     options: ReadOptions,
     shard_bytes: int,
-    advance: Callable[[int], None] | None = None,
+    advance: Callable[[int], None] = lambda amount: None,
 ) -> Stage:
     """The stage that holds the documents of `files`, built unless it is there."""
     options = replace(options, encoding="utf-8") if files[0].given else options
@@ -67,8 +67,7 @@ def store_files(
         nonlocal left
         amount = min(amount, left)
         left -= amount
-        if advance:
-            advance(amount)
+        advance(amount)
 
     def check_unchanged() -> None:
         for file, state, digest in zip(files, states, digests, strict=True):
@@ -86,13 +85,9 @@ def store_files(
             from ...read.fetching import with_room
 
             files = stack.enter_context(with_room(files, workdir))
-        digests = [
-            _hash_content(f, _version(f, state), workdir) for f, state in zip(files, states, strict=True)
-        ]
-        inputs = [
-            [f.name, f.format, f.compression, f.declared, d] for f, d in zip(files, digests, strict=True)
-        ]
-        settings = options.settings() | {"shard_bytes": shard_bytes, "inputs": inputs}
+        digests = [_hash_content(file, _version(file), workdir) for file in files]
+        inputs = [[file.name, file.format, file.compression, file.declared] for file in files]
+        settings = options.settings() | {"shard_bytes": shard_bytes, "inputs": inputs, "hashes": digests}
         stage = run_stage(workdir, "shards", settings, build, revision=REVISION, scratch=CHECKPOINT)
     step(left)
     return stage
@@ -114,10 +109,8 @@ def _write_stage(
 
     def whole_files() -> Iterator[pa.Table]:
         for reader in readers:
-            try:
+            with suppress(UnreadableFile):
                 yield from list(reader.tables())
-            except UnreadableFile as error:
-                reader.skip_file(error)
 
     tables = first.tables(after) if alone else whole_files()
     try:
@@ -125,8 +118,7 @@ def _write_stage(
             check_unchanged()
             shards.append(shard)
             write_json(folder / CHECKPOINT, [shards, first.notes])
-    except UnreadableFile as error:
-        first.skip_file(error)
+    except UnreadableFile:
         shards = []
     check_unchanged()
     for name in {path.name for path in folder.glob("*.parquet")} - {shard["name"] for shard in shards}:
@@ -157,13 +149,14 @@ def _state(file: InputFile) -> tuple[int, ...]:
     return status.st_size, status.st_ctime_ns, status.st_mtime_ns, status.st_ino
 
 
-def _version(file: InputFile, state: tuple[int, ...]) -> Any:
+def _version(file: InputFile) -> Any:
     """What stands for the content, if anything: the server's mark, or a change time, which no edit keeps.
 
     Windows reports no such time, so there every file is hashed on every call.
     """
     if file.remote:
         return file.remote.version()
+    state = _state(file)
     settled = state[0] >= SMALL_BYTES and os.name != "nt" and time.time_ns() - state[1] > SETTLED_NS
     return settled and [str(file.path.resolve()), state]
 
