@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import tracemalloc
 from itertools import product
 
 import pyarrow as pa
@@ -156,6 +157,38 @@ def test_added_tokens_are_found_before_and_after_normalizing(name):
     assert tok.encode_batch(texts).to_pylist() == tok.encode_in_library(texts)
     assert tok.encode_batch(texts, allowed_special="all").to_pylist() == ids_of(library, texts)
     assert tok.encode_batch(["<m>"]).to_pylist() == [[library.token_to_id("<m>")]]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_added_tokens_are_found_as_the_library_finds_them(seed):
+    """Some overlap, some are normalized alike, and some have more bytes than the sieves read."""
+    rng, library = random.Random(seed), library_of(*MODELS[["uncased", "t5", "split"][seed % 3]])
+    names = [text for text in hostile([6, 300][seed % 2], seed) if text.strip() == text != ""]
+    names = [
+        text for text in dict.fromkeys([*names, "Zb", "zb"]) if library.normalizer.normalize_str(text).strip()
+    ]
+    flags = ["single_word", "lstrip", "rstrip", "normalized", "special"]
+    library.add_tokens(
+        [tokenizers.AddedToken(name, **{f: rng.random() < 0.3 for f in flags}) for name in names]
+    )
+    tok = HuggingFaceTokenizer(library.to_str().encode())
+    texts = hostile(500, seed, COMMON * 9 + HOSTILE + names)
+    for allowed in ((), "all"):
+        expected = [tok.encode(text, allowed_special=allowed) for text in texts]
+        assert tok.encode_batch(texts, allowed_special=allowed).to_pylist() == expected
+
+
+def test_a_long_segment_is_searched_in_little_memory(monkeypatch):
+    monkeypatch.setattr(driver, "CACHE_SLOTS", 2 * cache.BLOCK)
+    tok, text = SentencePieceTokenizer(model_of(fallback=True)), "ab\u4e2dab" * 100_000
+    expected = tok.encode_in_library([text])
+    tok.encode_batch([text])
+    tracemalloc.start()
+    batch = tok.encode_batch([text.replace("\u4e2d", "")])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * 400_000 and len(batch[0]) > 100_000
+    assert tok.encode_batch([text]).to_pylist() == expected
 
 
 @pytest.mark.parametrize(

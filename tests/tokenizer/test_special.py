@@ -1,6 +1,8 @@
 """`allowed_special`, judged by the tokenizers library."""
 
 import io
+import random
+import re
 
 import pytest
 import sentencepiece
@@ -9,6 +11,7 @@ import tokenizers
 import tokenizer_kit as tk
 from tests.texts import prose
 from tests.tokenizer import kinds
+from tokenizer_kit.tokenizer.building import from_vocabulary
 
 TEXTS = ["", "<s>", "</s></s>", "Oslo <s> café</s>a", " [SEP]  Oslo[CLS]", "<s", "no mark"]
 
@@ -68,3 +71,15 @@ def test_only_the_tokens_named_are_parsed(stock, make):
 def test_a_wrong_choice_is_refused(stock, allowed, message):
     with pytest.raises(tk.OptionError, match=message):
         stock.encode("a", allowed_special=allowed)
+
+
+def test_of_many_special_tokens_the_leftmost_and_longest_is_found(stock):
+    names = ["<", "<<a", "<a>", "<a>>", "a><", *(f"<{number}>" for number in range(3000))]
+    tok = from_vocabulary(stock.definition.with_entries((name, "control", 0.0) for name in names))
+    rng = random.Random(0)
+    texts = ["".join(rng.choices([*"<<>>a1 ", "<2999>"], k=30)) for _ in range(300)]
+    pattern = "|".join(sorted(names, key=len, reverse=True))
+    batch = tok.encode_batch(texts, allowed_special="all").to_pylist()
+    assert batch == [tok.encode(text, allowed_special="all") for text in texts]
+    found = [[tok.pieces[id] for id in row if id in tok.special_ids] for row in batch]
+    assert found == [re.findall(pattern, text) for text in texts]

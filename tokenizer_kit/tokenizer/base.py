@@ -411,7 +411,21 @@ class SpecialParser:
 
     def __init__(self, tok: Tokenizer, ids: Mapping[str, int]) -> None:
         self._tok, self._ids = tok, ids
-        self._split = re.compile(f"({'|'.join(map(re.escape, sorted(ids, key=len, reverse=True)))})").split
+        # A pattern of the tokens themselves would try each of them at every "<".
+        self._starts = re.compile(
+            "|".join({f"{re.escape(token[0])}(?={re.escape(token[1:2])})" for token in ids})
+        )
+        self._sizes = sorted(set(map(len, ids)), reverse=True)
+
+    def _split(self, text: str) -> list[str]:
+        """Text and tokens in turn."""
+        parts, done = [], 0
+        for at in map(re.Match.start, self._starts.finditer(text)):
+            found = (name for size in self._sizes if (name := text[at : at + size]) in self._ids)
+            if at >= done and (token := next(found, None)):
+                parts += text[done:at], token
+                done = at + len(token)
+        return [*parts, text[done:]]
 
     def _encode(self, text: str) -> list[int]:
         ids = []

@@ -41,7 +41,8 @@ class JsonEncoder:
         from .finding import IGNORED, LSTRIP, RSTRIP, SINGLE_WORD, Finder
 
         spell = library.normalizer.normalize_str if normalized and library.normalizer is not None else str
-        ids, flags = {}, {}
+        ids: dict[str, int] = {}
+        flags = {}
         for id, token in tokens.items():
             text, ignored = spell(token.content), token.special and hiding
             # Of the tokens that are normalized alike, the library knows which it finds.

@@ -367,7 +367,7 @@ class HuggingFaceTokenizer(Tokenizer):
         """The added tokens that a decoder would change, since it takes them for the model's own pieces."""
         library, users = self._library, (id for id in self.markers.values() if self.piece_kinds[id] == "user")
         twice = {id: library.decode([id, id]) for id in users if library.model.id_to_token(id) is None}
-        names = {id: (self.pieces[id], library.id_to_token(id)) for id in twice}
+        names = {id: (self.pieces[id], str(library.id_to_token(id))) for id in twice}
         return frozenset(id for id, text in twice.items() if max(map(text.count, names[id])) < 2)
 
     def _decode(self, ids: Sequence[int]) -> str:
