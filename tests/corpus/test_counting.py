@@ -1,7 +1,6 @@
 import json
 from collections import Counter
 
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,12 +10,10 @@ from tests import twins
 from tests.texts import prose
 from tokenizer_kit.corpus.indexing import counting
 from tokenizer_kit.corpus.indexing.counting import count_segments
-from tokenizer_kit.kernels import padded
-from tokenizer_kit.storage.arrays import text_buffers
 from tokenizer_kit.tokenizer.batches import as_texts
 from tokenizer_kit.tokenizer.cutting.pipeline import steps_json
 from tokenizer_kit.tokenizer.cutting.rule import Rule
-from tokenizer_kit.tokenizer.cutting.splitting import MAX_SEGMENT, Cuts
+from tokenizer_kit.tokenizer.cutting.splitting import MAX_SEGMENT
 from tokenizer_kit.tokenizer.formats.json_steps import spelling_of
 from tokenizer_kit.tokenizer.vocabulary import Normalizer, Splitter, Vocabulary
 
@@ -26,11 +23,7 @@ TEXT = st.text(
 
 
 def counted(texts, slots=256, **options):
-    rule, counts = Rule(**options), Counter()
-    for table in count_segments([rule.prepare(pa.array(texts, pa.large_string()))], rule.splitter(), slots):
-        for row in table.to_pylist():
-            counts[row["segment"]] += row["count"]
-    return counts
+    return segments_of(Rule(**options), [as_texts(texts)], slots)
 
 
 @given(st.lists(TEXT, max_size=30), st.booleans())
@@ -63,15 +56,9 @@ def test_worked_examples(text, options, segments):
     assert counted([text], **options) == Counter(segments)
 
 
-def test_any_splitter_serves_however_long_its_segments():
-    def whole(texts):
-        data, starts = padded(*text_buffers(texts))
-        return Cuts(data, starts, starts.astype("int32"))
-
-    texts, counts = ["a", "b" * 50_000, "a", "c" * 9_000] * 40, Counter()
-    for table in count_segments([pa.array(texts, pa.large_string())], whole, 256):
-        counts.update(dict(zip(*table.to_pydict().values(), strict=True)))
-    assert counts == Counter(texts)
+def test_a_segment_may_be_longer_than_the_arena():
+    texts = ["a", "b" * 50_000, "a", "c" * 9_000] * 40
+    assert counted(texts, split_rule="none") == Counter(texts)
 
 
 def test_a_long_run_is_cut_at_the_cap():
@@ -97,15 +84,11 @@ def test_a_long_document_is_counted_in_short_parts_with_the_same_result(options,
     assert segments_of(rule, parts) == segments_of(rule, [texts])
 
 
-def segments_of(rule, batches):
-    found = counting.count_under(rule, batches)
-    return Counter(
-        {
-            text: count
-            for texts, counts in found
-            for text, count in zip(texts.to_pylist(), counts, strict=True)
-        }
-    )
+def segments_of(rule, batches, slots=256):
+    found = Counter()
+    for texts, counts in count_segments(rule, batches, slots):
+        found.update(dict(zip(texts.to_pylist(), counts, strict=True)))
+    return found
 
 
 @pytest.mark.parametrize(

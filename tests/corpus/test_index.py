@@ -47,11 +47,11 @@ def test_the_index_is_cached_and_an_interrupted_scan_resumes(tmp_path, monkeypat
     with pytest.raises(KeyboardInterrupt):
         tk.build_index(corpus, threads=1)
     calls[:] = [1] * 10
-    resumed = tk.build_index(corpus)._stage.manifest
+    resumed = tk.build_index(corpus).stage.manifest
     repeated = len(calls) - 10
     tk.build_index(corpus)
     assert len(calls) == 10 + repeated
-    assert tk.build_index(corpus, force_rescan=True)._stage.manifest == resumed
+    assert tk.build_index(corpus, force_rescan=True).stage.manifest == resumed
     assert len(calls) - 10 - repeated >= repeated + 2
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from ..corpus.indexing.counting import Batch
-from ..corpus.indexing.index import Index, index_for, rule_of
+from ..corpus.indexing.index import Index, index_for
 from ..errors import warn
 from ..options import Positive, checked
 from ..storage.shards import MemoryLimit
@@ -69,7 +69,7 @@ def extend(
     old = with_marks_joined(tok.definition) if join_marks else tok.definition
     settings = {"new_pieces": new_pieces, "weights": mixture, **({"join_marks": True} if join_marks else {})}
     notes, remarks = [_JOINED] * join_marks, []
-    if (rule := matching_rule(tok, old, rule_of(index))).settings() != index.settings:
+    if (rule := matching_rule(tok, old, index.rule)).settings() != index.settings:
         if tok.kind == "sentencepiece":
             notes.append("The model's counting rule differs from the index's: a matching index was used.")
         index = index_for(index.corpus, rule, threads=threads, memory_limit=memory_limit)

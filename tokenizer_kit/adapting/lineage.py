@@ -10,7 +10,7 @@ from ..tokenizer.building import from_vocabulary
 from ..tokenizer.bulk.bpe_tables import why_not
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import Vocabulary
-from ..training.mixture import source_bytes
+from ..training.mixture import corpus_info
 
 
 def load_adaptable(tokenizer: TokenizerLike) -> Tokenizer:
@@ -57,7 +57,7 @@ def build_adapted(
         kept = replace(kept, options={"split_special_tokens": False} | kept.options)
     info = {
         "settings": {"base": base.checksum, **settings},
-        "corpus": {"fingerprint": index.corpus.fingerprint, "sources": source_bytes(index)},
+        "corpus": corpus_info(index)["corpus"],
         "base_corpora": _corpora(base),
         "notes": notes,
         "id_map": id_map,

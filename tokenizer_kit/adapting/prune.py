@@ -16,9 +16,9 @@ from ..storage.progress import progress
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.vocabulary import SPACE_MARK, Vocabulary
-from ..training.merging.replay import Replay
 from ..training.mixture import Temperature, Weight, running_text, source_weights
 from .lineage import build_adapted, load_adaptable
+from .replay import Replay
 
 
 @checked

@@ -4,8 +4,8 @@ import heapq
 from dataclasses import dataclass
 from itertools import chain
 
+from ..adapting.replay import Replay
 from ..tokenizer.base import Tokenizer
-from ..training.merging.replay import Replay
 
 Symbol = int | str  # an id, or a character that only occurs inside longer pieces
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ..corpus.corpus import SUPPLEMENTAL, chunks, sample_texts
 from ..corpus.indexing.counting import LONG
-from ..corpus.indexing.index import Index, rule_of, source_figures, weighted_counts
+from ..corpus.indexing.index import Index, weighted_counts
 from ..errors import InputError, OptionError, suggest
 from ..storage.arrays import Array, text_buffers, text_bytes
 from ..tokenizer.batches import as_texts
@@ -22,7 +22,7 @@ MAX_REPEATED_BYTES = 1_000_000_000
 
 
 def source_bytes(index: Index) -> dict[str, int]:
-    return source_figures(index, "bytes")
+    return {name: figures["bytes"] for name, figures in index.stage.manifest["sources"].items()}
 
 
 def weighted_bytes(index: Index, weights: Mapping[str, float]) -> int:
@@ -60,10 +60,10 @@ def weighted_segments(
     """The index's segments with whole-number weights, so that sums are exact in any order."""
     factors = np.array([weights.get(name, 1.0) for name in index.corpus.sources])
     # A cell of the merge loop has 40 bits for a weight. A power of two scales counts without rounding.
-    segments = sum(source_figures(index, "segments").values())
+    segments = sum(figures["segments"] for figures in index.stage.manifest["sources"].values())
     scale = 2.0 ** (39 - segments.bit_length())
     for texts, counts in weighted_counts(index, factors / factors.max() * scale):
-        yield texts, -(-counts >> _punctuated(texts)) if rule_of(index).split_rule == "default" else counts
+        yield texts, -(-counts >> _punctuated(texts)) if index.rule.split_rule == "default" else counts
 
 
 def _punctuated(segments: pa.LargeStringArray) -> Array:

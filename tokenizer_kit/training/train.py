@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ..corpus.indexing.index import Index, rule_of
+from ..corpus.indexing.index import Index
 from ..errors import OptionError, warn
 from ..options import Count, Positive, checked
 from ..storage.files import write_bytes
@@ -18,16 +18,7 @@ from ..storage.stages import run_stage
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import class_of, from_file
 from ..tokenizer.cutting.patterns import PATTERNS
-from ..tokenizer.cutting.rule import (
-    DIGITS,
-    REVISION,
-    ModelType,
-    Normalization,
-    Rule,
-    SplitRule,
-    default_split,
-    split_fields,
-)
+from ..tokenizer.cutting.rule import DIGITS, REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
 from ..tokenizer.roles import ROLE_OPTIONS, named_roles, with_roles
 from .budget import text_budget
 from .mixture import Temperature, Weight, corpus_info, source_weights
@@ -122,10 +113,9 @@ def train(
         threads: How many threads count text, if any is counted. None is all cores.
         memory_limit: The memory to stay within, such as "4GB". Past it, rare segments are left out.
     """
-    options = dict(locals())
-    options |= {"special_tokens": (*special_tokens,)}
-    options |= {"user_symbols": None if user_symbols is None else (*user_symbols,)}
-    rule = _rule(rule_of(index), model_type, options)
+    options = locals() | {"special_tokens": (*special_tokens,)}
+    options["user_symbols"] = None if user_symbols is None else (*user_symbols,)
+    rule = _rule(index.rule, model_type, options)
     chosen = next((each for each in TRAINERS[model_type] if each.name == trainer), TRAINERS[model_type][0])
     if refused := [name for name in _changed(options | vars(rule)) if name in chosen.refuses]:
         raise OptionError(chosen.refusal.format(model_type=model_type, options=", ".join(refused)))
@@ -146,7 +136,7 @@ def train(
     tokenizer.info["settings"] |= roles
     tokenizer.workdir = index.corpus.workdir
     notes, given = tokenizer.info["notes"], any(options[name] is not None for name in _RULE)
-    if given and "split_rule" in chosen.takes and rule.settings() != rule_of(index).settings():
+    if given and "split_rule" in chosen.takes and rule.settings() != index.rule.settings():
         notes.append("The counting rule differs from the index's: a matching one was used.")
     # Values that the trainer has anyway are no loss.
     met = [("trainer", chosen.name), ("split_rule", chosen.split_rule)]
@@ -156,7 +146,7 @@ def train(
             notes.append(f"{name}={options[name]!r:.200} had no effect: {reason}.")
     if rule.pattern and split_digits is not None:
         notes.append(f"split_digits={split_digits} had no effect: {DIGITS}.")
-    elif rule_of(index).pattern and "split_rule" not in chosen.takes:
+    elif index.rule.pattern and "split_rule" not in chosen.takes:
         notes.append("The index's split pattern had no effect: it is for 'byte_bpe'.")
     for note in notes:
         warn(note)
@@ -166,10 +156,10 @@ def train(
 def _rule(own: Rule, model_type: str, options: Mapping[str, Any]) -> Rule:
     """The index's rule with the options given. A way to cut that is the other family's is not inherited."""
     given = {name: options[name] for name in _RULE if options[name] is not None}
-    split = split_fields(given.pop("split_rule", None), given.pop("split_pattern", None))
+    split = split_fields(given.pop("split_rule", None), given.pop("split_pattern", None), model_type)
     byte_level = model_type == "byte_bpe"
-    if split.get("split_rule") == "default" or (not split and byte_level != bool(own.pattern)):
-        split = split_fields(default_split(model_type), None)
+    if not split and byte_level != bool(own.pattern):
+        split = split_fields("default", None, model_type)
     given |= split | ({"split_digits": True} if byte_level else {})
     rule = replace(own, **given)
     if byte_level and not rule.pattern:
@@ -178,9 +168,7 @@ def _rule(own: Rule, model_type: str, options: Mapping[str, Any]) -> Rule:
             f"Give one of {', '.join(PATTERNS)}, or a split_pattern."
         )
     if not byte_level and (rule.pattern or rule.normalization == "nfc"):
-        name = (
-            "split_pattern" if options["split_pattern"] else "split_rule" if rule.pattern else "normalization"
-        )
+        name = "split_pattern" if rule.split_pattern else "split_rule" if rule.pattern else "normalization"
         raise OptionError(
             f"{name}={options[name] or 'nfc'!r} needs model_type='byte_bpe': a {model_type!r} model cannot "
             f"hold it. Choose that type, or another {name.replace('pattern', 'rule')}."

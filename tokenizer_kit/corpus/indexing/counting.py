@@ -19,9 +19,8 @@ from ...kernels import (
     u,
     unit,
 )
-from ...storage.arrays import Array, text_array, text_buffers, to_arrow, to_numpy
+from ...storage.arrays import Array, text_array, text_buffers, to_arrow
 from ...tokenizer.cutting.rule import Rule
-from ...tokenizer.cutting.splitting import Splitter
 
 Batch = tuple[pa.LargeStringArray, Array]  # texts and their weights
 CODE_POINTS = 0x110000
@@ -108,7 +107,7 @@ def character_counts(batches: Iterable[Batch], units: int = CODE_POINTS) -> Arra
     """The weighted count of each code point or, with 256 `units`, of each byte."""
     counts = np.zeros(units, np.int64)
     for texts, weights in batches:
-        count_characters(*text_buffers(texts), np.require(weights, requirements="W"), counts)
+        count_characters(*text_buffers(texts), weights, counts)
     return counts
 
 
@@ -122,23 +121,21 @@ def by_frequency(counts: Array) -> Array:
     return present[np.argsort(-counts[present], kind="stable")]
 
 
-def count_segments(
-    batches: Iterable[pa.LargeStringArray], split: Splitter, slots: int = SLOTS, *, nul: bool = False
-) -> Iterator[pa.Table]:
-    """Tables of `segment` and `count` that add up to the counts of all the (normalized) texts."""
+def count_segments(rule: Rule, batches: Iterable[pa.LargeStringArray], slots: int = SLOTS) -> Iterator[Batch]:
+    """Batches of segments whose counts add up to those of all the texts."""
+    split = rule.splitter()
     table, arena = empty_table(slots), np.empty(16 * slots, np.uint8)
     used, keys = np.zeros(2, np.int64), np.empty((BLOCK, 3), np.int64)
 
-    def drain() -> pa.Table:
+    def drain() -> Batch:
         data = np.empty(used[0] * SHORT + used[1], np.uint8)
         offsets, counts = np.zeros(used[0] + 1, np.int64), np.empty(used[0], np.int64)
-        rows = _drain(table, arena, data, offsets, counts, nul)
+        rows = _drain(table, arena, data, offsets, counts, rule.keeps_nul)
         used[:] = 0
-        columns = [text_array(data[: offsets[rows]], offsets[: rows + 1]), to_arrow(counts[:rows])]
-        return pa.Table.from_arrays(columns, ["segment", "count"])
+        return text_array(data[: offsets[rows]], offsets[: rows + 1]), counts[:rows]
 
     for texts in batches:
-        data, _, cuts = split(texts)
+        data, _, cuts = split(rule.prepare(texts))
         while len(cuts := cuts[_count(data, cuts, table, arena, used, keys) :]) > 1:
             if used[0]:
                 yield drain()
@@ -161,9 +158,3 @@ def short_batches(texts: pa.LargeStringArray, rule: Rule) -> Iterator[pa.LargeSt
             part = text_array(data, np.array([start, stop]))
             yield pc.replace_substring(part, ".", " .") if dotted else part
             start = stop + bool(rule.dummy_prefix and stop < end and data[stop] == ord(" "))
-
-
-def count_under(rule: Rule, batches: Iterable[pa.LargeStringArray]) -> Iterator[Batch]:
-    """The segments of texts that are no part of an index, with their counts."""
-    for table in count_segments(map(rule.prepare, batches), rule.splitter(), nul=rule.keeps_nul):
-        yield from ((batch["segment"], to_numpy(batch["count"])) for batch in table.to_batches())

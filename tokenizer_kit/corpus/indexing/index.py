@@ -6,7 +6,7 @@ That has a row per segment and source, sorted by both, so a segment's rows are a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -27,15 +27,7 @@ from ...storage.progress import progress
 from ...storage.shards import MemoryLimit, Scheduler, database, map_shards, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, run_stage
 from ...tokenizer.batches import cut_by_bytes
-from ...tokenizer.cutting.rule import (
-    REVISION,
-    ModelType,
-    Normalization,
-    Rule,
-    SplitRule,
-    default_split,
-    split_fields,
-)
+from ...tokenizer.cutting.rule import REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
 from ..corpus import Chunk, Corpus, chunks
 
 COUNTS = "counts.parquet"
@@ -46,6 +38,8 @@ POINTS = 60  # of a curve
 TASK_BYTES = 32_000_000  # text counted into one table: more means less to merge, less keeps cores even
 THREAD_BYTES = 200_000_000
 SMALL_BYTES = 80_000_000  # of parts that are added up in memory, which takes three times as much
+FIGURES = ("bytes", "segments", "distinct")  # of each source
+_WRITING = {"use_dictionary": ["count", "source"], "write_statistics": False}
 
 _Batches = Generator[pa.RecordBatch, None, None]
 
@@ -59,22 +53,22 @@ class Index:
     """
 
     corpus: Corpus
-    _rule: Rule
-    _stage: Stage
+    rule: Rule
+    stage: Stage
 
     @property
     def fingerprint(self) -> str:
         """The name of these counts in the cache. It changes with the corpus and the counting rule."""
-        return self._stage.folder.name
+        return self.stage.folder.name
 
     @property
     def settings(self) -> dict[str, Any]:
         """The counting rule, as options of `build_index`."""
-        return self._rule.settings()
+        return self.rule.settings()
 
     def summary(self) -> pd.DataFrame:
         """A row per source: training `bytes`, `segments` counted and `distinct` segments."""
-        rows = [{"source": name, **figures} for name, figures in self._stage.manifest["sources"].items()]
+        rows = [{"source": name, **figures} for name, figures in self.stage.manifest["sources"].items()]
         return pd.DataFrame(rows)
 
     def most_common(self, n: int = 20) -> pd.DataFrame:
@@ -108,7 +102,7 @@ class Index:
 
         from .counting import by_frequency, character_counts
 
-        counts = character_counts((batch["segment"], to_numpy(batch["count"])) for batch in _batches(self))
+        counts = character_counts(weighted_counts(self, np.ones(len(self.corpus.sources))))
         rows = [(chr(code), script_name(script(chr(code))), counts[code]) for code in by_frequency(counts)]
         return pd.DataFrame(rows, columns=["character", "script", "count"])
 
@@ -129,7 +123,7 @@ class Index:
         return summary_html("Index", facts, frame, f"Counted with {rule}.")
 
     def __repr__(self) -> str:
-        return f"Index({len(self.corpus.sources)} sources, {self._stage.manifest['rows']:,} counts)"
+        return f"Index({len(self.corpus.sources)} sources, {self.stage.manifest['rows']:,} counts)"
 
 
 @checked
@@ -178,7 +172,6 @@ def build_index(
         memory_limit: The memory to stay within, such as "4GB".
         scheduler: A Dask scheduler, whose workers count while this process adds up.
     """
-    chosen = default_split(model_type) if (split_rule, split_pattern) == ("default", None) else split_rule
     rule = Rule(
         normalization,
         dummy_prefix,
@@ -186,7 +179,7 @@ def build_index(
         split_digits=split_digits,
         user_symbols=(*user_symbols,),
         escape_space_mark=escape_space_mark,
-        **split_fields(chosen, split_pattern),
+        **split_fields(split_rule, split_pattern, model_type),
     )
     return index_for(
         corpus, rule, force=force_rescan, threads=threads, memory_limit=memory_limit, scheduler=scheduler
@@ -206,20 +199,29 @@ def index_for(
 
     def build(folder: Path) -> dict[str, Any]:
         tasks = list(_tasks(corpus, folder / "parts"))
-        sources = {name: {"bytes": 0} for name in corpus.sources}
+        totals = np.zeros((3, len(corpus.sources)), np.int64)
         count, total = partial(_count_task, rule), sum(task.bytes for task in tasks)
         results = map_shards(count, tasks, threads=threads, scheduler=scheduler, workdir=corpus.workdir)
         with progress(corpus.workdir, "Counting segments", total) as advance, closing(results):
             for task, size in zip(tasks, results, strict=True):
-                sources[task.chunks[0].source]["bytes"] += size
+                totals[0, task.source] += size
                 advance(task.bytes)
         release_memory()
-        with progress(corpus.workdir, "Adding up counts", None, "rows") as advance:
-            parts = [task.path for task in tasks]
-            totals = _add_up(parts, folder / COUNTS, len(sources), threads, memory_limit, advance)
-        for figures, (segments, distinct) in zip(sources.values(), totals.tolist(), strict=True):
-            figures.update(segments=segments, distinct=distinct)
-        return {"sources": sources, "rows": int(totals[:, 1].sum())}
+        added = _add_up([task.path for task in tasks], threads, memory_limit)
+        with (
+            progress(corpus.workdir, "Adding up counts", None, "rows") as advance,
+            atomic(folder / COUNTS) as path,
+            pq.ParquetWriter(path, SCHEMA, compression="lz4", write_page_checksum=True, **_WRITING) as writer,
+            closing(added),
+        ):
+            for batch in added:
+                writer.write_batch(batch.cast(SCHEMA))
+                np.add.at(totals[1], source := to_numpy(batch["source"]), to_numpy(batch["count"]))
+                totals[2] += np.bincount(source, minlength=len(corpus.sources))
+                advance(len(batch))
+        release_memory()
+        figures = [dict(zip(FIGURES, column, strict=True)) for column in totals.T.tolist()]
+        return {"sources": dict(zip(corpus.sources, figures, strict=True)), "rows": int(totals[2].sum())}
 
     settings = {"corpus": corpus.fingerprint, "rule": rule.settings()}
     stage = run_stage(
@@ -242,12 +244,8 @@ def _tasks(corpus: Corpus, folder: Path) -> Iterator[_Task]:
         ends = offsets_of(np.array([chunk.bytes for chunk in members], np.int64))
         share = -(-ends[-1] // max(1, -(-ends[-1] // TASK_BYTES)))
         for number, run in enumerate(cut_by_bytes(ends, max(share, 1))):
-            yield _Task(
-                folder / f"{source}-{number}.parquet",
-                source,
-                members[run],
-                int(ends[run.stop] - ends[run.start]),
-            )
+            size = int(ends[run.stop] - ends[run.start])
+            yield _Task(folder / f"{source}-{number}.parquet", source, members[run], size)
 
 
 def _count_task(rule: Rule, task: _Task) -> int:
@@ -261,48 +259,23 @@ def _count_task(rule: Rule, task: _Task) -> int:
             stop_if_cancelled()
             texts = chunk.read()
             sizes.append(text_bytes(texts))
-            yield from map(rule.prepare, short_batches(texts, rule))
+            yield from short_batches(texts, rule)
 
     if not task.path.exists():
-        options = {"compression": "none", "use_dictionary": ["source"], "write_statistics": False}
+        options = _WRITING | {"compression": "none", "use_dictionary": ["source"]}
         with atomic(task.path) as path, pq.ParquetWriter(path, SCHEMA, **options) as writer:
-            for table in count_segments(batches(), rule.splitter(), nul=rule.keeps_nul):
-                writer.write_table(
-                    table.append_column("source", to_arrow(np.full(len(table), task.source, "i4")))
-                )
+            for segments, counts in count_segments(rule, batches()):
+                source = to_arrow(np.full(len(counts), task.source, np.int32))
+                writer.write_table(pa.Table.from_arrays([segments, to_arrow(counts), source], schema=SCHEMA))
             writer.add_key_value_metadata({"bytes": str(sum(sizes))})
     return int(pq.read_metadata(task.path).metadata[b"bytes"])
 
 
-def _add_up(
-    parts: list[Path],
-    path: Path,
-    sources: int,
-    threads: int | None,
-    memory_limit: MemoryLimit,
-    advance: Callable[[int], None],
-) -> Array:
-    """Merge the parts into `path`, spilling to disk if need be. Returns (segments, distinct) by source."""
-    totals = np.zeros((sources, 2), np.int64)
-    small = sum(part.stat().st_size for part in parts) <= SMALL_BYTES
-    added = _add_in_memory(parts, threads) if small else _add_on_disk(parts, threads, memory_limit)
-    options = {"compression": "lz4", "use_dictionary": ["count", "source"], "write_statistics": False}
-    with (
-        atomic(path) as temporary,
-        pq.ParquetWriter(temporary, SCHEMA, write_page_checksum=True, **options) as writer,
-        closing(added),
-    ):
-        for batch in added:
-            writer.write_batch(batch.cast(SCHEMA))
-            source = to_numpy(batch["source"])
-            np.add.at(totals[:, 0], source, to_numpy(batch["count"]))
-            totals[:, 1] += np.bincount(source, minlength=sources)
-            advance(len(batch))
-    release_memory()
-    return totals
-
-
-def _add_on_disk(parts: list[Path], threads: int | None, memory_limit: MemoryLimit) -> _Batches:
+def _add_up(parts: list[Path], threads: int | None, memory_limit: MemoryLimit) -> _Batches:
+    """The sorted sums of the parts, by way of the disk if they are large."""
+    if sum(part.stat().st_size for part in parts) <= SMALL_BYTES:
+        yield from _add_in_memory(parts, threads)
+        return
     with database(parts[0].parent / "spill", threads, memory_limit) as engine:
         counts = engine.read_parquet([str(part) for part in parts])
         added = counts.aggregate("segment, sum(count)::BIGINT AS count, source", "segment, source")
@@ -313,7 +286,7 @@ def _add_in_memory(parts: list[Path], threads: int | None) -> _Batches:
     """The same rows in less time and memory. Their first bytes put them into runs, which are sorted apart."""
     from .counting import first_bytes
 
-    if not (batches := [batch for part in parts for batch in _part(part)]):
+    if not (batches := [batch for part in parts for batch in _read_batches(part, 1 << 16)]):
         return
     rows = pa.concat_batches(batches)
     del batches
@@ -326,8 +299,8 @@ def _add_in_memory(parts: list[Path], threads: int | None) -> _Batches:
 
     def add_run(span: slice) -> pa.RecordBatch:
         run = rows.take(to_arrow(order[span])).append_column("head", to_arrow(heads[span]))
-        run = run.sort_by([(name, "ascending") for name in ("head", "segment", "source")]).select(
-            SCHEMA.names
+        run = run.sort_by([(name, "ascending") for name in ("head", "segment", "source")]).drop_columns(
+            "head"
         )
         first = _firsts(run["segment"], run["source"])
         sums = np.add.reduceat(to_numpy(run["count"]), first)
@@ -342,30 +315,16 @@ def _firsts(*columns: pa.Array) -> Array:
     return np.concatenate([[0], np.flatnonzero(differs) + 1])
 
 
-def _part(path: Path) -> Iterator[pa.RecordBatch]:
-    with pq.ParquetFile(path, pre_buffer=False) as file:
-        yield from file.iter_batches(use_threads=False)
-
-
-def rule_of(index: Index) -> Rule:
-    return index._rule
-
-
 @contextmanager
 def open_counts(index: Index, threads: int | None = None, memory_limit: MemoryLimit = None) -> Iterator[Any]:
     """The table of counts, as a DuckDB relation."""
-    with database(index._stage.folder.with_suffix(".spill"), threads, memory_limit) as engine:
-        yield engine.read_parquet(str(index._stage.folder / COUNTS))
-
-
-def source_figures(index: Index, figure: str) -> dict[str, int]:
-    """A column of `Index.summary`, by source."""
-    return {name: figures[figure] for name, figures in index._stage.manifest["sources"].items()}
+    with database(index.stage.folder.with_suffix(".spill"), threads, memory_limit) as engine:
+        yield engine.read_parquet(str(index.stage.folder / COUNTS))
 
 
 def weighted_counts(index: Index, factors: Array) -> Iterator[tuple[pa.LargeStringArray, Array]]:
     """Batches of distinct segments with their counts, each source's scaled by its factor and rounded up."""
-    for batch in _batches(index):
+    for batch in _read_batches(index.stage.folder / COUNTS):
         segments = batch["segment"]
         counts = np.ceil(to_numpy(batch["count"]) * factors[to_numpy(batch["source"])]).astype(np.int64)
         first = _firsts(segments)
@@ -374,11 +333,10 @@ def weighted_counts(index: Index, factors: Array) -> Iterator[tuple[pa.LargeStri
             yield segments.take(to_arrow(first[counts > 0])), counts[counts > 0]
 
 
-def _batches(index: Index) -> Iterator[pa.RecordBatch]:
-    path = index._stage.folder / COUNTS
+def _read_batches(path: Path, rows: int = ROWS) -> Iterator[pa.RecordBatch]:
     try:
         with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
-            yield from file.iter_batches(ROWS, use_threads=False)
+            yield from file.iter_batches(rows, use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise StorageError(f"{path} is damaged ({error}). Build the index with force_rescan=True.") from error
 

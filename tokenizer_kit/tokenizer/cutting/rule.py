@@ -126,7 +126,8 @@ class Rule:
             from ..formats.whitespace import split_words
 
             return split_words(texts)[0]
-        texts = self._without_symbols(texts) if self.pattern else texts
+        if self.pattern:
+            texts = self._without_symbols(texts)
         if self.normalization == "nfc":
             from .pipeline import NFC, run_steps
 
@@ -145,15 +146,13 @@ class Rule:
         return _finder(self).split(texts)[0] if self.user_symbols else texts
 
 
-def default_split(model_type: str | None) -> str:
-    """What `split_rule="default"` stands for."""
-    return "qwen35" if model_type == "byte_bpe" else "default"
-
-
-def split_fields(split_rule: str | None, split_pattern: str | None) -> dict[str, Any]:
-    """The fields of a `Rule` that these two options set. A pattern that has a name goes by that."""
+def split_fields(
+    split_rule: str | None, split_pattern: str | None, model_type: str | None = None
+) -> dict[str, Any]:
+    """The fields of a `Rule` that these options set. A pattern that has a name goes by that."""
     if split_pattern is None:
-        return {"split_rule": split_rule, "split_pattern": None} if split_rule else {}
+        name = "qwen35" if (split_rule, model_type) == ("default", "byte_bpe") else split_rule
+        return {"split_rule": name, "split_pattern": None} if name else {}
     if split_rule not in (None, "default"):
         raise OptionError(f"split_rule={split_rule!r} and split_pattern both say where to cut. Give one.")
     if name := pattern_name(split_pattern):

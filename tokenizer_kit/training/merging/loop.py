@@ -59,12 +59,10 @@ def load_segments(batches: Iterable[Batch], units: int = CODE_POINTS, merges: in
     return Segments(cells, [chr(code) for code in codes], counts[codes].tolist(), distinct)
 
 
-def covering(segments: Segments, coverage: float) -> list[str]:
-    """The fewest characters that make up `coverage` of the text."""
-    if coverage == 1:
-        return segments.symbols
-    covered = np.cumsum(segments.counts, dtype=np.float64)
-    return segments.symbols[: np.searchsorted(covered, coverage * sum(segments.counts)) + 1]
+def covering(characters: list[str], counts: list[int], coverage: float) -> list[str]:
+    """The fewest of `characters`, whose `counts` fall, that make up `coverage` of the text."""
+    covered = np.cumsum(counts, dtype=np.float64)
+    return characters if coverage == 1 else characters[: covered.searchsorted(coverage * sum(counts)) + 1]
 
 
 def learn_pieces(

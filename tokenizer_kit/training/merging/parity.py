@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from ...corpus.corpus import SUPPLEMENTAL
-from ...corpus.indexing.counting import by_frequency, count_characters, count_under
+from ...corpus.indexing.counting import by_frequency, count_characters, count_segments
 from ...corpus.indexing.index import Index, weighted_counts
 from ...errors import OptionError
 from ...storage.arrays import text_buffers, text_bytes
 from ..budget import fit_segments, segment_budget
 from ..mixture import sample_source, source_bytes
 from ..recipe import Recipe
-from .loop import Merger, Segments, covering, load_segments
+from .loop import Merger, covering, load_segments
 
 COVERAGE = 0.9995  # of each source's characters, unless the recipe says otherwise
 BLOCK = 100_000  # characters compressed at a time, lest a large source look more redundant than a small one
@@ -45,18 +45,15 @@ class Parity:
             self.left_out += left_out * sizes[name] / sum(map(sizes.__getitem__, names))
         self.segments = load_segments((batch for batches in sources for batch in batches), recipe.units)
         self.alphabet: set[str] = set()
+        coverage = recipe.character_coverage or (COVERAGE if recipe.byte_fallback else 1)
         self._mergers, tokens, start = [], [], 0
         for batches in sources:
             counts = np.zeros(recipe.units, np.int64)
             cells = sum(count_characters(*text_buffers(texts), n, counts) + len(n) for texts, n in batches)
             codes = by_frequency(counts)
-            own = Segments(
-                self.segments.cells[start : start + cells + 1], [*map(chr, codes)], counts[codes].tolist()
-            )
-            self.alphabet.update(
-                covering(own, recipe.character_coverage or (COVERAGE if recipe.byte_fallback else 1))
-            )
-            self._mergers.append(Merger(own.cells, len(self.segments.symbols) + 1, merges, track_all=True))
+            self.alphabet.update(covering([*map(chr, codes)], counts[codes].tolist(), coverage))
+            own = self.segments.cells[start : start + cells + 1]
+            self._mergers.append(Merger(own, len(self.segments.symbols) + 1, merges, track_all=True))
             tokens.append(counts.sum())
             start += cells
         densities = [_density(index, name) for name in names]
@@ -88,7 +85,7 @@ class _Development:
     """A text that undergoes the merges and has no part in them. Its symbols have numbers of their own."""
 
     def __init__(self, texts: pa.LargeStringArray, recipe: Recipe, symbols: list[str], merges: int) -> None:
-        own = load_segments(count_under(recipe.rule, [texts]), recipe.units)
+        own = load_segments(count_segments(recipe.rule, [texts]), recipe.units)
         self._counts = dict(zip(own.symbols, own.counts, strict=True))
         self._spelled = recipe.byte_fallback and not recipe.rule.pattern
         numbers = {text: number for number, text in enumerate(own.symbols, 1)}

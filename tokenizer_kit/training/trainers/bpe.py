@@ -19,11 +19,35 @@ if TYPE_CHECKING:
 
 def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Trained:
     fixed = recipe.vocabulary()
-    pieces, info = _subwords(index, recipe, fixed, threads)
-    model = fixed.with_pieces(map(str.encode, pieces))
-    return model_file(
-        _add_superwords(model, index, recipe) if recipe.superword else model, state_defaults=True
-    ), info
+    room = recipe.vocab_size - len(fixed)
+    # Byte fallback would decode a space as U+2581, so the space is always a piece.
+    wanted = {" ", *required_characters(index, recipe.rule, recipe.weights)}
+    segments, chooser, info = read_segments(index, recipe, room, threads)
+    if not recipe.open_alphabet:
+        coverage = recipe.character_coverage or 1
+        wanted.update(chooser.alphabet if chooser else covering(segments.symbols, segments.counts, coverage))
+    alphabet = [text for text in dict.fromkeys([" ", *segments.symbols]) if text in wanted]
+    recipe.check_size(len(fixed), len(alphabet))
+    limit = max(room - round(recipe.superword * recipe.vocab_size), len(alphabet))
+    learned = learn_pieces(
+        segments,
+        alphabet,
+        open_alphabet=recipe.open_alphabet,
+        taken={piece.replace(SPACE_MARK, " ") for piece in fixed.names},
+        max_length=recipe.max_piece_length,
+        limit=limit,
+        character_weight=recipe.character_weight,
+        chooser=chooser,
+    )
+    if not recipe.byte_fallback and (missing := len({*segments.symbols} - {*alphabet})):
+        info["notes"].append(
+            f"{missing:,} characters of the training text have no piece and will encode as <unk>."
+        )
+    model = fixed.with_pieces(map(str.encode, take_pieces(learned, limit, index.corpus.workdir)))
+    del learned, segments, chooser  # and with them the merge loop's arrays
+    if recipe.superword:
+        model = _add_superwords(model, index, recipe)
+    return model_file(model, state_defaults=True), info
 
 
 def read_segments(
@@ -52,38 +76,6 @@ def read_segments(
         info["content_per_byte"] = chooser.content_per_byte
         notes += chooser.notes
     return segments, chooser, info
-
-
-def _subwords(
-    index: Index, recipe: Recipe, fixed: Vocabulary, threads: int | None
-) -> tuple[list[str], dict[str, Any]]:
-    """The pieces inside segments, and the model's `info`."""
-    room = recipe.vocab_size - len(fixed)
-    # Byte fallback would decode a space as U+2581, so the space is always a piece.
-    wanted = {" ", *required_characters(index, recipe.rule, recipe.weights)}
-    segments, chooser, info = read_segments(index, recipe, room, threads)
-    if chooser:
-        wanted.update(chooser.alphabet)
-    else:
-        wanted.update(() if recipe.open_alphabet else covering(segments, recipe.character_coverage or 1))
-    alphabet = [text for text in dict.fromkeys([" ", *segments.symbols]) if text in wanted]
-    recipe.check_size(len(fixed), len(alphabet))
-    limit = max(room - round(recipe.superword * recipe.vocab_size), len(alphabet))
-    learned = learn_pieces(
-        segments,
-        alphabet,
-        open_alphabet=recipe.open_alphabet,
-        taken={piece.replace(SPACE_MARK, " ") for piece in fixed.names},
-        max_length=recipe.max_piece_length,
-        limit=limit,
-        character_weight=recipe.character_weight,
-        chooser=chooser,
-    )
-    if not recipe.byte_fallback and (missing := len({*segments.symbols} - {*alphabet})):
-        info["notes"].append(
-            f"{missing:,} characters of the training text have no piece and will encode as <unk>."
-        )
-    return take_pieces(learned, limit, index.corpus.workdir), info
 
 
 def _add_superwords(model: Vocabulary, index: Index, recipe: Recipe) -> Vocabulary:

@@ -1,13 +1,12 @@
 """Trains byte-level BPE on an index's counts, and writes it as a tokenizer.json."""
 
-import json
 import re
 from dataclasses import replace
 
-from ...corpus.indexing.counting import count_under
+from ...corpus.indexing.counting import count_segments
 from ...corpus.indexing.index import Index
 from ...tokenizer.formats.json_steps import replacing, step
-from ...tokenizer.formats.json_writer import byte_level_json, byte_level_steps
+from ...tokenizer.formats.json_writer import byte_level_json, byte_level_steps, json_bytes
 from ...tokenizer.vocabulary import BUILT_IN, Normalizer, Spelling, Splitter, Vocabulary
 from ..merging.growing import continue_merges
 from ..merging.loop import learn_merges, take_pieces
@@ -43,10 +42,8 @@ def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None
     if recipe.superword:
         pattern = f"{WORDS}|(?:{pattern})"
         texts = running_text(index, recipe.weights, recipe.sample_bytes)
-        runs, limit = (
-            count_under(replace(recipe.rule, split_pattern=pattern), texts),
-            recipe.vocab_size - len(model),
-        )
+        runs = count_segments(replace(recipe.rule, split_pattern=pattern), texts)
+        limit = recipe.vocab_size - len(model)
         model = continue_merges(
             model, runs, limit, workdir, max_length=longest, wanted=lambda piece: piece not in taken
         ).model
@@ -64,4 +61,4 @@ def _file(model: Vocabulary, pattern: str) -> bytes:
     ]
     if respelled:
         spec["decoder"] = step("Sequence", decoders=[*respelled, spec["decoder"]])
-    return json.dumps(spec, ensure_ascii=False).encode()
+    return json_bytes(spec)

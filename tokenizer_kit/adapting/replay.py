@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ...tokenizer.vocabulary import Vocabulary
+from ..tokenizer.vocabulary import Vocabulary
 
 
 class Replay:
