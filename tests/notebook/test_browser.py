@@ -1,4 +1,4 @@
-"""inspect.ipynb in JupyterLab, as a person uses it."""
+"""The notebooks in JupyterLab and their pages in a browser, as a person uses them."""
 
 import json
 import os
@@ -15,8 +15,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import tokenizer_kit as tk
+from tests.notebook.test_notebooks import NOTEBOOKS
 from tests.texts import corpus_of, prose
 from tests.tokenizer import kinds
+from tests.tools.pages import write_pages
 
 CHROMIUM = shutil.which("chromium")
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
@@ -126,3 +128,18 @@ def test_the_playground_follows_typing_and_steps_through_merges(tmp_path):
         page.reload()
         expect(page.locator(".tk-still [title]").first).to_be_visible()
         expect(page.get_by_text("model not found")).to_be_hidden()
+
+
+@pytest.mark.browser
+@pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+def test_no_page_scrolls_sideways_on_a_phone(tmp_path):
+    write_pages(NOTEBOOKS, tmp_path)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
+        page.set_viewport_size({"width": 390, "height": 800})
+        for path in tmp_path.rglob("*.html"):
+            page.goto(path.as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") <= 390, path.name
+            # A plot's text is made for 100 pixels an inch, and is hard to read at under 60.
+            scales = "[...document.images].map(plot => plot.width / plot.getAttribute('width'))"
+            assert min(page.evaluate(scales), default=1) >= 0.6, path.name

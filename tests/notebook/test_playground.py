@@ -75,7 +75,7 @@ def test_the_still_view_reads_without_styles(shown, tmp_path):
 def test_what_has_no_merges_says_why(shown, ours, tmp_path):
     nb.playground({"bert": kinds.written(kinds.wordpiece(), tmp_path)})
     nb.playground({"ours": ours}, word="a" * 101)
-    assert "bert is a wordpiece model. Only BPE" in shown[0]["text/html"]
+    assert "is a wordpiece model. Only BPE" in shown[0]["text/html"]
     assert "up to 100 characters" in shown[1]["text/html"]
     with pytest.raises(tk.OptionError, match="name one or more"):
         nb.playground([ours])

@@ -100,3 +100,27 @@ def test_a_person_may_define_variables(run):
 def test_an_interrupt_prints_one_line(run):
     start(run, "ingest", "")
     assert re.fullmatch("Interrupted.*", run("import signal\nsignal.raise_signal(signal.SIGINT)"))
+
+
+@pytest.mark.parametrize("change", ["mask_emails = True", "source = other"])
+def test_a_result_that_is_older_than_its_input_is_not_saved(run, small_source, tmp_path, change):
+    (other := tmp_path / "other.txt").write_text(small_source.read_text().upper())
+    text = f"source, other = {str(small_source)!r}, {str(other)!r}"
+    start(run, "train", f"{text}\nvocab_size, output_dir = 290, {str(tmp_path / 'out')!r}")
+    steps = cells("train", "= tk.ingest", "= tk.clean", "= tk.build_index", "tok = ", "result = ", "keep_")
+    needed = steps[change.startswith("mask") : -1]
+    for skipped in needed:
+        assert "Error" not in run(text, "mask_emails = False", *steps[:-1])
+        shown = run(change, *(step for step in needed if step != skipped), steps[-1])
+        assert "is left from an earlier run" in shown.splitlines()[-1]
+        assert not (tmp_path / "out").exists()
+    assert "Saved bpe" in run(*steps)
+
+
+def test_a_cell_of_ones_own_above_a_failed_one_runs(run, small_source):
+    start(run, "train", f"source, vocab_size = {str(small_source)!r}, 290")
+    *before, train = cells("train", "= tk.ingest", "= tk.clean", "= tk.build_index", "tok = ")
+    assert "Error" in run(*before, train, "vocab_size = 5", train)
+    mine = "nb.show(tk.plot.sources(corpus), 'mine')"
+    assert run("vocab_size = 300", *before, mine, f"%%time\n{train}").startswith("Plot: ")
+    assert "a: " in run("earlier = tok", "vocab_size = 310", train, "nb.tokens(earlier, 'x', title='a')")

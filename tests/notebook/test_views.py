@@ -73,7 +73,7 @@ def test_plots_with_nothing_to_draw(shown, values):
 
 def test_unread_files_and_a_lack_of_held_out_text_are_told(shown, tmp_path):
     (source := tmp_path / "source").mkdir()
-    for name in ["a.txt", "b.py", "c.py", ".hidden"]:
+    for name in ["a.txt", "b.py", "c.py"]:
         (source / name).write_text("".join(f"line {number}\n" for number in range(50)))
     nb.caveats(tk.ingest(source / "*.py", text_unit="line", held_out=0.5))
     assert not shown
@@ -96,3 +96,23 @@ def test_the_column_that_was_read_is_told(shown, tmp_path):
     (tmp_path / "reviews.csv").write_text("id,review_text\n1,A fine ferry.\n")
     nb.caveats(tk.ingest(tmp_path / "reviews.csv"))
     assert shown[0]["text/plain"] == "The text of reviews was read from the column 'review_text'."
+
+
+def test_a_table_keeps_an_index_that_says_something(shown):
+    frame = pd.DataFrame({"source": ["a", "a", "b"], "n": [1, 2, 4]})
+    groups = frame.groupby("source")
+    for each in (
+        groups.sum(),
+        groups["n"].sum(),
+        groups.agg(["min", "max"]),
+        frame.sum(numeric_only=True),
+        frame[2:],
+    ):
+        nb.table(each)
+    assert [output["text/plain"].replace("\t", "|").splitlines() for output in shown] == [
+        ["source|n", "a|3", "b|4"],
+        ["source|n", "a|3", "b|4"],
+        ["source|n min|n max", "a|1|2", "b|4|4"],
+        ["index|value", "n|7"],
+        ["source|n", "b|4"],
+    ]

@@ -20,8 +20,10 @@ _STYLE = """
 :root { color-scheme: light dark }
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h1, h2 { line-height: 1.2; margin-top: 1.6em }
-img { max-width: 100% }
-pre, .output_subarea { overflow-x: auto }
+img { max-width: 100%; height: auto }
+p, li, h1, h2 { overflow-wrap: anywhere }
+pre { white-space: pre-wrap; overflow-wrap: anywhere }
+.output_subarea { overflow-x: auto }
 .output_subarea { margin: .8em 0 }
 table { border-collapse: collapse; font-size: .875em; font-variant-numeric: tabular-nums }
 th, td { padding: .25em .7em }
@@ -29,6 +31,7 @@ thead { border-bottom: 1px solid }
 tbody tr:nth-child(odd), pre { background: #8882 }
 pre { padding: .6em }
 li { margin: .4em 0 }
+@media (max-width: 30rem) { body { margin: 1rem auto; padding: 0 .6rem } th, td { padding: .25em .4em } }
 """
 _PAGE = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">

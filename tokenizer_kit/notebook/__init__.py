@@ -2,16 +2,16 @@
 
 # ruff: noqa: F401
 from ..corpus.sample import parallel_phrases, sample_files
+from ..evaluation.report import parity_findings
+from ..evaluation.verdict import split_caveats
 from .cleaned import edited_examples, lost_pieces, removed_examples, save_cleaned
 from .findings import (
     change_sentence,
     choices,
     favoured_sizes,
     overall,
-    parity_findings,
     save_evaluation,
     save_sweep,
-    split_caveats,
     sweep_models,
     verdict,
 )

@@ -1,5 +1,6 @@
 """What cleaning did to a corpus and to its vocabulary, and the cleaned corpus as files."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..corpus.corpus import Corpus, chunks, open_uncleaned, sample_texts
+from ..corpus.measuring.selection import piece_uses
 from ..errors import StorageError
 from ..options import checked
 from ..storage.output import transaction
@@ -83,8 +85,7 @@ def _texts(corpus: Corpus, places: Iterable[Place]) -> dict[Place, str]:
 
 def _excerpts(one: str, other: str) -> list[str]:
     """Both texts from shortly before their first difference."""
-    differences = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    start = max(next(differences, min(len(one), len(other))) - _LEAD, 0)
+    start = max(len(os.path.commonprefix([one, other])) - _LEAD, 0)  # noqa: RUF071 (texts, not paths)
     return ["…" * bool(start) + text[start:] for text in (one, other)]
 
 
@@ -96,9 +97,7 @@ def lost_pieces(before: TokenizerLike, after: TokenizerLike, corpus: Corpus) -> 
     100
     """
     before, after = load(before), load(after)
-    uses = np.zeros(before.vocab_size, np.int64)
-    for texts in sample_texts(corpus, "train", _COUNTED_BYTES).values():
-        uses += np.bincount(before.encode_batch(texts).flatten().to_numpy(), minlength=len(uses))
+    uses = piece_uses(before, sample_texts(corpus, "train", _COUNTED_BYTES).values())
     pieces = before.vocabulary()[["id", "piece"]].assign(uses=uses)
     return pieces[~pieces["piece"].isin(after.pieces)].sort_values("uses", ascending=False, kind="stable")
 

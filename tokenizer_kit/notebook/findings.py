@@ -13,9 +13,7 @@ from ..evaluation import verdict as judging
 from ..evaluation.boundaries import MAX_UNSTABLE
 from ..evaluation.comparing import together
 from ..evaluation.figures import MARGIN
-from ..evaluation.report import parity_findings as parity_findings
 from ..evaluation.sweep import curve_names
-from ..evaluation.verdict import split_caveats as split_caveats
 from ..storage.files import write_csv
 from .results import draft_of
 from .views import say, table
@@ -27,7 +25,7 @@ def verdict(result: pd.DataFrame) -> None:
     >>> nb.verdict(tk.evaluate({"ours": tok, "small": tk.train(index, vocab_size=300)}, corpus))
     On...
     """
-    say(*judging.verdict(result), *split_caveats(result))
+    say(*judging.verdict(result), *judging.split_caveats(result))
     if result["note"].str.contains("left out").any():
         say("Held-out documents that a tokenizer was trained on count as training text: see `note`.")
 
@@ -73,7 +71,7 @@ def change_sentence(result: pd.DataFrame, what: str) -> str:
         f"On {what}, bytes per token went from {size / before:.2f} to {size / after:.2f}, "
         f"and the number of tokens changed by {after / before - 1:+.2%}."
     )
-    return " ".join([sentence, *split_caveats(result)])
+    return " ".join([sentence, *judging.split_caveats(result)])
 
 
 def save_evaluation(result: pd.DataFrame, folder: str | Path) -> Path:
@@ -136,6 +134,7 @@ def favoured_sizes(sweep: pd.DataFrame) -> None:
                 f"Up to {best['unknown']:.2%} of a source's tokens are <unk>: lost text makes it look cheap."
             )
         say(" ".join(sentences))
+    say(*sweep.attrs.get("notes", ()))
 
 
 def save_sweep(sweep: pd.DataFrame, index: tk.Index, folder: str | Path, *, row: int | None = None) -> Path:
@@ -146,12 +145,12 @@ def save_sweep(sweep: pd.DataFrame, index: tk.Index, folder: str | Path, *, row:
     """
     if sweep.attrs.get("index", index.fingerprint) != index.fingerprint:
         raise OptionError("This sweep was made from another index. Run tk.sweep again.")
-    row = int(sweep["corpus_flops_per_byte"].idxmin()) if row is None else row
+    row = int(sweep["best"].idxmax()) if row is None else row
     if row not in sweep.index:
         raise OptionError(f"save_row={row}: the sweep has rows 0 to {len(sweep) - 1}.")
     tok = tk.train(index, **json.loads(sweep["settings"][row]))
     with draft_of(folder, "sweep") as draft:
         tok.save(draft / "tokenizer")
         write_csv(draft / "sweep.csv", sweep.reset_index(names="row"))
-    say(f"Saved row {row}: {tok.model_type}, {tok.vocab_size:,} pieces. All rows are in sweep.csv.")
+    say(f"Saved row {row}: {curve_names(sweep)[row]}, {tok.vocab_size:,} pieces. sweep.csv has all rows.")
     return Path(folder).expanduser()

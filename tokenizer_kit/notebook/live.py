@@ -2,10 +2,10 @@
 
 import html
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
-from ..errors import KitError, OptionError
+from ..errors import OptionError
 from ..markup import counted, paragraph, visible, without_math
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.formats.character import CharacterTokenizer
@@ -15,6 +15,7 @@ from .session import attended
 from .views import show_output, token_boxes, token_label, token_view
 
 _MAX_WORD = 100
+_merges = lru_cache(8)(Merges)
 # A widget dies with its kernel, and a reopened notebook has only an error in its place. So the still view is
 # an output of its own, and these rules show the widget while it lives and the still view otherwise.
 _ONE_VIEW = """<style>
@@ -38,14 +39,13 @@ def playground(
     loaded = {str(name): load(where) for name, where in tokenizers.items()}
     if len(loaded) == 1:
         loaded.setdefault("baseline, one token a character", _baseline(*loaded.values()))
-    view = _View(loaded)
     first = next((name for name in loaded if loaded[name].model_type == "bpe"), next(iter(loaded)))
     plain = "\n".join(token_view(tokenizer, text, name)[1] for name, tokenizer in loaded.items())
-    still = without_math(view.cuts(text) + view.every_step(first, word))
+    still = without_math(_cuts(loaded, text) + _every_step(loaded[first], first, word))
     if not attended():
         return show_output(plain, {"text/html": still})
     show_output(plain, {"text/html": f'{_ONE_VIEW}<div class="tk-still">{still}</div>'})
-    widget = _widget(view, text, first, word).add_class("tk-live")
+    widget = _widget(loaded, text, first, word).add_class("tk-live")
     show_output("Run this cell to type your own text.", widget._repr_mimebundle_())
 
 
@@ -54,45 +54,32 @@ def _baseline(tokenizer: Tokenizer) -> Tokenizer:
     return CharacterTokenizer(CharacterTokenizer.file_of(sorted(set("".join(texts)))))
 
 
-class _View:
-    """What the static and the live playground both show."""
+def _cuts(tokenizers: dict[str, Tokenizer], text: str) -> str:
+    sizes = f"{counted(len(text), 'character')}, {counted(len(text.encode()), 'byte')}"
+    return paragraph(sizes) + "".join(token_view(each, text, name)[0] for name, each in tokenizers.items())
 
-    def __init__(self, tokenizers: dict[str, Tokenizer]) -> None:
-        self.tokenizers = tokenizers
-        self.merges = cache(Merges)
 
-    def cuts(self, text: str) -> str:
-        views = [token_view(tokenizer, text, name)[0] for name, tokenizer in self.tokenizers.items()]
-        sizes = f"{counted(len(text), 'character')}, {counted(len(text.encode()), 'byte')}"
-        return paragraph(sizes) + "".join(views)
+def _steps(tokenizer: Tokenizer, word: str) -> list[tuple[str, str]]:
+    """The HTML of what each step does, and of the tokens after it. If there are no steps, it says why."""
+    if tokenizer.model_type != "bpe":
+        return [(f"This is a {tokenizer.model_type} model. Only BPE builds tokens by merges.", "")]
+    if len(word) > _MAX_WORD:
+        return [(f"Merges are shown for up to {_MAX_WORD} characters, not {len(word):,}.", "")]
+    return [
+        (html.escape(_action(tokenizer, step)), token_boxes(tokenizer, step.symbols, step.position))
+        for step in _merges(tokenizer).steps(word)
+    ]
 
-    def steps(self, name: str, word: str) -> list[tuple[str, str]]:
-        """The HTML of what each step does, and of the tokens after it."""
-        tokenizer = self.tokenizers[name]
-        if tokenizer.model_type != "bpe":
-            raise OptionError(f"{name} is a {tokenizer.model_type} model. Only BPE builds tokens by merges.")
-        if len(word) > _MAX_WORD:
-            raise OptionError(f"Merges are shown for up to {_MAX_WORD} characters, not {len(word):,}.")
-        return [
-            (html.escape(_action(tokenizer, step)), token_boxes(tokenizer, step.symbols, step.position))
-            for step in self.merges(tokenizer).steps(word)
-        ]
 
-    def every_step(self, name: str, word: str) -> str:
-        try:
-            steps = self.steps(name, word)
-        except KitError as error:
-            return paragraph(str(error))
-        cell = '<td style="text-align:left;font-family:monospace">'
-        rows = "".join(
-            f"<tr><td>{number}</td>{cell}{action}</td>{cell}{boxes}</td></tr>\n"
-            for number, (action, boxes) in enumerate(steps)
-        )
-        head = "".join(f'<th style="text-align:left">{each}</th>' for each in ("step", "merge", "tokens"))
-        caption = html.escape(visible(f"{name}: the merges that build {word!r}"))
-        return (
-            f"<div><b>{caption}</b></div><table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>"
-        )
+def _every_step(tokenizer: Tokenizer, name: str, word: str) -> str:
+    cell = '<td style="text-align:left;font-family:monospace">'
+    rows = "".join(
+        f"<tr><td>{number}</td>{cell}{action}</td>{cell}{boxes}</td></tr>\n"
+        for number, (action, boxes) in enumerate(_steps(tokenizer, word))
+    )
+    head = "".join(f'<th style="text-align:left">{each}</th>' for each in ("step", "merge", "tokens"))
+    caption = html.escape(visible(f"{name}: the merges that build {word!r}"))
+    return f"<div><b>{caption}</b></div><table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>"
 
 
 def _action(tokenizer: Tokenizer, step: Step) -> str:
@@ -103,13 +90,13 @@ def _action(tokenizer: Tokenizer, step: Step) -> str:
     return f"{parts} → id {step.symbols[step.position]}"
 
 
-def _widget(view: _View, text: str, name: str, word: str) -> Any:
+def _widget(tokenizers: dict[str, Tokenizer], text: str, name: str, word: str) -> Any:
     import ipywidgets as widgets
 
     wide = {"width": "auto", "max_width": "60em"}
     text_box = widgets.Textarea(text, description="Text", rows=3, layout=wide)
     word_box = widgets.Text(word, description="Word")
-    names = [(visible(each), each) for each in view.tokenizers]
+    names = [(visible(each), each) for each in tokenizers]
     chooser = widgets.Dropdown(options=names, value=name, description="Merges of")
     slider = widgets.IntSlider(description="Step")
     back, forward = (widgets.Button(description=each, layout={"width": "6em"}) for each in ("Back", "Next"))
@@ -117,21 +104,15 @@ def _widget(view: _View, text: str, name: str, word: str) -> Any:
     pages: list[str] = []
 
     def cut(_: Any = None) -> None:
-        try:
-            cuts.value = without_math(view.cuts(text_box.value))
-        except KitError as error:
-            cuts.value = without_math(paragraph(str(error)))
+        cuts.value = without_math(_cuts(tokenizers, text_box.value))
 
     def replay(_: Any = None) -> None:
-        try:
-            steps = view.steps(chooser.value, word_box.value)
-            pages[:] = (
-                f"<div>Merge {number} of {len(steps) - 1}: {action}</div>"
-                f'<div dir="auto" style="font-family:monospace">{boxes}</div>'
-                for number, (action, boxes) in enumerate(steps)
-            )
-        except KitError as error:
-            pages[:] = [paragraph(str(error))]
+        steps = _steps(tokenizers[chooser.value], word_box.value)
+        pages[:] = (
+            f"<div>Merge {number} of {len(steps) - 1}: {action}</div>"
+            f'<div dir="auto" style="font-family:monospace">{boxes}</div>'
+            for number, (action, boxes) in enumerate(steps)
+        )
         slider.value, slider.max, slider.disabled = 0, len(pages) - 1, len(pages) == 1
         turn()
 

@@ -108,7 +108,7 @@ def declared() -> dict[str, Any]:
 
 def parameter(name: str) -> Any:
     """A parameter of the running notebook. None if it has no such one, or there is no notebook."""
-    return session.namespace()[name] if name in declared() else None
+    return session.namespace().get(name) if name in session.namespace().get("__annotations__", ()) else None
 
 
 def _defaults(stage: Stage) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib import pyplot, rc_context
@@ -30,8 +31,7 @@ def show(ax: Axes, name: str) -> None:
     >>> nb.show(tk.plot.piece_lengths(tok), "lengths")
     Plot: ...
     """
-    figure = ax.get_figure(root=True)
-    assert figure is not None
+    figure: Any = ax.get_figure(root=True)
     pyplot.close(figure)
     refuse_outdated()
     png = _png(figure)
@@ -64,24 +64,15 @@ def bar_plot(name: str, values: pd.Series, *, title: str, xlabel: str, log: bool
     show(bars(values, title=title, xlabel=xlabel, log=log), name)
 
 
-def line_plot(
-    name: str,
-    frame: pd.DataFrame,
-    *,
-    x: tuple[str, str],
-    y: tuple[str, str],
-    by: str | None = None,
-    title: str,
-    log: str = "",
-) -> None:
-    """Show a line for each value of the column `by`, under `title`.
+def line_plot(name: str, frame: pd.DataFrame, **options: Any) -> None:
+    """Show a line under `title`, or one for each value of the column `by`.
 
     `x` and `y` are each a column and its label, and `log` is "x", "y" or "xy".
 
     >>> nb.line_plot("sizes", tok.vocabulary(), x=("id", "id"), y=("bytes", "bytes"), title="Sizes")
     Plot: Sizes
     """
-    show(lines(frame, x=x, y=y, by=by, title=title, log=log), name)
+    show(lines(frame, **options), name)
 
 
 def _save(figure: Figure, png: bytes, folder: Path, name: str) -> None:

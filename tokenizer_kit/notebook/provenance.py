@@ -9,6 +9,7 @@ import dis
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
@@ -32,11 +33,13 @@ def begin_cell(cell: Any) -> None:
     _assigned.clear()
     source = session.shell().transform_cell(re.sub(r"\A\s*%%time\b.*", "", cell.raw_cell))
     with suppress(SyntaxError, ValueError):
-        for step in _global_steps(compile(source, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)):
-            if step.opname.startswith("STORE"):
-                _assigned[step.argval] = id(session.namespace().get(step.argval))
-            elif step.argval not in _assigned:
+        steps = _steps(compile(source, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT))
+        for last, step in pairwise(steps):
+            if step.opname in ("LOAD_NAME", "LOAD_GLOBAL") and step.argval not in _assigned:
                 _read.add(step.argval)
+            # `earlier = tok` makes nothing: it keeps a result on purpose, to compare it with the next.
+            elif step.opname in ("STORE_NAME", "STORE_GLOBAL") and last.opname != "LOAD_NAME":
+                _assigned[step.argval] = id(session.namespace().get(step.argval))
 
 
 def end_cell(result: Any) -> None:
@@ -45,9 +48,7 @@ def end_cell(result: Any) -> None:
     for name, before in _assigned.items():
         value = variables.get(name)
         if result.success or id(value) != before:
-            # `earlier = tok` keeps a result on purpose, to compare it with the next.
-            kept = name not in _read and any(value is variables.get(other) for other in _read)
-            _made_from[name] = id(value), frozenset() if kept else inputs
+            _made_from[name] = id(value), inputs
         elif _inputs_of(name):
             _made_from[name] = before, frozenset([(name, _FAILED)])
 
@@ -98,10 +99,7 @@ def _stamp(name: str) -> Any:
     return None
 
 
-def _global_steps(code: CodeType) -> Iterator[dis.Instruction]:
-    """The loads and stores of the notebook's variables, in the order of the code."""
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """A cell's instructions in order, with those of its functions and comprehensions."""
     for step in dis.get_instructions(code):
-        if isinstance(step.argval, CodeType):
-            yield from _global_steps(step.argval)
-        elif step.opname in ("LOAD_NAME", "LOAD_GLOBAL", "STORE_NAME", "STORE_GLOBAL"):
-            yield step
+        yield from _steps(step.argval) if isinstance(step.argval, CodeType) else [step]

@@ -4,9 +4,9 @@ import glob
 import hashlib
 import json
 import math
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -87,17 +87,13 @@ def save_figures(
     parameters = _as_json({name: session.namespace()[name] for name in declared()})
     record = {
         "notebook": notebook,
-        # Cells that a person runs may have seen other parameters than those that are set at the end.
         "interactive": session.attended(),
         "parameters": parameters,
         "figures": _as_json(figures),
         "tables": {name: _as_json(frame.to_dict("records")) for name, frame in (tables or {}).items()},
     }
-    if output_dir:
-        path = Path(output_dir).expanduser() / FIGURES
-    else:
-        run = hashlib.sha256(json.dumps([parameters, record["figures"]]).encode()).hexdigest()[:12]
-        path = resolve_workdir(workdir) / "figures" / f"{notebook}-{run}.json"
+    run = hashlib.sha256(json.dumps([parameters, record["figures"]]).encode()).hexdigest()[:12]
+    path = Path(output_dir, FIGURES) if output_dir else in_workdir(f"figures/{notebook}-{run}.json", workdir)
     with draft_of(path.parent, notebook, add=True) if output_dir else nullcontext(path.parent) as draft:
         write_json(draft / path.name, record)
     line = f"The figures and parameters are in {short_path(path)}."
@@ -119,7 +115,7 @@ def read_figures(runs: str | Path | Sequence[str | Path], *, table: str | None =
             one of its columns gets the suffix `_parameter`.
     """
     rows = []
-    for path in _files([runs] if isinstance(runs, str | Path) else runs):
+    for path in chain(*map(_files, [runs] if isinstance(runs, str | Path) else runs)):
         records = _records(path)
         if not records:
             warn(f"{path} holds no figures: its run did not finish.")
@@ -134,20 +130,14 @@ def read_figures(runs: str | Path | Sequence[str | Path], *, table: str | None =
     return pd.DataFrame(rows)
 
 
-def _files(patterns: Sequence[str | Path]) -> Iterator[Path]:
-    for pattern in map(os.path.expanduser, patterns):
-        matches = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
-        found = []
-        for path in map(Path, matches):
-            if not path.is_dir():
-                found.append(path)
-            elif (path / FIGURES).exists():
-                found.append(path / FIGURES)
-            else:
-                found += sorted(path.glob("*.json" if path.name == "figures" else "*.ipynb"))
-        if not found:
-            raise InputError(f"runs={pattern!r} names no executed notebook and no {FIGURES}.")
-        yield from found
+def _files(pattern: str | Path) -> list[Path]:
+    where, found = Path(pattern).expanduser(), []
+    for path in [where] if where.exists() else sorted(map(Path, glob.glob(str(where), recursive=True))):  # noqa: PTH207
+        inside = FIGURES if (path / FIGURES).exists() else "*.json" if path.name == "figures" else "*.ipynb"
+        found += sorted(path.glob(inside)) if path.is_dir() else [path]
+    if not found:
+        raise InputError(f"runs={pattern!r} names no executed notebook and no {FIGURES}.")
+    return found
 
 
 def _records(path: Path) -> list[dict[str, Any]]:

@@ -6,13 +6,11 @@ from typing import Any
 
 import tokenizer_kit as tk
 
-from ..corpus.corpus import Corpus
 from ..errors import without_secrets
 from ..evaluation.evaluate import named_tokenizers
 from ..evaluation.report import report_text
 from ..storage.output import publishing
 from ..storage.stages import locked, resolve_workdir
-from ..tokenizer.base import Tokenizer
 from .parameters import parameter
 from .provenance import refuse_outdated
 from .results import draft_of
@@ -22,11 +20,11 @@ _DEFAULT = "default-tokenizer"
 
 
 def keep_tokenizer(
-    tokenizer: Tokenizer,
-    corpus: Corpus,
+    tokenizer: tk.Tokenizer,
+    corpus: tk.Corpus,
     *,
     output_dir: str | Path | None = None,
-    plain: Tokenizer | None = None,
+    plain: tk.Tokenizer | None = None,
     result: Any = None,
     usage: Any = None,
 ) -> Path:
@@ -51,7 +49,7 @@ def keep_tokenizer(
     return folder
 
 
-def with_plain_model(tok: Tokenizer, index: tk.Index) -> dict[str, Tokenizer]:
+def with_plain_model(tok: tk.Tokenizer, index: tk.Index) -> dict[str, tk.Tokenizer]:
     """`tok` as "ours", after the same model without weights or parity as "plain", if it has either.
 
     >>> list(nb.with_plain_model(tk.train(index, vocab_size=300, weights={"code": 3}), index))
@@ -68,8 +66,8 @@ def with_plain_model(tok: Tokenizer, index: tk.Index) -> dict[str, Tokenizer]:
 
 
 def find_tokenizer(
-    tokenizer: str | Path | Tokenizer | None = None, *, workdir: str | Path | None = None, **ingest: Any
-) -> Tokenizer:
+    tokenizer: str | Path | tk.Tokenizer | None = None, *, workdir: str | Path | None = None, **ingest: Any
+) -> tk.Tokenizer:
     """`tokenizer`, else the last result of train.ipynb, else one trained on `tk.ingest(**ingest)`.
 
     It says which of these it took. A notebook that was given `tokenizers` to compare trains none beside them.
@@ -89,17 +87,15 @@ def find_tokenizer(
         origin = f"the first of `tokenizers`, {name}, since none has been trained here"
     else:
         machine: dict[str, Any] = {name: ingest.get(name) for name in ("threads", "memory_limit")}
-        index = tk.build_index(
-            tk.ingest(workdir=root, **ingest), scheduler=ingest.get("scheduler"), **machine
-        )
+        corpus = tk.ingest(workdir=root, **ingest)
+        index = tk.build_index(corpus, scheduler=ingest.get("scheduler"), **machine)
         found = tk.train(index, **machine)
-        source = without_secrets(ingest.get("source") or "the built-in sample")
-        origin = f"the default tokenizer, trained on {source}"
-    say(f"Using {origin}: {found.model_type}, {found.vocab_size:,} pieces.")
+        origin = f"the default tokenizer, trained on {ingest.get('source') or 'the built-in sample'}"
+    say(f"Using {without_secrets(origin)}: {found.model_type}, {found.vocab_size:,} pieces.")
     return found
 
 
-def load_tokenizers(tokenizers: Any, *, baselines: Any = None) -> dict[str, Tokenizer]:
+def load_tokenizers(tokenizers: Any, *, baselines: Any = None) -> dict[str, tk.Tokenizer]:
     """`tokenizers` and then `baselines` by name. Each is a dict of names to what `tk.load` takes, or a list.
 
     A baseline that cannot be loaded, as when the hub is out of reach, is skipped with the reason.
@@ -120,7 +116,7 @@ def load_tokenizers(tokenizers: Any, *, baselines: Any = None) -> dict[str, Toke
     return found
 
 
-def _last_trained(root: Path) -> Tokenizer:
+def _last_trained(root: Path) -> tk.Tokenizer:
     with locked(root / _DEFAULT, root):
         try:
             return tk.load(root / _DEFAULT)

@@ -5,13 +5,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from ..errors import OptionError, is_url, without_secrets
+from ..read.discovery import as_paths
 from . import session
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
@@ -71,12 +71,13 @@ def _readings(value: Any, *, tokens: bool) -> Iterator[Any]:
         yield [value]
 
 
-def resolve_places(name: str, value: Any, *, listed: bool = False) -> Any:
-    """`value` with each `env:NAME` replaced by that variable, and the items of a source's list as paths."""
+def resolve_places(name: str, value: Any) -> Any:
+    """`value` with each `env:NAME` replaced by that variable. A URL that holds a secret is refused."""
     if isinstance(value, dict):
         return {key: resolve_places(name, each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [resolve_places(name, each, listed=True) for each in value]
+        items = [resolve_places(name, each) for each in value]
+        return as_paths(items) if name.endswith("source") else items  # `ingest` could take them for text
     if not isinstance(value, str) or name in _TEXTS:
         return value
     if variable := re.fullmatch(r"env:(\w+)", value):
@@ -88,8 +89,7 @@ def resolve_places(name: str, value: Any, *, listed: bool = False) -> Any:
             "with its parameters. Delete it from this notebook, put the URL in an environment variable "
             "such as MY_URL, and give env:MY_URL in its place."
         )
-    # To `tk.ingest`, a list of strings that name no files is text.
-    return Path(value) if listed and name.endswith("source") and not is_url(value) else value
+    return value
 
 
 def _stores_secret(value: str) -> bool:

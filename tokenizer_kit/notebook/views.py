@@ -185,14 +185,11 @@ def caveats(corpus: Corpus) -> None:
     >>> nb.caveats(tk.ingest("book.txt", held_out=0))
     No document is held out...
     """
-    sources: dict[tuple[str, ...], list[str]] = {}
-    for source, columns in corpus.text_columns.items():
-        sources.setdefault(columns, []).append(source)
-    for columns, names in sources.items():
-        if columns:
-            which = ", ".join(names) if len(names) <= 10 else counted(len(names), "source")
-            noun = "columns" if len(columns) > 1 else "column"
-            say(f"The text of {which} was read from the {noun} {', '.join(map(repr, columns))}.")
+    for columns in filter(None, dict.fromkeys(corpus.text_columns.values())):
+        names = [source for source, read in corpus.text_columns.items() if read == columns]
+        which = ", ".join(names) if len(names) <= 10 else counted(len(names), "source")
+        noun = "columns" if len(columns) > 1 else "column"
+        say(f"The text of {which} was read from the {noun} {', '.join(map(repr, columns))}.")
     if unread := corpus.skipped().query("reason == 'unknown extension'")["count"].sum():
         say(
             f"Not read, for an unknown extension: {counted(unread, 'file')}. To read such files as text, "
@@ -210,9 +207,8 @@ def files(*folders: str | Path | None) -> None:
     """
     for folder in filter(None, folders):
         names = sorted(child.name for child in Path(folder).expanduser().glob("[!.]*"))
-        say(
-            f"The folder {short_path(folder)} holds {', '.join(names[:12])}{' and more' * (len(names) > 12)}."
-        )
+        more = " and more" * (len(names) > 12)
+        say(f"The folder {short_path(folder)} holds {', '.join(names[:12])}{more}.")
 
 
 def short_path(path: str | Path) -> Path:
