@@ -130,3 +130,4 @@ def test_a_favoured_size_that_the_text_cannot_teach_is_named(index):
     with pytest.warns(tk.KitWarning, match="too little text .* choose 300"):
         assert len(tk.sweep(index, vocab_sizes=[300, 2000]).attrs["notes"]) == 1
     assert tk.sweep(index, vocab_sizes=[300]).attrs["notes"] == []
+    assert tk.sweep(index, vocab_sizes=[2000], max_bytes=2000).attrs["notes"] == []

@@ -32,7 +32,7 @@ _MAX_LENGTH = 32  # characters of a piece, where the file states no limit
 _MANY_MARKS = 0.02  # of the characters
 _JOINED = (
     "join_marks changed the split pattern. Old text that has combining marks, as some emoji do, can get "
-    "other ids, and llama.cpp, which knows patterns only by name, cannot run the result."
+    "other ids, and llama.cpp, which knows patterns only by name, runs the result only if it was 'qwen2'."
 )
 
 
@@ -60,7 +60,8 @@ def extend(
         index: The counts of the new text. If the model counts by another rule, a matching index is built.
         new_pieces: How many to add. Text that supports fewer gives a `KitWarning`.
         join_marks: Make a byte-level split pattern keep combining marks with their letters, as Tamil, Hindi
-            and Thai need. Old text with marks can get other ids, and llama.cpp cannot run the result.
+            and Thai need. Old text with marks can get other ids. llama.cpp runs the result only if the
+            pattern was "qwen2".
         weights: The weight of each source, or a temperature, as in `train`.
         threads: How many to use; None is all cores.
         memory_limit: Such as "4GB". The rarest segments are left out to stay under it.

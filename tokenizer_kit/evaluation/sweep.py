@@ -137,8 +137,10 @@ def sweep(
             ]
     table = _with_costs(rows, source_bytes(index), width, depth)
     used = {"width": width, "depth": depth, "rare_below": rare_below, "max_bytes": max_bytes}
-    table.attrs = facts(used, index.corpus, {}) | {"index": index.fingerprint, "notes": _cautions(table)}
-    for note in table.attrs["notes"]:
+    # Pieces that are rare in a sample may be frequent enough in all the text.
+    notes = _cautions(table) if sum(source_bytes(index).values()) <= max_bytes else []
+    table.attrs = facts(used, index.corpus, {}) | {"index": index.fingerprint, "notes": notes}
+    for note in notes:
         warn(note)
     return table
 
