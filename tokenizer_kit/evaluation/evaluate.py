@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ..corpus.corpus import Corpus, Split
 from ..corpus.measuring.parallel import PARALLEL, find_reference, note_seen, read_parallel
-from ..corpus.measuring.selection import Choice, by_name, choose_text, source_texts
+from ..corpus.measuring.selection import Choice, by_name, choose_text, read_sources
 from ..corpus.measuring.unseen import note_training_text
 from ..errors import OptionError, without_secrets
 from ..lazy import pd
@@ -80,20 +80,18 @@ def evaluate(
         raise OptionError(f"evaluate: split={split!r} needs a corpus from tk.ingest. Leave it out.")
     named = named_tokenizers(tokenizers)
     chosen = translated = Choice(iter(()))
-    notes: dict[tuple[str, bool], str] = {}  # by source, and whether it is parallel
     workdir = workdir or (texts.workdir if isinstance(texts, Corpus) else None)
-    if isinstance(texts, Mapping) and texts:
-        texts = {name: source_texts(name, own) for name, own in by_name(texts).items()}
-        given = note_training_text(texts, named.values(), workdir, quoted=False)
-        notes |= {(source, False): note for source, note in given.items()}
     if texts is not None:
+        texts = read_sources(texts)
         chosen = choose_text(texts, new_to=named.values(), split=split, max_bytes=max_bytes, widen=True)
-        notes |= {(source, False): note for source, note in chosen.notes.items()}
+    notes = {False: chosen.notes}  # by whether the text is parallel, and then by source
+    if isinstance(texts, dict):
+        notes[False] = note_training_text(texts, named.values(), workdir, quoted=False)
     if parallel is not None:
         languages = read_parallel(parallel)
         reference = find_reference(list(languages), reference)
         translated = choose_text(languages, split=PARALLEL)
-        notes |= {(name, True): note for name, note in note_seen(languages, named.values(), workdir).items()}
+        notes[True] = note_seen(languages, named.values(), workdir)
     tallies = tally(
         list(named.values()),
         chain(chosen.parts, translated.parts),

@@ -42,7 +42,7 @@ def figures(
     tokenizers: Mapping[str, Tokenizer],
     tallies: Iterable[tuple[tuple[str, str], Tally]],
     *,
-    notes: Mapping[tuple[str, bool], str],
+    notes: Mapping[bool, Mapping[str, str]],
     reference: str | None,
     margin: float,
     width: int,
@@ -108,7 +108,7 @@ def figures(
             spelling = float(ratio(tokens, spelled))
             row["unsuited"] = _why_unsuited(row, spelling, ratio(cut.total("dropped"), characters))
             said = _notes(text, cut, split, unknown, no_words)
-            note = "; ".join(filter(None, [*said, notes.get((source, parallel))]))
+            note = "; ".join(filter(None, [*said, notes[parallel].get(source)]))
             details = _details(text, cut, cost, costs) | {"spelling": spelling if tokens else 0}
             details["uncased"] = tok.encode("A") == tok.encode("a") != [tok.unk_id]
             details["lengths"] = np.bincount(lengths[name], uses).astype(int).tolist()

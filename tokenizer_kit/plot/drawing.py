@@ -163,9 +163,3 @@ def number(value: float, _place: int | None = None) -> str:
 
 def first_of(most: int, count: int) -> str:
     return f" (first {most} of {count:,})" if count > most else ""
-
-
-def number_repeats(names: pd.Series, *within: pd.Series) -> pd.Series:
-    """A name that comes again with the same values of `within`, as in joined results, gets " (2)"."""
-    copies = names.groupby([names, *within]).cumcount() + 1
-    return names.where(copies == 1, names + " (" + copies.astype(str) + ")")

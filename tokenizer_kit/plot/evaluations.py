@@ -14,19 +14,8 @@ from ..errors import OptionError
 from ..evaluation.comparing import name_sources, rows_of, together
 from ..evaluation.figures import LONGEST, MAX_LOST, lost_share
 from ..evaluation.statistics import coverage_sizes, size_costs, telling_digits
-from .drawing import (
-    COLOURS,
-    WIDTH,
-    canvas,
-    first_of,
-    legend,
-    lines,
-    name_rows,
-    number,
-    number_repeats,
-    scale_axis,
-)
-from .labels import short_label, short_labels
+from .drawing import COLOURS, WIDTH, canvas, first_of, legend, lines, name_rows, number, scale_axis
+from .labels import count_sources, number_repeats, short_label, short_labels
 
 _MAX_ROWS = 40
 _TEXTS = {"held_out": "held-out", "train": "training", "all": "the corpus's"}
@@ -51,12 +40,12 @@ def compression(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     digits = min(telling_digits(keeping["bytes_per_token_low"], keeping["bytes_per_token_high"]), 3)
     sources, names = list(rows["source"].unique()), list(rows["tokenizer"].unique())
     title = f"Compression{first_of(_MAX_ROWS, len(sources))}, with 95% intervals\n{_text(rows)}"
-    xlabel = "bytes per token (more is better" + "; a hatched bar alters or loses text" * bool(
+    xlabel = "bytes per token (more is better)" + "\nhatched: alters or loses text" * bool(
         rows["lossy"].any()
     )
     sources, thickness = sources[:_MAX_ROWS], 0.8 / len(names)
     height = max(2.6, 1.4 + len(sources) * (0.1 + 0.18 * len(names)))
-    with canvas(ax, title=title, xlabel=xlabel + ")", ylabel="source", height=height) as ax:
+    with canvas(ax, title=title, xlabel=xlabel, ylabel="source", height=height) as ax:
         keys = []
         for at, name in enumerate(names):
             own = rows[(rows["tokenizer"] == name) & rows["source"].isin(sources)]
@@ -113,9 +102,7 @@ def sizes(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     contest = together(rows)
     entries = contest.keeping or [entry for entry in contest.entries if entry.total("tokens")]
     if not entries:
-        raise OptionError(
-            "These tokenizers have no tokens of a common text to draw. Evaluate them on the same text."
-        )
+        raise OptionError("These tokenizers have no common text to draw. Evaluate them on the same text.")
     least = min(contest.suited or entries, key=lambda entry: entry.flops)
     pieces = pd.Series([entry["vocab_size"] for entry in entries])
     lost = len(contest.entries) - len(entries)
@@ -123,21 +110,12 @@ def sizes(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     model = f"width {least['width']:,} and depth {least['depth']:,}"
     title = f"What a larger vocabulary buys, at {model}\n{_text(rows)}"
     with canvas(ax, title=title, xlabel=xlabel, ylabel="bytes per token (more is better)") as ax:
-        drawn = []
-        order = list(rows["tokenizer"].unique())  # which gives the colours of `compression`
-        for entry in sorted(entries, key=lambda entry: order.index(entry.name)):
-            at = order.index(entry.name)
-            label = entry.name + " (unsuited)" * bool(entry.unsuited)
-            style: dict[str, Any] = {"marker": "osD^vP"[at % 6], "mfc": "none" if entry.unsuited else None}
-            drawn += ax.plot(
-                entry["vocab_size"],
-                1 / entry.tokens,
-                ls="",
-                ms=9,
-                c=COLOURS[at % len(COLOURS)],
-                label=label,
-                **style,
-            )
+        drawn, order = [], list(rows["tokenizer"].unique())  # which gives the colours of `compression`
+        for at, entry in sorted((order.index(entry.name), entry) for entry in entries):
+            style: dict[str, Any] = {"ms": 9, "c": COLOURS[at % len(COLOURS)], "label": entry.name}
+            if entry.unsuited:
+                style |= {"mfc": "none", "label": f"{entry.name} (unsuited)"}
+            drawn += ax.plot(entry["vocab_size"], 1 / entry.tokens, "osD^vP"[at % 6], **style)
         across = np.geomspace(pieces.min() / 1.5, pieces.max() * 1.5)
         even = size_costs(across, 1, 1, least["width"], least["depth"])["flops_per_byte"] / least.flops
         label = "the least compute; below is dearer"
@@ -186,9 +164,8 @@ def _curves(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
         if own["tokens"].sum() == pooled["tokens"][-1]:
             yield str(name), pooled
         else:
-            yield from (
-                (f"{name}, {source}", details[at]["coverage"]) for at, source in own["source"].items()
-            )
+            for at, source in own["source"].items():
+                yield f"{name}, {source}", details[at]["coverage"]
 
 
 def cost(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -264,10 +241,11 @@ def _text(rows: pd.DataFrame) -> str:
     """How much of which text the rows are about."""
     texts = rows.drop_duplicates(["source", "bytes"])
     kinds = ", ".join(_TEXTS.get(split, split) for split in texts["split"].unique())
-    sources = short_label(texts["source"].iloc[0]) if len(texts) == 1 else f"{len(texts):,} sources"
     seen = rows.get("note", rows["split"]).str.contains(TRAINING_TEXT).any() and "training" not in kinds
     size = number(float(f"{texts['bytes'].sum():.3g}"))
-    return f"{size} bytes of {kinds} text, from {sources}" + "; it includes training text" * bool(seen)
+    return f"{size} bytes of {kinds} text, from {count_sources(rows)}" + "; it includes training text" * bool(
+        seen
+    )
 
 
 def _grid(cells: pd.DataFrame, ax: Axes | None, title: str, ylabel: str, key: str) -> Axes:
@@ -279,10 +257,7 @@ def _grid(cells: pd.DataFrame, ax: Axes | None, title: str, ylabel: str, key: st
         for cell in cells[cells["source"].isin(sources)].itertuples():
             x, y = names.index(cell.tokenizer), sources.index(cell.source)
             loses = cell.lost_characters > MAX_LOST
-            grey, shade = (
-                loses or getattr(cell, "grey", False),
-                float(np.clip(np.nan_to_num(cell.shade), 0, 1)),
-            )
+            grey, shade = loses or getattr(cell, "grey", False), np.nan_to_num(cell.shade).clip(0, 1)
             colour = "#DDDDDD" if grey else (COLOURS[1], shade)
             ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
             if cell.best:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 from unicodedata import east_asian_width
 
+import pandas as pd
 from matplotlib import font_manager, rcParams
 from noto_cjk_sans_jp_regular import FONT_PATH
 
@@ -51,6 +52,18 @@ def short_labels(names: Iterable[Any], most: int = 36) -> list[str]:
     return [f"{label} #{at}" if counts[label] > 1 else label for at, label in enumerate(labels, 1)]
 
 
+def number_repeats(names: pd.Series, *within: pd.Series) -> pd.Series:
+    """A name that comes again with the same values of `within`, as in joined results, gets " (2)"."""
+    copies = names.groupby([names, *within]).cumcount() + 1
+    return names.where(copies == 1, names + " (" + copies.astype(str) + ")")
+
+
+def count_sources(rows: pd.DataFrame) -> str:
+    """The name of the one source of a result's `rows`, or else their number."""
+    sources = rows["source"].unique()
+    return short_label(sources[0]) if len(sources) == 1 else f"{len(sources):,} sources"
+
+
 @cache
 def _system_families() -> list[str]:
     """Sans-serif ones first. matplotlib's stored list lacks the fonts that were installed after it."""
@@ -63,15 +76,10 @@ def _system_families() -> list[str]:
     return sorted(names, key=lambda name: ("Sans" not in name, name))
 
 
-@cache
-def _font_glyphs(path: str) -> frozenset[int]:
-    return frozenset(font_manager.get_font(path).get_charmap())
-
-
 def _glyphs(family: str) -> frozenset[int]:
-    try:
-        return _font_glyphs(
-            font_manager.findfont(font_manager.FontProperties(family=[family]), fallback_to_default=False)
-        )
-    except ValueError:  # the user named a font that is not installed
-        return frozenset()
+    return _read_glyphs(font_manager.findfont(font_manager.FontProperties(family=[family])))
+
+
+@cache
+def _read_glyphs(path: str) -> frozenset[int]:
+    return frozenset(font_manager.get_font(path).get_charmap())

@@ -1,4 +1,4 @@
-"""Plots of packed data: how long its texts are, and what a limit on their length costs."""
+"""Plots of how long texts are in tokens, and of what a limit on their length costs."""
 
 from typing import Any
 
@@ -73,3 +73,20 @@ def record_lengths(records: Records, ax: Axes | None = None, *, file: str = PASS
         ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         legend(ax, drawn)
     return ax
+
+
+def window_losses(result: Any, ax: Axes | None = None) -> Axes:
+    """Draw the share of annotations lost against `max_length`, a line for each stride.
+
+    >>> ax = tk.plot.window_losses(tk.window_losses(tok, [doc]))
+    """
+    rows = rows_of(result, "tk.window_losses", ["max_length", "stride", "share"])
+    return lines(
+        rows.assign(percent=100 * rows["share"]).sort_values(["stride", "max_length"]),
+        x=("max_length", "max_length (tokens)"),
+        y=("percent", "annotations lost (%)"),
+        by="stride",
+        title="What each window size and stride would lose",
+        log="x",
+        ax=ax,
+    )

@@ -1,5 +1,6 @@
 """The plots of a probe: its learning curves, and where each tokenizer ends."""
 
+from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +10,9 @@ from matplotlib.axes import Axes
 
 from ..models.probing import ranking
 from ..options import checked
-from .drawing import COLOURS, MAX_BARS, canvas, first_of, legend, name_rows, scale_axis
-from .labels import short_label
+from .drawing import COLOURS, MAX_BARS, canvas, first_of, lines, name_rows
+from .labels import count_sources
 
-_MAX_LINES = 3 * len(COLOURS)
 _ACROSS = {"bytes": ("bytes", "training text read (bytes)"), "compute": ("flops", "training compute (FLOPs)")}
 _BITS = "held-out bits per byte (lower is better)"
 
@@ -27,26 +27,21 @@ def probe_curves(result: Any, ax: Axes | None = None, *, x: Literal["bytes", "co
     >>> ax = tk.plot.probe_curves(result, x="compute")
     """
     rows, (across, xlabel) = ranking.probe_rows(result), _ACROSS[x]
-    groups, drawn, places = list(rows.groupby("tokenizer", sort=False)), [], []
-    title = (
-        f"Learning against {x}, on {_text(rows)}{first_of(_MAX_LINES, len(groups))}\n"
-        "A line is the mean of the seeds, and its band their range"
-    )
-    with canvas(ax, title=title, xlabel=xlabel, ylabel=_BITS, height=4.2) as ax:
-        for name, own in groups[:_MAX_LINES]:
-            # Seeds that took only a few steps may differ in their number of checkpoints.
-            curves = [each["curve"] for each in own["details"]]
-            points = min(len(curve[across]) for curve in curves)
-            spent, bits = (
-                ranking.by_seed(own, (curve[key][-points:] for curve in curves))
-                for key in (across, "bits_per_byte")
-            )
-            [line] = ax.plot(spent.mean(0), bits.mean(0), marker="o", markersize=3, label=str(name))
-            ax.fill_between(spent.mean(0), bits.min(0), bits.max(0), color=line.get_color(), alpha=0.25, lw=0)
-            drawn.append(line)
-            places += list(spent.mean(0))
-        legend(ax, drawn, "tokenizer")
-        scale_axis(ax, "x", pd.Series(places), log=True)
+    points: list[Any] = []
+    for name, own in rows.groupby("tokenizer", sort=False):
+        # Seeds that took only a few steps may differ in their number of checkpoints.
+        curves = [each["curve"] for each in own["details"]]
+        last = -min(len(curve[across]) for curve in curves)
+        spent, bits = (
+            ranking.by_seed(own, (c[key][last:] for c in curves)) for key in (across, "bits_per_byte")
+        )
+        points += zip(repeat(name), spent.mean(0), bits.mean(0), bits.min(0), bits.max(0))
+    frame = pd.DataFrame(points, columns=["tokenizer", "spent", "bits", "low", "high"])
+    title = f"Learning against {x}, on {count_sources(rows)}\nThe seeds' mean, with their range as a band"
+    earlier = len(getattr(ax, "lines", ()))
+    ax = lines(frame, x=("spent", xlabel), y=("bits", _BITS), by="tokenizer", title=title, log="x", ax=ax)
+    for line, (_, own) in zip(ax.lines[earlier:], frame.groupby("tokenizer", sort=False), strict=False):
+        ax.fill_between(own["spent"], own["low"], own["high"], color=line.get_color(), alpha=0.25, lw=0)
     return ax
 
 
@@ -62,10 +57,8 @@ def probe_ranking(result: Any, ax: Axes | None = None) -> Axes:
     table = table.head(min(count, MAX_BARS))
     ranked = table["rank"].notna().all()
     rule = "Those that cannot be told apart share a rank" if ranked else "Too few seeds or passages to rank"
-    title = f"Each seed after training, on {_text(rows)}{first_of(MAX_BARS, count)}\n{rule}"
-    with canvas(
-        ax, title=title, xlabel=_BITS, ylabel="tokenizer", height=1.5 + 0.35 * max(len(table), 3)
-    ) as ax:
+    title = f"Each seed after training, on {count_sources(rows)}{first_of(MAX_BARS, count)}\n{rule}"
+    with canvas(ax, title=title, xlabel=_BITS, ylabel="tokenizer", height=1.9 + 0.3 * len(table)) as ax:
         for place, row in enumerate(table.itertuples()):
             own = rows[rows["tokenizer"] == row.tokenizer]
             seeds = ranking.by_seed(own, own["bits_per_byte"])
@@ -78,8 +71,3 @@ def probe_ranking(result: Any, ax: Axes | None = None) -> Axes:
         ax.set_xlim(low - 0.1 * room, high + 0.35 * room)
         ax.xaxis.set_major_formatter(ticker.ScalarFormatter(useOffset=False))
     return ax
-
-
-def _text(rows: pd.DataFrame) -> str:
-    sources = rows["source"].unique()
-    return short_label(sources[0]) if len(sources) == 1 else f"{len(sources):,} sources"

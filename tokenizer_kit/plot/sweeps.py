@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from ..evaluation.comparing import rows_of
 from ..evaluation.sweep import curve_names, with_curves
 from ..options import checked
-from .drawing import bars, lines, number_repeats
+from .drawing import bars, lines
+from .labels import number_repeats
 
 # For each column: the title, and the label of its axis.
 _FIGURES = {

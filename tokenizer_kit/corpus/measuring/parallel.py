@@ -11,11 +11,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...errors import InputError, OptionError, is_url, suggest, without_secrets
+from ...errors import InputError, OptionError, is_url, suggest
 from ...read.lines import read_lines
 from ...storage.arrays import text_bytes
 from ...tokenizer.base import Tokenizer
-from .selection import by_name, source_texts
+from .selection import by_name, read_sources
 from .unseen import TRAINING_TEXT, note_training_text
 
 PARALLEL = "parallel"
@@ -31,7 +31,7 @@ def read_parallel(parallel: Any) -> dict[str, pa.LargeStringArray]:
     """From a folder, a list of files, or a dict of languages to files or to rows."""
     given = parallel.values() if isinstance(parallel, Mapping) else parallel
     if url := next(filter(is_url, given if isinstance(parallel, Mapping | list | tuple) else [given]), None):
-        raise InputError(f"parallel: {without_secrets(url)} is a URL. Download it, and give the local files.")
+        raise InputError(f"parallel: {url} is a URL. Download it, and give the local files.")
     if isinstance(parallel, str | os.PathLike):
         parallel = _files_in(Path(parallel).expanduser())
     if isinstance(parallel, list | tuple) and all(isinstance(path, str | os.PathLike) for path in parallel):
@@ -42,9 +42,7 @@ def read_parallel(parallel: Any) -> dict[str, pa.LargeStringArray]:
         raise InputError(f"Parallel text needs two languages or more, and has {len(parallel)}. {_FORMS}")
     given = by_name(parallel)
     files = {name: Path(path) for name, path in given.items() if isinstance(path, str | os.PathLike)}
-    languages = {
-        name: source_texts(name, _lines(files[name]) if name in files else given[name]) for name in given
-    }
+    languages = read_sources(given | {name: _lines(path) for name, path in files.items()})
     sizes = [len(rows) for rows in languages.values()]
     usual = max(sizes, key=sizes.count)
     for name, rows in languages.items():

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...errors import InputError, OptionError, without_secrets
+from ...errors import InputError, OptionError
 from ...storage.arrays import Array, text_buffers, text_bytes, to_arrow, to_numpy
 from ...storage.shards import stop_if_cancelled
 from ...tokenizer.base import Tokenizer
 from ...tokenizer.batches import as_texts, cut_by_bytes
-from ..corpus import SUPPLEMENTAL, Chunk, Corpus, choose_rows, chunks
+from ..corpus import Chunk, Corpus, choose_rows, chunks, sample_texts
 from .unseen import TRAINING_TEXT, Unseen, unseen
 
 GIVEN = "given"
@@ -79,27 +79,17 @@ def choose_text(
     Of a corpus it takes `split`, or else each source's held-out text, or its training text if it has none.
     Held-out text is new to all of `new_to`. Sources share `max_bytes` equally and keep one document at least:
     a dict's first, or a corpus's of the lowest hashes. Without `equal`, those of a corpus's `split` keep
-    their proportions. Supplemental training text is whole. With `widen`, a source that is all new to
-    `new_to` is taken as a whole, not only its held-out text.
+    their proportions. Supplemental training text is whole, and with `widen` so is a source that is all new.
     """
+    if isinstance(texts, Corpus) and split and max_bytes and not equal:
+        return Choice(_given_parts(sample_texts(texts, split, max_bytes), split, None))
     if isinstance(texts, Corpus):
-        if split == "all" and widen:
-            notes = dict.fromkeys(
-                set(texts.sources) - set(unseen(texts, new_to, widen=True).whole), TRAINING_TEXT
-            )
-            return Choice(_corpus_parts(Unseen(texts), split, max_bytes, equal), notes)
-        new = (
-            unseen(texts, new_to, widen=widen and not split) if split in (None, "held_out") else Unseen(texts)
-        )
+        new = unseen(texts, () if split == "train" else new_to, widen=widen and split in (None, "all"))
         notes = {source: _LEFT_OUT.format(count) for source, count in new.seen.items()}
-        return Choice(_corpus_parts(new, split, max_bytes, equal), notes)
-    if not isinstance(texts, Mapping) or not texts:
-        raise OptionError(
-            f"texts is {without_secrets(repr(texts)):.60}. Give a corpus from tk.ingest, or a dict such as "
-            '{"news": ["A text"]}.'
-        )
-    share = None if max_bytes is None else max_bytes // len(texts)
-    return Choice(_given_parts(by_name(texts), split or GIVEN, share))
+        if split == "all":
+            notes = dict.fromkeys(set(texts.sources) - set(new.whole), TRAINING_TEXT)
+        return Choice(_corpus_parts(new, split, max_bytes), notes)
+    return Choice(_given_parts(read_sources(texts), split or GIVEN, max_bytes))
 
 
 def encode_and_count(
@@ -118,44 +108,30 @@ def piece_uses(
     return sum(counts, np.zeros(tok.vocab_size, np.int64))
 
 
-def _corpus_parts(new: Unseen, split: str | None, max_bytes: int | None, equal: bool) -> Iterator[Part]:
+def _corpus_parts(new: Unseen, split: str | None, max_bytes: int | None) -> Iterator[Part]:
     sources: dict[str, list[Chunk]] = {source: [] for source in new.corpus.sources}
-    for chunk in chunks(new.corpus, split or "held_out"):
+    for chunk in chunks(new.corpus):
         sources[chunk.source].append(chunk)
-    if not equal:
-        whole = sources.pop(SUPPLEMENTAL, []) if split == "train" else []
-        yield from _select([chunk for every in sources.values() for chunk in every], max_bytes, new)
-        yield from _select(whole, None, new)
-        return
     share = None if max_bytes is None else max_bytes // len(sources)
     for source, own in sources.items():
         for side in [split] if split else ["held_out", "train"]:
             every = [replace(chunk, split=side) for chunk in own]
             if any(len(chunk.table([])) for chunk in every):
-                yield from _select(every, None if every[0].supplemental and side == "train" else share, new)
+                groups = _group_picks(every, None if every[0].supplemental and side == "train" else share)
+                yield from (Part(source, new.split(side, source), picks) for picks in groups)
                 break
         else:
             yield Part(source, new.split(split or "held_out", source))
 
 
-def _select(every: list[Chunk], budget: int | None, new: Unseen) -> Iterator[Part]:
-    if not every:
-        return
-    side, total, held_out = every[0].split, sum(chunk.bytes for chunk in every), every[0].threshold / 2**64
-    share = {"held_out": held_out, "train": 1 - held_out, "all": 1}[side]
-    picks: Iterable[Pick] = ((chunk, None) for chunk in every)
+def _group_picks(every: list[Chunk], budget: int | None) -> list[list[Pick]]:
+    total, held_out = sum(chunk.bytes for chunk in every), every[0].threshold / 2**64
+    share = {"held_out": held_out, "train": 1 - held_out, "all": 1}[every[0].split]
+    picks: list[Pick] = [(chunk, None) for chunk in every]
     if budget is not None and budget < total:
-        picks, share = choose_rows(every, budget), min(share, budget / total)
-    for source, own in groupby(picks, lambda pick: pick[0].source):
-        waiting: list[Pick] = []
-        for pick in own:
-            waiting.append(pick)
-            size = share * sum(chunk.bytes for chunk, _ in waiting)
-            if len(waiting) == MAX_CHUNKS or 2 * size >= BATCH_BYTES:
-                yield Part(source, new.split(side, source), waiting)
-                waiting = []
-        if waiting:
-            yield Part(source, new.split(side, source), waiting)
+        picks, share = list(choose_rows(every, budget)), min(share, budget / total)
+    offsets = np.cumsum([0, *(share * chunk.bytes for chunk, _ in picks)])
+    return [picks[some] for some in cut_by_bytes(offsets, BATCH_BYTES // 2, MAX_CHUNKS)]
 
 
 def _read(pick: Pick) -> pa.LargeStringArray:
@@ -171,23 +147,28 @@ def by_name(given: Mapping[Any, Any]) -> dict[str, Any]:
     return named
 
 
-def source_texts(name: str, texts: Any) -> pa.LargeStringArray:
+def read_sources(texts: Any) -> Any:
+    """A corpus as it is, or else a dict with each source's texts as one array."""
+    if isinstance(texts, Corpus):
+        return texts
+    if not isinstance(texts, Mapping) or not texts:
+        raise OptionError('As texts, give a corpus from tk.ingest, or a dict such as {"news": ["A text"]}.')
+    return {name: _read_source(name, own) for name, own in by_name(texts).items()}
+
+
+def _read_source(name: str, texts: Any) -> pa.LargeStringArray:
     if isinstance(texts, str | bytes | Path | Mapping) or hasattr(texts, "columns") or not np.iterable(texts):
-        raise InputError(
-            f"The source {name!r} is {without_secrets(repr(texts)):.60}, not a list of texts. "
-            "Put one text in a list, and read files with tk.ingest."
-        )
+        raise InputError(f"The source {name!r} is not a list of texts. Files are read by tk.ingest.")
     try:
         return as_texts(texts)
     except InputError as error:
         raise InputError(f"In the source {name!r}: {error}") from None
 
 
-def _given_parts(sources: Mapping[str, Any], split: str, share: int | None) -> Iterator[Part]:
-    for source, given in sources.items():
-        texts = source_texts(source, given)
-        if share is not None:
-            offsets = text_buffers(texts)[1]
+def _given_parts(sources: Mapping[str, Any], split: str, max_bytes: int | None) -> Iterator[Part]:
+    for source, texts in sources.items():
+        if max_bytes is not None:
+            offsets, share = text_buffers(texts)[1], max_bytes // len(sources)
             texts = texts[: max(1, int(np.searchsorted(offsets, offsets[0] + share, "right")) - 1)]
         for part in list(_even_batches([texts])) or [texts]:
             yield Part(source, split, texts=part)

@@ -5,7 +5,7 @@ some of them in training: one with another `held_out`, `text_unit` or supplement
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,12 +17,12 @@ from xxhash import xxh3_64_intdigest
 
 from ...errors import KitError, StorageError
 from ...kernels import kernel
-from ...storage.arrays import Array, text_buffers, text_bytes, to_arrow, to_numpy
+from ...storage.arrays import Array, text_buffers, text_bytes, to_numpy
 from ...storage.manifests import MANIFEST, read_manifest
 from ...storage.stages import resolve_workdir
 from ...tokenizer.base import Tokenizer
 from ...tokenizer.vocabulary import BUILT_IN
-from ..corpus import SUPPLEMENTAL, Chunk, Corpus, chunks, open_corpus
+from ..corpus import Chunk, Corpus, chunks, open_corpus
 
 UNVERIFIED = "unverified"
 UNVERIFIED_MEANS = "a tokenizer's training corpus is not in the work directory, so it may have seen this text"
@@ -63,87 +63,66 @@ def unseen(corpus: Corpus, new_to: Iterable[Tokenizer | Corpus], *, widen: bool 
     own, roots = chunks(corpus), _workdirs(corpus.workdir)
     trained = [
         own
-        if origin.get("fingerprint") == corpus.fingerprint
-        else _reopen(origin, roots) or _recognise(origin, corpus)
-        for origin in _all_origins(new_to, roots)
+        if each.get("fingerprint") == corpus.fingerprint
+        else _reopen(each, roots) or _recognise(each, own)
+        for each in _all_origins(new_to, roots)
     ]
     widen = widen and all(trained) and own not in trained
-    searched = _sample(corpus) if widen and trained else corpus
+    searched = _hold_out_sample(own) if widen and trained else own
     seen = np.concatenate([_NO_HASHES, *(_find_seen(searched, other) for other in trained if other)])
     whole = set(corpus.sources if widen else ())
-    if whole and trained:
-        known = _count_held_out(searched, seen)
-        whole = {
-            name for name, count in _count_held_out(searched).items() if known[name] <= _MAX_SEEN * count
-        }
-    opened = [
-        replace(chunk, threshold=2**64, protected=_NO_HASHES) if chunk.source in whole else chunk
-        for chunk in own
-    ]
-    corpus = replace(corpus, _chunks=opened)
-    name = "held_out" if all(trained) else UNVERIFIED
-    if not len(seen):
-        return Unseen(corpus, name, whole=whole)
-    seen, protected = np.unique(seen), np.union1d(seen, own[0].protected)
-    moved = [replace(chunk, protected=seen if chunk.source in whole else protected) for chunk in opened]
-    return Unseen(replace(corpus, _chunks=moved), name, _count_held_out(corpus, seen), whole)
+    if widen and trained:
+        known, counts = _count_held_out(searched, seen), _count_held_out(searched)
+        whole = {name for name in counts if known[name] <= _MAX_SEEN * counts[name]}
+    opened = [replace(c, threshold=2**64, protected=_NO_HASHES) if c.source in whole else c for c in own]
+    left_out = _count_held_out(opened, seen) if len(seen) else {}
+    if left_out:
+        protected = np.union1d(seen, own[0].protected)
+        opened = [replace(chunk, protected=seen if chunk.source in whole else protected) for chunk in opened]
+    return Unseen(
+        replace(corpus, _chunks=opened), "held_out" if all(trained) else UNVERIFIED, left_out, whole
+    )
 
 
 def note_training_text(
-    sources: Mapping[str, pa.LargeStringArray],
-    tokenizers: Collection[Tokenizer],
-    workdir: Any,
-    *,
-    quoted: bool,
+    sources: Mapping[str, pa.LargeStringArray], toks: Collection[Tokenizer], workdir: Any, *, quoted: bool
 ) -> dict[str, str]:
     """A note for each of `sources` whose rows were training documents, judged by an even sample.
 
-    With `quoted`, rows that lie inside such documents count too, which takes two passes over those.
+    With `quoted`, rows that lie inside such documents count too, which takes a pass over those.
     """
-    roots = _workdirs(workdir, *(tok.workdir for tok in tokenizers))
-    trained = [_reopen(origin, roots) for origin in _all_origins(tokenizers, roots)]
+    roots = _workdirs(workdir, *(tok.workdir for tok in toks))
+    trained = [_reopen(origin, roots) for origin in _all_origins(toks, roots)]
     notes = dict.fromkeys(sources, UNVERIFIED_MEANS) if quoted and not all(trained) else {}
-    training = [replace(chunk, split="train") for other in trained for chunk in other]
-    samples = {
-        name: texts.take(to_arrow(np.arange(0, len(texts), len(texts) // _SAMPLE_ROWS + 1)))
-        for name, texts in sources.items()
-        if training and text_bytes(texts)
-    }
-    if not samples:
+    if not (training := [replace(chunk, split="train") for other in trained for chunk in other]):
         return notes
-    rows = pa.concat_arrays(list(samples.values()))
+    samples = [texts[:: len(texts) // _SAMPLE_ROWS + 1] for texts in sources.values()]
+    rows = pa.concat_arrays(samples)
     hashes = np.fromiter(map(xxh3_64_intdigest, rows.view(pa.large_binary()).to_pylist()), np.uint64)
     seen = np.any([np.isin(hashes, _column(chunk, "hash")) for chunk in training], axis=0)
-    for cut in (_lines, _runs) if quoted else ():
-        seen |= _shares(cut, [rows], training) >= 0.5
-    sizes, owners = (
-        np.diff(text_buffers(rows)[1]),
-        np.repeat([*range(len(samples))], [*map(len, samples.values())]),
-    )
-    shares = np.bincount(owners, sizes * seen) / np.maximum(np.bincount(owners, sizes), 1)
-    found = zip(samples, shares, strict=True)
-    return notes | {
-        name: f"{TRAINING_TEXT}: about {share:.0%} of it" for name, share in found if share > _MAX_SEEN
-    }
+    seen |= quoted and _quoted_shares([rows], training).max(axis=1) >= 0.5
+    for name, texts, found in zip(
+        sources, samples, np.split(seen, np.cumsum([*map(len, samples)])), strict=False
+    ):
+        if (share := np.diff(text_buffers(texts)[1]) @ found / max(text_bytes(texts), 1)) > _MAX_SEEN:
+            notes[name] = f"{TRAINING_TEXT}: about {share:.0%} of it"
+    return notes
 
 
-def _sample(corpus: Corpus) -> Corpus:
-    """`corpus` with more held out: a small source whole, and an even sample of a large one."""
+def _hold_out_sample(own: list[Chunk]) -> list[Chunk]:
+    """With more held out: a small source whole, and an even sample of a large one."""
     sizes: Counter[str] = Counter()
-    for chunk in chunks(corpus):
+    for chunk in own:
         sizes[chunk.source] += chunk.bytes
-    ends = {
-        name: min(2**64, 2**64 * _SAMPLE_BYTES // len(sizes) // max(size, 1)) for name, size in sizes.items()
-    }
-    wider = [replace(chunk, threshold=max(chunk.threshold, ends[chunk.source])) for chunk in chunks(corpus)]
-    return replace(corpus, _chunks=wider)
+    shares = {name: min(1, _SAMPLE_BYTES / len(sizes) / max(size, 1)) for name, size in sizes.items()}
+    return [replace(c, threshold=max(c.threshold, int(shares[c.source] * 2**64))) for c in own]
 
 
-def _count_held_out(corpus: Corpus, among: Array | None = None) -> Counter[str]:
+def _count_held_out(own: list[Chunk], among: Array | None = None) -> Counter[str]:
     """By source, the held-out documents, or those of them whose hashes are `among` these."""
     counts: Counter[str] = Counter()
-    for chunk in chunks(corpus, "held_out"):
-        hashes = _column(chunk, "hash")
+    for chunk in own:
+        hashes = _column(replace(chunk, split="held_out"), "hash")
         counts[chunk.source] += len(hashes) if among is None else int(np.isin(hashes, among).sum())
     return +counts
 
@@ -189,13 +168,10 @@ def _reopen(origin: Origin, roots: list[Path]) -> list[Chunk]:
     return []
 
 
-def _recognise(origin: Origin, corpus: Corpus) -> list[Chunk]:
-    """This corpus's own chunks, if some `held_out` leaves each source of `origin` exactly its bytes."""
+def _recognise(origin: Origin, every: list[Chunk]) -> list[Chunk]:
+    """Those of these chunks that were its, if some `held_out` leaves each source exactly its bytes."""
     sizes = origin.get("sources", {})
-    if not sizes or not sizes.keys() <= set(corpus.sources):
-        return []
-    own = [chunk for chunk in chunks(corpus) if chunk.source in sizes]
-    if not own:
+    if not (own := [chunk for chunk in every if chunk.source in sizes]):
         return []
     whole = np.concatenate([_NO_HASHES, *(_column(chunk, "hash") for chunk in own if chunk.supplemental)])
     shares = {own[0].threshold, *(int(step / 1000 * 2**64) for step in range(1000))}
@@ -211,63 +187,53 @@ def _recognise(origin: Origin, corpus: Corpus) -> list[Chunk]:
     return [replace(chunk, threshold=int(at), protected=whole) for at in fitting[:1] for chunk in own]
 
 
-def _find_seen(corpus: Corpus, other: list[Chunk]) -> Array:
-    """The hashes of the held-out documents of `corpus` that are in the training text of `other`."""
-    held, training = chunks(corpus, "held_out"), [replace(chunk, split="train") for chunk in other]
-    supplemental = [chunk for chunk in training if chunk.source == SUPPLEMENTAL]
-    if other == chunks(corpus) and np.array_equal(other[0].protected, held[0].protected):
-        return _find_quoted(held, supplemental)
-    hashes = np.unique(np.concatenate([_column(chunk, "hash") for chunk in held]))
-    if not len(hashes):
-        return hashes
+def _find_seen(own: list[Chunk], other: list[Chunk]) -> Array:
+    """The hashes of the held-out documents of `own` that are in the training text of `other`."""
+    held, training = [replace(c, split="held_out") for c in own], [replace(c, split="train") for c in other]
+    in_supplemental = _find_quoted(held, [chunk for chunk in training if chunk.supplemental])
+    if other == own and np.array_equal(other[0].protected, own[0].protected):
+        return in_supplemental
+    hashes = np.unique(np.concatenate([_NO_HASHES, *(_column(chunk, "hash") for chunk in held)]))
     known, trained = np.zeros((2, len(hashes)), bool)
-    for chunk in other:
+    for chunk in other if len(hashes) else ():
         theirs = _column(chunk, "hash")
         known[_places(hashes, theirs)] = True
         trained[_places(hashes, theirs[~chunk.held_out(theirs)])] = True
     # What is no document there may be a part of one, or made of several.
-    strangers = _NO_HASHES if known.all() else _find_quoted(held, training, hashes[~known])
-    return np.concatenate([hashes[trained], strangers, _find_quoted(held, supplemental)])
+    quoted = _NO_HASHES if known.all() else _find_quoted(held, training, by_file=True)
+    return np.concatenate([hashes[trained], np.intersect1d(quoted, hashes[~known]), in_supplemental])
 
 
-def _find_quoted(held: list[Chunk], training: list[Chunk], among: Array | None = None) -> Array:
+def _find_quoted(held: list[Chunk], training: list[Chunk], *, by_file: bool = False) -> Array:
     """The documents that have half of their text in lines of `training`, or in its runs of 32 bytes.
 
-    With `among`, only those are looked at, and one line is enough if `training` has a file of the same name.
+    With `by_file`, one line is enough if `training` has a file of the same name.
     """
-    if not training:
-        return _NO_HASHES
-    files = set()
-    if among is not None:
-        files = {name for chunk in training for name in chunk.table(["file"])["file"].unique().to_pylist()}
-    tables = [table for chunk in held if len(table := chunk.table(["text", "file"]))]
+    tables = [table for chunk in held if training and len(table := chunk.table(["text", "file"]))]
     if not tables:
         return _NO_HASHES
-    texts = [table["text"].combine_chunks() for table in tables]
-    hashes = np.concatenate([to_numpy(table["hash"]) for table in tables])
+    files = {
+        name for chunk in training if by_file for name in chunk.table(["file"])["file"].unique().to_pylist()
+    }
     same_file = np.array([name in files for table in tables for name in table["file"].to_pylist()])
-    lines, runs = (_shares(cut, texts, training) for cut in (_lines, _runs))
-    found = hashes[(np.maximum(lines, runs) >= 0.5) | (same_file & (lines > 0))]
-    return found if among is None else np.intersect1d(found, among)
+    lines, runs = _quoted_shares([table["text"].combine_chunks() for table in tables], training).T
+    hashes = np.concatenate([to_numpy(table["hash"]) for table in tables])
+    return hashes[(np.maximum(lines, runs) >= 0.5) | (same_file & (lines > 0))]
 
 
-def _shares(
-    cut: Callable[[pa.LargeStringArray], tuple[Array, Array, Array]],
-    texts: list[pa.LargeStringArray],
-    training: list[Chunk],
-) -> Array:
-    """For each of `texts`, the share by size of the parts that `cut` gives which `training` has too."""
-    parts = list(map(cut, texts))
+def _quoted_shares(texts: list[pa.LargeStringArray], training: list[Chunk]) -> Array:
+    """For each of `texts`, the shares by size of its lines and of its runs that `training` has too."""
+    parts = list(map(_hash_parts, texts))
     wanted = np.unique(np.concatenate([hashes for hashes, _, _ in parts]))
     met = np.zeros(len(wanted), bool)
     for chunk in training if len(wanted) else []:
-        met[_places(wanted, np.sort(cut(chunk.read())[0]))] = True
+        met[_places(wanted, np.sort(_hash_parts(chunk.read())[0]))] = True
     shares = [
-        np.bincount(rows, sizes * met[wanted.searchsorted(hashes)], len(some))
-        / np.maximum(np.bincount(rows, sizes, len(some)), 1)
-        for some, (hashes, sizes, rows) in zip(texts, parts, strict=True)
+        np.bincount(owners, sizes * met[wanted.searchsorted(hashes)], 2 * len(some))
+        / np.maximum(np.bincount(owners, sizes, 2 * len(some)), 1)
+        for some, (hashes, sizes, owners) in zip(texts, parts, strict=True)
     ]
-    return np.concatenate(shares)
+    return np.concatenate(shares).reshape(-1, 2)
 
 
 def _column(chunk: Chunk, name: str) -> Array:
@@ -281,49 +247,35 @@ def _places(ordered: Array, values: Array) -> Array:
     return places[ordered[places] == values]
 
 
-def _lines(texts: pa.LargeStringArray) -> tuple[Array, Array, Array]:
-    """The hash, size and document of each line that is not blank. Spaces and control bytes do not count."""
+def _hash_parts(texts: pa.LargeStringArray) -> tuple[Array, Array, Array]:
+    """The hash, size and owner of each line and run. The owner is twice the document, plus 1 for a run.
+
+    Runs find text that was wrapped, joined or cut anew. One in eight is taken, chosen by its hash. Spaces
+    and control bytes do not count.
+    """
     data, offsets = text_buffers(texts)
-    most = len(texts) + int(np.count_nonzero(data[offsets[0] : offsets[-1]] == 10))
-    hashes, sizes, rows = np.empty(most, np.uint64), np.empty(most, np.int64), np.empty(most, np.int64)
-    count = _hash_lines(data, offsets, hashes, sizes, rows)
-    return hashes[:count], sizes[:count], rows[:count]
+    most = text_bytes(texts) + len(texts)
+    hashes, (sizes, owners) = np.empty(most, np.uint64), np.empty((2, most), np.int32)
+    count = _hash_lines_and_runs(data, offsets, np.empty(_RUN, np.uint64), hashes, sizes, owners)
+    return hashes[:count].copy(), sizes[:count].copy(), owners[:count].copy()
 
 
 @kernel
-def _hash_lines(data: Array, offsets: Array, hashes: Array, sizes: Array, rows: Array) -> int:
+def _hash_lines_and_runs(
+    data: Array, offsets: Array, window: Array, hashes: Array, sizes: Array, owners: Array
+) -> int:
     count = 0
     for row in range(len(offsets) - 1):
-        value, size, end = _FNV_START, 0, offsets[row + 1]
-        for at in range(offsets[row], end):
-            if data[at] > 32:
-                value, size = (value ^ np.uint64(data[at])) * _FNV_PRIME, size + 1
-            if size and (data[at] == 10 or at + 1 == end):
-                hashes[count], sizes[count], rows[count] = value, size, row
-                value, size, count = _FNV_START, 0, count + 1
-    return count
-
-
-def _runs(texts: pa.LargeStringArray) -> tuple[Array, Array, Array]:
-    """As `_lines`, for text that was wrapped, joined or cut anew: one run in eight, chosen by its hash."""
-    data, offsets = text_buffers(texts)
-    most = int(offsets[-1] - offsets[0])
-    hashes, rows = np.empty(most, np.uint64), np.empty(most, np.int32)
-    count = _hash_runs(data, offsets, np.empty(_RUN, np.uint64), hashes, rows)
-    return hashes[:count].copy(), np.ones(count, np.uint8), rows[:count].copy()
-
-
-@kernel
-def _hash_runs(data: Array, offsets: Array, window: Array, hashes: Array, rows: Array) -> int:
-    count = 0
-    for row in range(len(offsets) - 1):
-        value, size, window[:] = np.uint64(0), 0, 0
+        line, run, size, read, window[:] = _FNV_START, np.uint64(0), 0, 0, 0
         for at in range(offsets[row], offsets[row + 1]):
-            if data[at] > 32:
-                value = value * _FNV_PRIME + np.uint64(data[at]) - window[size % _RUN] * _RUN_START
-                window[size % _RUN] = data[at]
-                size += 1
-                if size >= _RUN and value * _FNV_START >> np.uint64(61) == 0:
-                    hashes[count], rows[count] = value, row
-                    count += 1
+            byte = np.uint64(data[at])
+            if byte > 32:
+                line, size = (line ^ byte) * _FNV_PRIME, size + 1
+                run = run * _FNV_PRIME + byte - window[read % _RUN] * _RUN_START
+                window[read % _RUN], read = byte, read + 1
+                if read >= _RUN and run * _FNV_START >> np.uint64(61) == 0:
+                    hashes[count], sizes[count], owners[count], count = run, 1, 2 * row + 1, count + 1
+            if size and (byte == 10 or at + 1 == offsets[row + 1]):
+                hashes[count], sizes[count], owners[count] = line, size, 2 * row
+                line, size, count = _FNV_START, 0, count + 1
     return count

@@ -26,7 +26,6 @@ from .passages import Passages
 KIND = "probe"
 _BITS = "bits.npy"  # a row for each checkpoint, and a column for each held-out passage
 _CHECKPOINTS = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # shares of the steps
-_TIMED_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -88,11 +87,9 @@ def outcomes(runs: Sequence[Run], workdir: Path, threads: int | None, limit: Mem
     if missing:
         most = max(run.entrant.shape.memory(run.shared["batch_bytes"]) for run in missing)
         at_once = threads_within(limit, threads, most) if choose_device().type == "cpu" else 1
-        with _one_thread():
-            title = f"Training {counted(len(missing), 'model')}, {_duration(missing, at_once)}"
-            total = sum(len(run.steps) for run in missing)
-            with progress(workdir, title, total, "step", or_else=tqdm) as advance:
-                list(map_shards(lambda run: stage(run, advance), missing, threads=at_once))
+        title, total = f"Training {counted(len(missing), 'model')}", sum(len(run.steps) for run in missing)
+        with _one_thread(), progress(workdir, title, total, "step", or_else=tqdm) as advance:
+            list(map_shards(lambda run: stage(run, advance), missing, threads=at_once))
     return [Outcome(each.manifest, np.load(each.folder / _BITS)) for each in map(stage, runs)]
 
 
@@ -102,7 +99,9 @@ def _train(run: Run, folder: Path, advance: Callable[[int], None]) -> dict[str, 
     for checkpoint in run.checkpoints:
         for step in range(done, checkpoint):
             stop_if_cancelled()
-            _learn(learner, run, step)
+            rows = entrant.training_ids.take(to_arrow(run.steps[step]))
+            rate = run.shared["learning_rate"] * rate_at(step, len(run.steps))
+            learner.learn(rows, run.shared["batch_bytes"], rate)
             advance(1)
         bits.append(learner.bits(entrant.held_ids))
         done = checkpoint
@@ -120,35 +119,6 @@ def _train(run: Run, folder: Path, advance: Callable[[int], None]) -> dict[str, 
         "seconds": seconds,
         "device": model.device.type,
     }
-
-
-def _learn(learner: Learner, run: Run, step: int) -> None:
-    places, rate = run.steps[step], run.shared["learning_rate"] * rate_at(step, len(run.steps))
-    learner.learn(run.entrant.training_ids.take(to_arrow(places)), run.shared["batch_bytes"], rate)
-
-
-def _duration(runs: Sequence[Run], at_once: int) -> str:
-    """From a few steps with each tokenizer. Measuring a text costs a third of learning it."""
-    pace, seconds = {}, []
-    for run in runs:
-        entrant = run.entrant
-        if id(entrant) not in pace:
-            learner, times = Learner(entrant.shape, 0, choose_device()), []
-            for step, places in enumerate(run.steps[:_TIMED_STEPS]):
-                started = time.perf_counter()
-                _learn(learner, run, step)
-                times.append((time.perf_counter() - started) / max(entrant.flops[places].sum(), 1))
-            pace[id(entrant)] = np.median(times[1:] or times or [0])
-        measuring = len(run.checkpoints) * entrant.shape.flops(lengths_of(entrant.held_ids)).sum() / 3
-        learning = sum(entrant.flops[places].sum() for places in run.steps)
-        seconds.append(pace[id(entrant)] * (learning + measuring))
-    ends = np.zeros(at_once)
-    for each in seconds:
-        ends[ends.argmin()] += each
-    minutes = ends.max() / 60
-    if minutes < 1:
-        return "under 1 min"
-    return f"about {minutes:.0f} min" if minutes < 100 else f"about {minutes / 60:.1f} h"
 
 
 @contextmanager
