@@ -130,6 +130,16 @@ def test_memory_does_not_grow_with_pieces_times_sources():
     assert peak < 8 * tok.vocab_size * 150 / 3
 
 
+def test_one_long_text_needs_a_few_times_its_size():
+    texts = ["ab abab ab!\n" * 700_000]
+    one(FAMILIES["trimming"], [texts[0][:200_000]])
+    tracemalloc.start()
+    one(FAMILIES["trimming"], texts)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * len(texts[0])
+
+
 PARTS = [
     *HARD,
     "a",

@@ -112,11 +112,14 @@ def _count(
     for tok, surveyor in tokenizers:
         stop_if_cancelled()
         # tokenizers shares one pool among all callers, and is slow without it.
-        batch, uses = encode_and_count(
-            tok, texts, threads if tok.batch_encoder.startswith("tokenizers") else 1
-        )
+        pooled = tok.batch_encoder.startswith("tokenizers")
+        batch, uses = encode_and_count(tok, texts, threads if pooled else 1)
         spelled, kept = surveyor.spell(batch)
-        intact = _find_intact(tok, texts, batch, spelled)
+        intact = _spells_itself(tok, texts, spelled)
+        del spelled  # before a long text is decoded
+        if len(rest := np.flatnonzero(~intact)):
+            ids, own = (each.take(to_arrow(rest)) if intact.any() else each for each in (batch, texts))
+            intact[rest] = [*map(str.__eq__, tok.decode_batch(ids), own.to_pylist())]
         cut = {
             "tokens": sum_groups(np.diff(to_numpy(batch.offsets))),
             "uses": uses,
@@ -150,19 +153,12 @@ def _changes(given: Survey, kept: Survey, adds_space: bool, altered: Array) -> d
     }
 
 
-def _find_intact(
-    tok: Tokenizer, texts: pa.LargeStringArray, batch: pa.LargeListArray, spelled: pa.LargeBinaryArray
-) -> Array:
-    """Which documents decode to themselves. Only those that their pieces do not prove are decoded."""
-    intact = np.zeros(len(texts), bool)
-    if (skip := _decoder_skips(tok)) is not None:
-        joined = pc.binary_slice(spelled, skip, 1 << 40) if skip else spelled
-        intact = to_numpy(pc.equal(joined, texts.view(pa.large_binary())).cast(pa.uint8())) > 0
-    if len(rest := np.flatnonzero(~intact)):
-        if intact.any():
-            batch, texts = batch.take(to_arrow(rest)), texts.take(to_arrow(rest))
-        intact[rest] = [*map(str.__eq__, tok.decode_batch(batch), texts.to_pylist())]
-    return intact
+def _spells_itself(tok: Tokenizer, texts: pa.LargeStringArray, spelled: pa.LargeBinaryArray) -> Array:
+    """The documents whose pieces prove that they decode to themselves, which saves decoding them."""
+    if (skip := _decoder_skips(tok)) is None:
+        return np.zeros(len(texts), bool)
+    joined = pc.binary_slice(spelled, skip, 1 << 40) if skip else spelled
+    return to_numpy(pc.equal(joined, texts.view(pa.large_binary())).cast(pa.uint8())) > 0
 
 
 def _decoder_skips(tok: Tokenizer) -> int | None:

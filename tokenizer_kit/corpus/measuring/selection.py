@@ -97,7 +97,9 @@ def encode_and_count(
 ) -> tuple[pa.LargeListArray, Array]:
     """The ids of each text, and how often each id occurs."""
     batch = tok.encode_batch(texts, threads=threads)
-    return batch, np.bincount(to_numpy(batch.flatten()), minlength=tok.vocab_size)
+    ids = to_numpy(batch.flatten())
+    parts = np.array_split(ids, len(ids) // BATCH_BYTES + 1)  # since counting widens them to 64 bits
+    return batch, np.sum([np.bincount(part, minlength=tok.vocab_size) for part in parts], axis=0)
 
 
 def piece_uses(
