@@ -18,6 +18,7 @@ from tokenizer_kit.packing import flat as binaries
 from tokenizer_kit.packing.flat import Documents, write_index
 from tokenizer_kit.packing.order import shuffled
 from tokenizer_kit.packing.parquet import best_fit
+from tokenizer_kit.storage.shards import map_shards
 
 pytestmark = pytest.mark.usefixtures("small_parts")
 FORMATS = ["megatron", "nanogpt", "llmc", "parquet"]
@@ -299,3 +300,19 @@ def test_a_byte_that_the_vocabulary_lacks_is_counted(tmp_path):
         tk.pack(gappy, corpus_of(tmp_path, {"one": [text]}), tmp_path / "packed", eos=False)
     with pytest.warns(tk.KitWarning, match="Unknown tokens in the packed data: 2"):
         tk.pack_retrieval(gappy, tmp_path / "records", passages=tmp_path / "in.tsv", pad_id=0)
+
+
+def test_long_documents_take_turns_under_a_memory_limit(tok, tmp_path, monkeypatch):
+    """The factor is raised, so that 4,000 bytes weigh as 40 MB do."""
+    counts = []
+
+    def counting(function, items, *, threads, **options):
+        counts.append(threads)
+        return map_shards(function, items, threads=1, **options)
+
+    monkeypatch.setattr("tokenizer_kit.packing.pack.map_shards", counting)
+    monkeypatch.setattr("tokenizer_kit.packing.pack._WORKING_BYTES", 120_000)
+    for name, text in (("short", "word"), ("long", "word" * 1000)):
+        corpus = tk.ingest([text, "more text"])
+        tk.pack(tok, corpus, tmp_path / name, threads=2, memory_limit="1GB")
+    assert counts == [2, 1]

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -162,3 +163,34 @@ def test_a_url_never_becomes_a_local_folder(tmp_path, monkeypatch, url):
         with pytest.raises(tk.OptionError, match="is a URL"):
             write(url)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "name", ["save", "export", "write_text", "pack", "pack_retrieval", "pack_annotations"]
+)
+def test_each_writer_of_the_kit_follows_the_rule(tmp_path, name):
+    tok, corpus, folder = (
+        tk.load(STORED / "tokenizer"),
+        tk.ingest(["one text", "and another"]),
+        tmp_path / "out",
+    )
+    document = tk.Document("The ferry", layers={"entities": [tk.Span(4, 9, "BOAT")]})
+    write = {
+        "save": partial(tok.save, folder),
+        "export": partial(tk.export, tok, folder),
+        "write_text": partial(corpus.write_text, folder),
+        "pack": partial(tk.pack, tok, corpus, folder),
+        "pack_retrieval": partial(
+            tk.pack_retrieval, tok, folder, passages=STORED / "inputs" / "passages.tsv"
+        ),
+        "pack_annotations": partial(tk.pack_annotations, tok, [document], folder / "train.parquet"),
+    }[name]
+    write()
+    before = contents(folder)
+    write()
+    (edited := folder / max(before.keys() - {"manifest.json"})).write_text("mine")
+    with pytest.raises(**REFUSED):
+        write()
+    assert edited.read_text() == "mine"
+    write(overwrite=True)
+    assert contents(folder) == before

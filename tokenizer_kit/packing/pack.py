@@ -33,6 +33,7 @@ from .parquet import ParquetWriter
 
 MAX_SEQUENCE_LENGTH = 1 << 24
 THREAD_BYTES = 250_000_000
+_WORKING_BYTES = 12  # for each byte of a chunk, which a long document makes large
 _SAMPLED_CHUNKS, _SAMPLED_CHARACTERS = 4, 100_000  # of each source, and of each such chunk
 _MANY_MARKERS, _CHARACTERS_A_MARKER = 5, 10_000
 
@@ -142,7 +143,8 @@ def pack(
         settings["allowed_special"] = allowed
     if allowed != "all":
         _warn_of_markers(tok, corpus, allowed)
-    threads = threads_within(memory_limit, threads, THREAD_BYTES)
+    largest = max((chunk.bytes for chunk in chunks(corpus)), default=0)
+    threads = threads_within(memory_limit, threads, max(THREAD_BYTES, _WORKING_BYTES * largest))
     mapper = partial(map_shards, threads=threads, scheduler=scheduler, workdir=corpus.workdir)
     encoding = Encoding(tok, before, after, dtype, corpus.sources, allowed)
     build = partial(_build, corpus, encoding, settings, mapper)
