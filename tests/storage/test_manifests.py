@@ -58,5 +58,5 @@ def test_any_change_to_a_sealed_manifest_is_noticed(tmp_path):
 
 def test_a_manifest_cannot_list_a_file_outside_its_folder(tmp_path):
     write_manifest(tmp_path, "any", {"../mine": {"bytes": 1, "sha256": "0"}}, {})
-    with pytest.raises(tk.StorageError, match="it lists .*mine"):
+    with pytest.raises(tk.StorageError, match=r"it lists .*mine"):
         read_manifest(tmp_path)
