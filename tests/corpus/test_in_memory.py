@@ -100,6 +100,7 @@ def test_strings_that_name_files_are_files(tmp_path):
     "names",
     [
         ["a.txt", "b.txt"],
+        ["a.txt", "my data", "other data"],
         ["dta", "wikii"],
         ["My Data/part one"],
         ["my file.csv"],

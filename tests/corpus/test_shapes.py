@@ -273,6 +273,13 @@ def test_facts_and_copies_beside_the_text_are_no_question(save, extension):
     assert read(save(f"a.{extension}", [row | {"answer": "yes", "author": A}] * 5)) == [C] * 5
 
 
+@BOTH
+def test_long_columns_are_compared_by_their_whole_length(save, extension):
+    assert read(save(f"a.{extension}", [{"text": A * 400, "abstract": B * 100}])) == [A * 400]
+    with pytest.raises(tk.InputError, match="other text in 'content'"):
+        read(save(f"b.{extension}", [{"text": B * 200, "content": A * 400}]))
+
+
 def test_skipping_bad_input_does_not_answer_the_question(save):
     save("b.txt", A)
     with pytest.raises(tk.InputError, match="other text in 'response'"):

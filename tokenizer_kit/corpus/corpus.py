@@ -1,6 +1,6 @@
 """A corpus: named sources of documents in shards, split into training and held-out text by hash."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -201,9 +201,8 @@ def open_corpus(folder: str | Path) -> Corpus:
 
     record = open_stage(find_record(Path(folder).expanduser()).resolve())
     workdir, sources = record.folder.parent.parent, record.manifest["settings"]["sources"]
-    return _open_record(
-        record, {one["name"]: [open_stage(workdir / at) for at in one["stages"]] for one in sources}
-    )
+    stages = {one["name"]: [open_stage(workdir / at) for at in one["stages"]] for one in sources}
+    return _open_record(record, stages)
 
 
 def open_uncleaned(corpus: Corpus) -> Corpus:
@@ -258,20 +257,14 @@ def sample_texts(
     """
     every = chunks(corpus, split, source)
     whole = [chunk for chunk in every if chunk.supplemental and split == "train"]
-    texts = _lowest([chunk for chunk in every if chunk not in whole], max_bytes) | _lowest(whole, None)
-    return {name: texts[name] for name in corpus.sources if name in texts}
-
-
-def _lowest(every: list[Chunk], max_bytes: int | None) -> dict[str, pa.LargeStringArray]:
-    parts: dict[str, list[pa.Array]] = {}
+    picks = [(chunk, chunk.read()) for chunk in whole]
+    every = [chunk for chunk in every if chunk not in whole]
     if max_bytes is None or sum(chunk.bytes for chunk in every) <= max_bytes:
-        picked: Iterable[tuple[Chunk, pa.Array]] = ((chunk, chunk.read()) for chunk in every)
+        picks += [(chunk, chunk.read()) for chunk in every]
     else:
-        picked = ((chunk, chunk.read().take(to_arrow(rows))) for chunk, rows in choose_rows(every, max_bytes))
-    for chunk, texts in picked:
-        if len(texts):
-            parts.setdefault(chunk.source, []).append(texts)
-    return {source: _one_array(parts.pop(source)) for source in list(parts)}
+        picks += [(chunk, chunk.read().take(to_arrow(rows))) for chunk, rows in choose_rows(every, max_bytes)]
+    parts = {name: [found for one, found in picks if one.source == name] for name in corpus.sources}
+    return {name: _one_array(parts[name]) for name in parts if any(map(len, parts[name]))}
 
 
 def choose_rows(every: list[Chunk], max_bytes: int) -> Iterator[tuple[Chunk, Array]]:
@@ -301,8 +294,6 @@ def choose_rows(every: list[Chunk], max_bytes: int) -> Iterator[tuple[Chunk, Arr
 
 def _hashes_and_lengths(chunk: Chunk) -> tuple[Array, Array]:
     table = chunk.table(["bytes"])
-    if not len(table):
-        return np.empty(0, np.uint64), np.empty(0, np.int64)
     return to_numpy(table["hash"]), to_numpy(table["bytes"])
 
 

@@ -92,9 +92,7 @@ class Inputs:
         tests = find_test_splits([f"{name}/" for name in sources])
         for name, where in sources.items():
             if not name.strip():
-                raise InputError(
-                    f"The source at {without_secrets(where):.200} has an empty name. Give it one."
-                )
+                raise InputError(f"The source at {without_secrets(where):.200} has an empty name. Name it.")
             if f"{name}/" in tests:
                 self._leave_out(str(name), str(name), TEST_SPLIT)
             else:

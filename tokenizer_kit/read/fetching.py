@@ -1,9 +1,6 @@
 """Lists what a URL stands for, and keeps a copy of a file while it is read, out of the network's reach."""
 
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +8,6 @@ from ..errors import InputError, without_secrets
 from ..storage.files import writing
 from ..storage.progress import log
 from ..storage.shards import stop_if_cancelled
-from ..storage.stages import fingerprint, locked
 from .files import InputFile
 from .patterns import is_glob
 from .remote import Remote, Write
@@ -56,18 +52,6 @@ def _locate(url: str) -> Remote:
     raise InputError(
         f"Cannot read {without_secrets(url)}. Give a path, or an s3://, gs://, hf:// or https:// URL."
     )
-
-
-@contextmanager
-def with_room(files: Sequence[InputFile], workdir: Path) -> Iterator[Sequence[InputFile]]:
-    """`files`, the remote ones with a path for their copy. What a killed run left there is removed."""
-    folder = workdir / "downloads" / fingerprint([str(file) for file in files if file.remote])
-    with locked(folder, workdir):
-        shutil.rmtree(folder, ignore_errors=True)
-        try:
-            yield [replace(f, path=folder / str(n)) if f.remote else f for n, f in enumerate(files)]
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def download(file: InputFile, hear: Write, workdir: Path) -> str | None:

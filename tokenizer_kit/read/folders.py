@@ -59,10 +59,9 @@ def list_source(
         )
     found = [(name, place, reason or why_filtered(name, include, exclude)) for name, place, reason in found]
     names = [name for name, _, reason in found if not reason]
-    asked = Path(pattern[-1]).suffix if pattern else ""
-    known = [
-        n for n in names if any_format or include or kind_of(Path(n))[0] or Path(n).suffix == asked != ""
-    ]
+    asked = any_format or include
+    suffixes = {Path(part).suffix for part in pattern[-1:]} - {""}
+    known = [name for name in names if asked or kind_of(Path(name))[0] or Path(name).suffix in suffixes]
     others = dict.fromkeys({*names} - {*known}, "unknown extension") | find_other_files(known, include)
     return [(name, place, reason or others.get(name)) for name, place, reason in found], source
 
@@ -73,9 +72,7 @@ def list_repository(
     """The files of a checkout, and its name."""
     root, found = Path(folder).expanduser(), list[Found]()
     if not folder or not _is_folder(root):
-        raise InputError(
-            f"repository={without_secrets(folder)!r} is not a folder. Give the path of a checkout."
-        )
+        raise InputError(f"repository={without_secrets(folder)!r} is not a folder. Give a checkout's path.")
     for name, path, reason in _walk(root, _Disk(workdir, repository=True).list_folder, ()):
         hidden = "hidden, or a link" if is_hidden(name, include) else None
         found.append((name, path, reason or why_filtered(name, include, exclude) or hidden))
@@ -130,16 +127,12 @@ class _Disk:
             raise InputError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
         if self.repository and (not above or ".git" in paths):
             self.reasons |= dict.fromkeys(_ask_git(folder), "ignored by git")
-        if paths.keys() & {MANIFEST, LEDGER} and (written := own_files(folder)):
-            if (read_manifest(folder) or {}).get("kind") not in TEXT_KINDS:
-                self.ours |= {folder / name for name in written}
-            elif above or any(
-                kind_of(path)[0] and not is_hidden(name, ()) and name not in written
-                for name, path in paths.items()
-            ):
-                self.reasons |= dict.fromkeys(
-                    (folder / name for name in written), "the kit's copy of a corpus"
-                )
+        if paths.keys() & {MANIFEST, LEDGER} and (written := {folder / name for name in own_files(folder)}):
+            users_data = (kind_of(path)[0] for path in {*paths.values()} - written if path.name[0] != ".")
+            if folder / MANIFEST not in written or (read_manifest(folder) or {})["kind"] not in TEXT_KINDS:
+                self.ours |= written
+            elif above or any(users_data):
+                self.reasons |= dict.fromkeys(written, "the kit's copy of a corpus")
         entries: list[Entry] = []
         for name, path in paths.items():
             is_folder, reason = path.is_dir(), self.reasons.get(path)

@@ -122,16 +122,15 @@ def _are_paths(items: list[Any]) -> bool:
     strings = [os.fsdecode(item) for item in items if isinstance(item, str | bytes)]
     if not strings:
         return not items
-    found = [_exists(item) for item in strings]
-    paths = [there or bool(PATH.fullmatch(item[:300])) for item, there in zip(strings, found, strict=True)]
+    found = {item for item in strings if _exists(item)}
+    paths = [item for item in strings if item in found or PATH.fullmatch(item[:300])]
     if len(items) >= MANY_ITEMS:
-        return 2 * sum(paths) >= len(items)
-    sentences = sum(
-        not path and bool(SENTENCE.search(item)) for item, path in zip(strings, paths, strict=True)
-    )
-    if not any(paths) and (len(strings) < len(items) or "" in strings):
+        return 2 * len(paths) >= len(items)
+    if not paths and (len(strings) < len(items) or "" in strings):
         return False
-    return any(found) or sentences <= sum(paths)
+    sentences = [item for item in strings if item not in paths and SENTENCE.search(item)]
+    # A path with a space may be a phrase, so it weighs half as much as one without.
+    return bool(found) or len(sentences) <= sum(1 + (" " not in path) for path in paths)
 
 
 def _exists(item: str) -> bool:

@@ -175,7 +175,8 @@ def _rivals_usual(other: Candidate, chosen: Candidate) -> bool:
         return False
     # Two usual names mostly hold one text in two forms.
     times = 2 if is_usual(other.path) else 0.5 if other.says(PART) else 1
-    return other.size > times * chosen.size * min(1, len(other.texts) / max(1, len(chosen.texts)))
+    share = min(1, len(other.texts) / max(1, len(chosen.texts)))  # of the rows, if it starts late
+    return sum(map(len, other.whole)) > times * share * sum(map(len, chosen.whole))
 
 
 def _rivals_guess(other: Candidate, chosen: Candidate) -> bool:

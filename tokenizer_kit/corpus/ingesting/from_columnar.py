@@ -64,9 +64,7 @@ def read_columnar(
     unread = [] if sure else check_choice(columns[0])
     found = batches(columns, options.batch_size, after, advance)
     if more or kinds[columns[0]] != "string":
-        return Contents(
-            records(), columns, chats=any(kinds[path] == "chat" for path in columns), unread=unread
-        )
+        return Contents(records(), columns, chats="chat" in map(kinds.get, columns), unread=unread)
     return Contents(columns=columns, arrays=((at, reduce(_field, inside, b.column(top))) for at, b in found))
 
 

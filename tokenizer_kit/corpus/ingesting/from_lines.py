@@ -44,9 +44,7 @@ def _check_format(file: InputFile, text: TextFile, options: ReadOptions) -> str:
     if UTF_16.match(text.start):
         raise InputError("it looks like UTF-16. Pass encoding='utf-16', or save it as UTF-8.")
     if unknown and ("\0" in start or start.startswith("PAR1")):
-        raise InputError(
-            "it is not text, and its extension names no known format. Set format, or convert it."
-        )
+        raise InputError("it is not text, and its extension names no format. Set format, or convert it.")
     if unknown and start.startswith('<doc id="'):
         raise InputError(
             "its articles are wrapped in <doc> tags. Run wikiextractor with --json and pass format='jsonl', "

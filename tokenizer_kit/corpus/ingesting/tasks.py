@@ -14,7 +14,7 @@ import xxhash
 
 from ...errors import InputError
 from ...read.files import InputFile
-from ...storage.files import write_bytes, write_json
+from ...storage.files import scratch, write_bytes, write_json
 from ...storage.progress import log
 from ...storage.shards import stop_if_cancelled
 from ...storage.stages import Stage, fingerprint, run_stage
@@ -82,9 +82,8 @@ def store_files(
 
     with ExitStack() as stack:
         if any(file.remote for file in files):
-            from ...read.fetching import with_room
-
-            files = stack.enter_context(with_room(files, workdir))
+            copies = stack.enter_context(scratch(workdir / "downloads", "remote"))
+            files = [replace(f, path=copies / str(n)) if f.remote else f for n, f in enumerate(files)]
         digests = [_hash_content(file, _version(file), workdir) for file in files]
         inputs = [[file.name, file.format, file.compression, file.declared] for file in files]
         settings = options.settings() | {"shard_bytes": shard_bytes, "inputs": inputs, "hashes": digests}
