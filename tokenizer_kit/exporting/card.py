@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from ..corpus.corpus import Corpus
@@ -23,11 +23,7 @@ _ONE_LOADER = "tokenizer_kit treats text that spells a control token as plain te
 
 
 def card_text(
-    tok: Tokenizer,
-    checks: list[dict[str, Any]],
-    notes: Iterable[str],
-    corpus: Corpus | None,
-    loading: list[str],
+    tok: Tokenizer, checks: list[dict[str, Any]], notes: list[str], corpus: Corpus | None, loading: list[str]
 ) -> str:
     sources = tok.info.get("corpus", {}).get("sources")
     settings = tok.info.get("settings")
@@ -44,7 +40,8 @@ def card_text(
         _table(["setting", "value"], settings.items()) if settings else "Not recorded.",
         "## Figures",
         _table(checks[0], (row.values() for row in checks)),
-        *_measured_on(tok, corpus if len(checks) > 1 else None),
+        "`probes` are the kit's own test strings, and say nothing of compression.",
+        *([_measured_on(tok, corpus)] if corpus and len(checks) > 1 else []),
         *map(_as_text, notes),
     ]
     return "\n\n".join(parts) + "\n"
@@ -73,13 +70,7 @@ def _specials(tok: Tokenizer) -> list[tuple[str, str, str]]:
     return [(role, str(id), tok.pieces[id]) for role, id in (*roles.items(), *others)]
 
 
-def _measured_on(tok: Tokenizer, corpus: Corpus | None) -> Iterator[str]:
-    yield "`probes` are the kit's own test strings, and say nothing of compression."
-    if corpus is not None:
-        own = tok.info.get("corpus", {}).get("fingerprint") == corpus.fingerprint
-        which = (
-            "the corpus above"
-            if own
-            else "a corpus given at export, which is not recorded as this tokenizer's"
-        )
-        yield f"`held_out` is text of {which}, with the sources {_as_text(', '.join(corpus.sources))}."
+def _measured_on(tok: Tokenizer, corpus: Corpus) -> str:
+    own = tok.info.get("corpus", {}).get("fingerprint") == corpus.fingerprint
+    which = "the corpus above" if own else "a corpus that is not recorded as this tokenizer's"
+    return f"`held_out` is text of {which}, with the sources {_as_text(', '.join(corpus.sources))}."

@@ -51,6 +51,7 @@ _PROBES = (
     "<0x41>",
     "price <s>12</s> <eos> <0x41>",
 )
+_COPY = "Copy the folder again, byte for byte (Git's autocrlf changes line ends)."
 # Reserved slots run to thousands, and behave alike.
 _MOST_SYMBOLS = 32
 
@@ -121,17 +122,19 @@ def verify(folder: str | Path) -> Verification:
     manifest = read_manifest(folder)
     if manifest is None or manifest["kind"] != KIND:
         raise InputError(f"{folder} is not a finished export. Give a folder that `export` wrote.")
+    if damaged := damaged_files(folder, manifest, thorough=True):
+        raise StorageError(f"{folder}: missing, or changed since the export: {', '.join(damaged)}. {_COPY}")
     try:
-        _refuse_files(folder, damaged_files(folder, manifest, thorough=True))
         contract = json.loads((folder / CONTRACT).read_bytes())
         if contract["format_version"] > FORMAT_VERSION:
             raise StorageError(f"{folder / CONTRACT} is from a later release. Upgrade tokenizer_kit.")
         files, probes = contract["files"], contract["probes"]
-        _refuse_files(folder, [name for name in files if checksum(folder / name) != files[name]])
+        if others := [name for name in files if manifest["files"][name]["sha256"] != files[name]]:
+            raise StorageError(f"{folder}: not the files of this contract: {', '.join(others)}. {_COPY}")
         promised = {"vocab_size": contract["vocab_size"], **contract["special_ids"]}
         texts, versions = [probe["text"] for probe in probes], contract["versions"]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise StorageError(f"{folder}: cannot read the contract ({error!r}). Copy it again.") from None
+        raise StorageError(f"{folder}: cannot read the contract ({error!r}). {_COPY}") from None
     if strays := [name for name in OVERRIDES if (folder / name).exists()]:
         raise StorageError(
             f"{folder}: not part of the export, yet read by transformers: {', '.join(strays)}. Remove it."
@@ -143,11 +146,8 @@ def verify(folder: str | Path) -> Verification:
     if tok.kind == "huggingface" and CONFIG not in files:
         # Such an export gave its receivers no roles, and the ones in its contract may be wrong guesses.
         actual = {"vocab_size": tok.vocab_size}
-    problems = [
-        f"{name} is {value}, not {promised.get(name)}"
-        for name, value in actual.items()
-        if value != promised.get(name)
-    ]
+    wrong = (name for name in actual if actual[name] != promised.get(name))
+    problems = [f"{name} is {actual[name]}, not {promised.get(name)}" for name in wrong]
     for then, now in zip(probes, _run_probes(tok, folder, texts, twin), strict=True):
         for loader, old, new in zip(loaders, _results(then), _results(now), strict=False):
             # The text of a tokenizer.json is promised in its library. The kit's own decoding mends that.
@@ -164,14 +164,6 @@ def verify(folder: str | Path) -> Verification:
             + "\n  ".join(problems[:10])
         )
     return Verification(folder, tuple(manifest["files"]), len(probes), tuple(loaders))
-
-
-def _refuse_files(folder: Path, names: list[str]) -> None:
-    if names:
-        raise StorageError(
-            f"{folder}: missing, or changed since the export: {', '.join(names)}. Copy the folder again, "
-            "byte for byte (Git's autocrlf changes line ends)."
-        )
 
 
 def _run_probes(tok: Tokenizer, folder: Path, texts: list[str], twin: bool) -> list[dict[str, Any]]:

@@ -28,8 +28,9 @@ llama-tokenize -m FOLDER/tokenizer.gguf --no-parse-special --no-escape --ids -p 
 `tokenizer.gguf` holds the vocabulary and no weights. It says whether to add BOS, EOS or a space."""
 _ROUGH = (
     "llama.cpp only approximates the {} pattern: it tells case in ASCII alone, and some versions cut "
-    "at combining marks, as in Hindi and Thai. Its ids can differ on such text."
+    "at combining marks, as in Hindi and Thai. Ids can differ on such text, which the probes leave out."
 )
+_ROUGH_TEXT = regex.compile(r"(?V1)[\p{M}\p{Lu}\p{Ll}\p{Lt}--\p{ASCII}]")
 _NO_ESCAPE = (
     "llama.cpp has no step that escapes a literal U+2581, and takes it for a space. Texts with that "
     "character or U+FDD0 get other ids there, and were not compared."
@@ -137,7 +138,8 @@ class Gguf(BpeWriter):
         apart, together, counts = {}, [], self.counts[origin]
         for text, ids in zip(texts, rows, strict=True):
             escaped = self.tok.definition.normalizer.escapes and any(mark in text for mark in ESCAPES)
-            if counts["characters"] < _MOST_CHARACTERS and not escaped:
+            rough = origin == "probes" and self._rough and _ROUGH_TEXT.search(text)
+            if counts["characters"] < _MOST_CHARACTERS and not (escaped or rough):
                 counts["characters"] += len(text)
                 if self.controls.search(text):
                     together.append(text)
@@ -157,9 +159,6 @@ class Gguf(BpeWriter):
     @cached_property
     def _rough(self) -> list[str]:
         return [cut for cut in cuts_of(self.tok.definition) or () if cut in ("o200k", "tekken")]
-
-    def foresees(self, text: str) -> bool:
-        return bool(self._rough and regex.search(r"(?V1)[\p{M}\p{Lu}\p{Ll}\p{Lt}--\p{ASCII}]", text))
 
     def loading(self) -> str:
         return _LOADER

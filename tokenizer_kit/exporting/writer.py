@@ -72,10 +72,6 @@ class Writer(ABC):
         """What the consumer needs and the file cannot hold."""
         return {}
 
-    def foresees(self, text: str) -> bool:
-        """Whether `notes` warn of such text. Other ids for such a probe do not count against the file."""
-        return False
-
     def check(self, origin: str, texts: list[str], rows: list[list[int]]) -> None:
         """Count where the consumer does not give the ids in `rows`. An absent consumer counts nothing."""
         counts = self.counts[origin]
@@ -86,9 +82,7 @@ class Writer(ABC):
             self.failure = " ".join(str(error).split())[:200] if origin == "probes" else "on held-out text"
             counts["ids"] += len(texts)
         else:
-            for text, ours, other in zip(texts, rows, theirs, strict=True):
-                if ours != other:
-                    counts["foreseen" if self.foresees(text) else "ids"] += 1
+            counts["ids"] += sum(ours != other for ours, other in zip(rows, theirs, strict=True))
 
     @cached_property
     def controls(self) -> re.Pattern[str]:
@@ -101,14 +95,13 @@ class Writer(ABC):
 
     @property
     def differs(self) -> bool:
-        return bool(self.counts["held_out"]["foreseen"] or any(self.total[kind] for kind in FAILURES))
+        return any(self.total[kind] for kind in FAILURES)
 
     def notes(self) -> list[str]:
         """What the checks found, the verdict first."""
         if self.failure:
             return [f"{self.consumer} failed with {self.name} ({self.failure})."]
-        differing = self.total["ids"] + self.total["foreseen"]
-        ids, part = ("other ids", f"{differing:,} of ") if differing else ("the same ids", "")
+        ids, part = ("other ids", f"{self.total['ids']:,} of ") if self.differs else ("the same ids", "")
         return [f"{self.consumer} gave {ids} from {self.name} on {part}{self.total['texts']:,} texts."]
 
     def columns(self, origin: str) -> dict[str, int]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from itertools import accumulate, compress, count, starmap
 from numbers import Integral
-from operator import eq, lt
+from operator import eq, itemgetter, lt
 from typing import Any, Literal, TypeAlias
 
 import regex
@@ -60,12 +60,11 @@ def mend_offsets(text: str, offsets: list[Range]) -> list[Range]:
             offsets[place] = start, start + 1
     # An accent or a vowel sign that the normalizer dropped goes with its letter.
     if offsets and not text.isascii() and _COMBINING.search(text):
-        starts, ends = zip(*offsets, (len(text), 0), strict=True)
-        for place in compress(count(), map(lt, ends, starts[1:])):
-            if starts[place] < ends[place] and (
-                marks := _COMBINING.match(text, ends[place], starts[place + 1])
-            ):
-                offsets[place] = starts[place], marks.end()
+        limits = [*map(itemgetter(0), offsets[1:]), len(text)]
+        for place in compress(count(), map(lt, map(itemgetter(1), offsets), limits)):
+            start, end = offsets[place]
+            if text[end] != " " and start < end and (marks := _COMBINING.match(text, end, limits[place])):
+                offsets[place] = start, marks.end()
     return offsets
 
 

@@ -126,12 +126,13 @@ class Window:
             if text is not None or offsets is not None or not isinstance(join, str):
                 raise OptionError("to_text: join is a string such as ' ', given without text or offsets.")
             text, offsets = join_tokens(tokens, join)
-        elif text is None or text == self.text:
-            text, offsets = self.text, (self.offsets or None) if offsets is None else offsets
+        elif text is None or self.text in (None, text):
+            text, offsets = (
+                self.text if text is None else text,
+                (self.offsets or None) if offsets is None else offsets,
+            )
         if not isinstance(text, str):
             raise OptionError("to_text: give the text as a string, or join=' ' to make one from the tokens.")
-        if offsets is None and self.text is None:
-            offsets = self.offsets or None
         tokens, places = place_tokens(text, tokens, offsets)
         gold, predicted = as_layers(self.layers), as_layers(self.predictions)
         check_layers(gold, predicted, len(tokens), "tokens", "The window")
@@ -189,15 +190,10 @@ class Alignment:
 
     def to_json(self) -> str:
         """One line of JSON with the document, its windows, and what was lost or resized."""
-        windows = [
-            {
-                name: value
-                for name, value in as_record(window).items()
-                if name not in ("id", "metadata", "text")
-            }
-            | {"mapping": {name: list(pairs.items()) for name, pairs in window.mapping.items()}}
-            for window in self.windows
-        ]
+        windows = [as_record(window) for window in self.windows]
+        for record in windows:
+            del record["id"], record["metadata"], record["text"]  # the document has them
+            record["mapping"] = {name: list(pairs.items()) for name, pairs in record["mapping"].items()}
         return dumps({"format_version": FORMAT_VERSION, **as_record(self), "windows": windows})
 
 

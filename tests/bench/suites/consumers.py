@@ -53,7 +53,7 @@ def differences(tok, texts, folder):
         if (folder / writer.name).exists():
             writer.check("bench", texts, rows)
             if total := writer.total:
-                found[writer.consumer] = total["ids"] + total["foreseen"]
+                found[writer.consumer] = total["ids"]
     return found
 
 

@@ -32,7 +32,8 @@ def row_document(row: dict[str, Any], place: str, reading: Reading) -> Document:
         key = text_field(own, [each for name in regions for each in row[name]], reading)
     if key not in row:
         raise InputError(f"'text' is missing. Rename the field that holds it: {', '.join(row)}.")
-    text = row.pop(key)
+    if not isinstance(text := row.pop(key), str):
+        raise InputError(f"The text is a string, not {text!r:.80}.")
     for name in _LISTS:
         if _are_columns(lists := row.get(name, ())):
             row[name] = [dict(zip(lists, each, strict=True)) for each in zip(*lists.values(), strict=True)]

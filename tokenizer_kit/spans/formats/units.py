@@ -72,8 +72,10 @@ def convert(text: str, unit: Unit, given: list[Range], quoted: str | None = None
     """The ranges in code points, or None if the text has no such ranges or they do not spell `quoted`."""
     known = range(len(text) + 1) if unit == "code_point" else _positions(text, unit)
     found = [(known[start], known[end]) for start, end in given if start in known and end in known]
-    fits = len(found) == len(given) and (quoted is None or _words(_quote(text, found)) == _words(quoted))
-    return found if fits else None
+    if len(found) < len(given):
+        return None
+    spelled = quoted is None or (held := _quote(text, found)) == quoted or _words(held) == _words(quoted)
+    return found if spelled else None
 
 
 def fit_words(text: str, ranges: list[Range]) -> bool:
