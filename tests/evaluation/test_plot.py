@@ -75,6 +75,12 @@ def test_a_plot_can_be_read_in_a_column_and_keeps_its_labels_in_its_frame(name):
     assert points * 3.3 / figure.get_figwidth() >= 6.5
 
 
+def test_dollar_signs_in_a_title_are_no_math(ax):
+    assert "from $a^$" in " ".join(drawn(tk.plot.coverage(tk.evaluate(TOK, {"$a^$": ["ab"]}), ax))).replace(
+        "\n", " "
+    )
+
+
 def test_only_plots_are_offered_for_completion():
     assert all(callable(getattr(tk.plot, name)) for name in dir(tk.plot))
 

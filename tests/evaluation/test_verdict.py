@@ -33,7 +33,7 @@ def test_a_tokenizer_that_loses_text_is_never_chosen():
         ["ours", ""],
         ["words", "loses text"],
     ]
-    assert list(verdict(found))[-2].startswith("Do not use words for many: it loses 90% of the characters")
+    assert list(verdict(found))[-1].startswith("Do not use words for many: it loses 90% of the characters")
 
 
 def test_changed_whitespace_is_a_loss_of_its_own():

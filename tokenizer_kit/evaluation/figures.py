@@ -34,6 +34,7 @@ MAX_DROPPED = 0.05  # of the characters; so much whitespace is layout, as the in
 # More tokens than this for a character only spell the text out. A syllable may take more than a letter.
 LETTER_TOKENS, SYLLABLE_TOKENS = 0.8, 1.5
 LONGEST = 24  # bytes; longer tokens are counted with those of this length
+_CHANGES = ("lost_spaces", "lost_breaks", "added")  # of whitespace
 
 Row = dict[str, Any]
 
@@ -53,13 +54,11 @@ def figures(
 ) -> Iterator[Row]:
     """A row per tokenizer and source. Of a source's counts by id, only their sum with the others is kept."""
     bootstrap = lru_cache(1)(partial(Bootstrap, resamples=resamples, seed=seed))
-    is_byte = {
-        name: np.array([kind == "byte" for kind in tok.piece_kinds]) for name, tok in tokenizers.items()
-    }
-    ends = {name: word_ends(tok) for name, tok in tokenizers.items()}
-    lengths = {
-        name: np.minimum([*map(len, tok.all_piece_bytes)], LONGEST) for name, tok in tokenizers.items()
-    }
+    is_byte, lengths, ends = {}, {}, {}  # by tokenizer, and then by id
+    for name, tok in tokenizers.items():
+        is_byte[name] = np.array([kind == "byte" for kind in tok.piece_kinds])
+        lengths[name] = np.minimum([*map(len, tok.all_piece_bytes)], LONGEST)
+        ends[name] = word_ends(tok)
     rows: dict[str, list[tuple[Row, str, Row]]] = defaultdict(list)
     pooled: dict[tuple[str, bool], Any] = defaultdict(int)  # parallel text apart from the other
     languages: dict[str, dict[str, Array]] = defaultdict(dict)
@@ -93,9 +92,7 @@ def figures(
                 "byte_fallback": ratio(uses[is_byte[name]].sum(), tokens),
                 "round_trip": ratio(cut.total("intact"), documents),
                 "lost_characters": ratio(cut.total("lost"), characters),
-                "changed_whitespace": ratio(
-                    sum(map(cut.total, ("lost_spaces", "lost_breaks", "added"))), characters
-                ),
+                "changed_whitespace": ratio(sum(map(cut.total, _CHANGES)), characters),
                 "literal_u2581": losses(tok, 0, text.total("marks"))["space_marks"],
                 "boundaries": text.total("boundaries"),
                 "unstable_boundaries": unstable(uses, ends[name], text.total("boundaries")),
@@ -138,7 +135,7 @@ def _details(text: Counts, cut: Counts, cost: Array, costs: Mapping[str, Array])
         "coverage": _coverage(cut["uses"]),
         "scripts": {SCRIPTS[at]: [int(given[at]), int(kept[at])] for at in np.flatnonzero(given)},
         **{name: text.total(name) for name in ("spaces", "breaks")},
-        **{name: cut.total(name) for name in ("lost_spaces", "lost_breaks", "added")},
+        **{name: cut.total(name) for name in _CHANGES},
         "covariance": {name: covariance(cost, other) for name, other in costs.items() if known},
     }
 

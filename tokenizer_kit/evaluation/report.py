@@ -101,7 +101,12 @@ def _balance(tok: Tokenizer, result: pd.DataFrame) -> list[str]:
 
 
 def parity_findings(tok: Tokenizer, result: pd.DataFrame) -> list[str]:
-    """Whether parity made the dearest source cheaper. `result` is of the plain model, and then of `tok`."""
+    """Whether parity made the dearest source cheaper. `result` is of the plain model, and then of `tok`.
+
+    >>> fair = tk.train(index, vocab_size=500, parity=True)
+    >>> nb.parity_findings(fair, tk.evaluate([tok, fair], corpus))[0]
+    'Parity ... the cost of the dearest source, as estimated: ...'
+    """
     content = pd.Series(tok.info.get("content_per_byte", {}), dtype=float)
     rows = result[result["source"].isin(content.index) & (result["bytes"] > 0)]
     if rows.empty:

@@ -74,12 +74,6 @@ def verdict(table: pd.DataFrame) -> Iterator[str]:
         yield " ".join(_on_all(whole))
     if len(contests) > 1:
         yield from _on_each(contests)
-    for name, rows in table[table["lost_characters"] > MAX_LOST].groupby("tokenizer", sort=False):
-        where = (
-            f"any of these {len(rows):,}" if len(rows) == len(contests) > 2 else _list_names(rows["source"])
-        )
-        loss = f"{'up to ' * (len(rows) > 1)}{lost_share(rows['lost_characters'].max())} of the characters"
-        yield f"Do not use {name} for {where}: it loses {loss}."
     rows = [entry.rows[0] for contest in contests for entry in contest.entries]
     for name in table["tokenizer"].astype(str).unique():
         if (own := Entry(name, [row for row in rows if row["tokenizer"] == name])).lossy:
@@ -87,10 +81,16 @@ def verdict(table: pd.DataFrame) -> Iterator[str]:
 
 
 def _losses(entry: Entry) -> Iterator[str]:
+    shares = {
+        row["source"]: row["lost_characters"] for row in entry.rows if row["lost_characters"] > MAX_LOST
+    }
+    if shares:
+        loss = f"{'up to ' * (len(shares) > 1)}{lost_share(max(shares.values()))} of the characters"
+        yield f"Do not use {entry.name} for {_list_names(shares)}: it loses {loss}."
+    elif share := entry.mean("lost_characters", "characters"):
+        yield f"{entry.name} loses {lost_share(share)} of the visible characters."
     if entry["uncased"]:
         yield f"{entry.name} loses the difference between upper and lower case."
-    if share := entry.mean("lost_characters", "characters"):
-        yield f"{entry.name} loses {lost_share(share)} of the visible characters."
     lost = [
         f"{lost_share(count / entry.total(kind))} of the {noun}"
         for kind, noun in (("breaks", "line breaks and tabs"), ("spaces", "spaces"))

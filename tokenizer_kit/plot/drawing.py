@@ -3,6 +3,7 @@
 All is set on the axes and their texts, never in matplotlib's settings, so it holds at any later saving.
 """
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -56,8 +57,11 @@ def canvas(
     families = font_families("".join(text.get_text() for text in texts))
     ax.tick_params(labelfontfamily=families)
     for text in texts:
-        spelled = "\n".join(map(spell_label, text.get_text().split("\n")))
-        text.set(text=spelled, fontfamily=families, parse_math=False, usetex=False)
+        spelled = list(map(spell_label, text.get_text().split("\n")))
+        if text.get_wrap() and "$" in text.get_text():  # matplotlib would parse it as math to wrap it
+            text.set_wrap(False)
+            spelled = [textwrap.fill(line, 36) for line in spelled]
+        text.set(text="\n".join(spelled), fontfamily=families, parse_math=False, usetex=False)
     if new:
         _fit_height(figure, ax, max(height - _FRAME, 0.5))
 
