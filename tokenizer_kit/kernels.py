@@ -62,6 +62,18 @@ def load8(_: Any, data: Any, at: Any) -> Any:
     return types.int64(data, types.int64), generate
 
 
+@intrinsic
+def places_of(_: Any, data: Any, at: Any, byte: Any) -> Any:
+    """A bit for each of the 64 bytes from `data[at]` on that is `byte`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = vector_at(context, builder, data, args[0], args[1], ir.VectorType(ir.IntType(8), 64))
+        same = builder.icmp_unsigned("==", builder.load(address, align=1), repeated(builder, args[2], 64))
+        return builder.bitcast(same, ir.IntType(64))
+
+    return types.int64(data, types.int64, types.uint8), generate
+
+
 _PLACES = np.array([sorted(range(8), key=lambda bit: not mask >> bit & 1) for mask in range(256)], np.int32)
 _BITS = np.array([mask.bit_count() for mask in range(256)], np.uint8)
 

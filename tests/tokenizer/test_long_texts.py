@@ -24,10 +24,12 @@ def sizes(monkeypatch):
     seen, cut = [], parts._cut_parts
 
     def cut_parts(encode, texts, seams, size):
-        found = list(cut(encode, texts, seams, 9000))
+        found = list(cut(encode, texts, seams, size))
         seen.extend(max(map(len, part.texts.to_pylist())) for part in found if seams)
         return found
 
+    monkeypatch.setattr(parts, "PART_BYTES", 9000)
+    monkeypatch.setattr(driver, "PART_BYTES", 5000)
     monkeypatch.setattr(parts, "_cut_parts", cut_parts)
     return seen
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
+from ..storage.arrays import Array, offsets_of, text_array, text_buffers, text_bytes, to_arrow, to_numpy
 
 Texts: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
 
@@ -28,7 +28,7 @@ def check_text(text: str) -> str:
 
 
 def check_sizes(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    if len(texts):
+    if text_bytes(texts) > MAX_TEXT_BYTES:
         sizes = np.diff(text_buffers(texts)[1])
         _check_size(sizes.max(), int(sizes.argmax()))
     return texts

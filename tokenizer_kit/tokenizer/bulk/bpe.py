@@ -39,10 +39,15 @@ class BpeEncoder(Encoder):
     def __init__(self, vocabulary: Vocabulary, tables: Tables) -> None:
         super().__init__()
         self._tables = tables
+        self._idle_scratches: list[Scratch] = []
         self._longest = max(map(len, vocabulary.names)) * (1 if tables.byte_level else 4)
 
     def _encode_segments(self, data: Array, cuts: Array, firsts: Array, cache: Cache, out: Array) -> int:
-        done, at, scratch = 0, 0, _new_scratch(WINDOW + self._longest)
+        try:
+            scratch = self._idle_scratches.pop()
+        except IndexError:
+            scratch = _new_scratch(WINDOW + self._longest)
+        done = at = 0
         while len(some := cuts[done : done + SEGMENTS_A_CALL + 1]) > 1:
             stop_if_cancelled()
             count, at = merge_segments(data, some, self._tables, cache, scratch, out, at)
@@ -51,6 +56,7 @@ class BpeEncoder(Encoder):
                 at = _merge_long(data, start, int(some[count + 1]), self._tables, self._longest, out, at)
                 count += 1
             done += count
+        self._idle_scratches.append(scratch)
         return at
 
 

@@ -66,7 +66,7 @@ class Encoder:
         ends = cuts[firsts].astype(np.int64)
         if self.fusing:
             _fuse(ids, ends, *self.fusing)
-        return ids[: ends[-1]], np.diff(ends)
+        return ids[: ends[-1]], ends[1:] - ends[:-1]
 
     def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
         """Fill `cuts` with all edges, and `firsts` with each text's first segment. Returns their number."""

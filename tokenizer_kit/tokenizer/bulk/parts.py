@@ -37,11 +37,12 @@ def in_parts(
     texts: pa.LargeStringArray,
     threads: int,
     seams: re.Pattern[str] | None = None,
-    size: int = PART_BYTES,
+    size: int | None = None,
 ) -> pa.LargeListArray:
     """The batch of `texts`, which `encode` gets in parts of about `size` bytes. Without `seams`, whole."""
-    parts = list(_cut_parts(encode, texts, seams, size))
-    if len(parts) == 1:
+    size = size or PART_BYTES
+    small = 0 < len(texts) <= PART_ROWS and text_bytes(texts) <= size
+    if small or len(parts := list(_cut_parts(encode, texts, seams, size))) == 1:
         ids, lengths = encode(texts)
         return id_lists(ids, offsets_of(lengths))
     joined = np.empty(text_bytes(texts) // 2, np.int32)  # pages cost nothing until written
