@@ -67,8 +67,12 @@ def _state_of(live: Any) -> tuple[Json, Settings]:
 def load_model(beside: Beside, hub_name: str) -> Tokenizer:
     """What `AutoTokenizer` makes of the folder of `beside`, which is the hub's cache if there is a name."""
     path = beside.path
+    where, revision = (hub_name, path.parent.name) if hub_name else (str(path.parent), None)
     try:
-        live = _auto_tokenizer(hub_name or str(path.parent), path.parent.name if hub_name else None)
+        with quiet() as transformers:
+            # Mistral's own library, where it is installed, would give an object with no tokenizer.json.
+            options = {"revision": revision, "trust_remote_code": False, "mistral_format": False}
+            live = transformers.AutoTokenizer.from_pretrained(where, **options)
         spec, own = _state_of(live)
         _check_ids(spec, beside.stated_ids())
     # transformers has no errors of its own: a wrong value in a file can raise any.
@@ -106,23 +110,15 @@ def quiet() -> Iterator[ModuleType]:
             logs.enable_progress_bar()
 
 
-def _auto_tokenizer(where: str, revision: str | None) -> Any:
-    with quiet() as transformers:
-        # Mistral's own library, where it is installed, would give an object with no tokenizer.json.
-        return transformers.AutoTokenizer.from_pretrained(
-            where, revision=revision, trust_remote_code=False, mistral_format=False
-        )
-
-
 def _check_ids(spec: Json, stated: dict[str, int]) -> None:
     """transformers says nothing when it finds no vocabulary, or gives an added token another id."""
-    ids = ids_of(spec)
-    if len(ids) <= len(spec["added_tokens"]) + 1:
+    own, added = ids_of({"model": spec["model"]}), {one["content"]: one["id"] for one in spec["added_tokens"]}
+    if len(own.keys() - added) <= 1:
         raise InputError("a tokenizer without pieces, since its class looks for a file that is not there")
     for text, id in stated.items():
-        if ids.get(text) != id:
+        if text not in own and added.get(text, id) != id:
             raise InputError(
-                f"a tokenizer in which {text!r:.40}, listed with id {id}, has id {ids.get(text)}, "
+                f"a tokenizer in which {text!r:.40}, listed with id {id}, has id {added[text]}, "
                 "so a token is missing or the files are of different models"
             )
 
@@ -154,9 +150,8 @@ def _patch(file: Json, live: Json) -> Json:
             last = [one for one in steps_of(live["pre_tokenizer"]) if one["type"] == "ByteLevel"][-1:]
             undoes = last and (live["decoder"] or {}).get("type") == "ByteLevel"
             spec |= {part: live[part], "decoder": last[0] if undoes else live["decoder"]}
-    if "added_tokens" not in file or live["added_tokens"] != sorted(
-        file["added_tokens"], key=itemgetter("id")
-    ):
+    held = sorted(file.get("added_tokens", ()), key=itemgetter("id"))
+    if "added_tokens" not in file or live["added_tokens"] != held:
         spec["added_tokens"] = list(map(added_token, live["added_tokens"]))
     processors = file.get("post_processor"), live["post_processor"]
     if any(frame(processors[0], pair) != frame(processors[1], pair) for pair in (False, True)):

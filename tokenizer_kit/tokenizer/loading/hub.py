@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import huggingface_hub as hub
+
 from ...errors import InputError, KitError
 from ..settings import COMPANIONS, CONFIG, MODEL_CONFIG
 
@@ -30,26 +32,24 @@ def download(name: str, vocabularies: Sequence[str]) -> Path | str:
     if len(ranks := [file for file in files if file.endswith(".tiktoken") and "/" not in file]) == 1:
         path = _fetch(name, ranks[0])
     if path is None:
-        if models := [file for file in files if file.endswith(".gguf") and has_vocabulary(file)]:
-            if len({_PRECISION.sub("", Path(file).name) for file in models}) > 1:
-                names = ", ".join(models)
-                raise InputError(
-                    f"{name} has several models ({names:.300}). Download one, and give its path."
-                )
-            return models[0]
-        raise InputError(
-            f"{_not_here(name)} has none of {', '.join(vocabularies)} under that name, "
-            "and lists no .gguf and no single .tiktoken."
-        )
+        return _choose_gguf(name, [file for file in files if file.endswith(".gguf") and has_vocabulary(file)])
     beside = (*COMPANIONS, "merges.txt") if path.name == "vocab.json" else COMPANIONS
     with ThreadPoolExecutor(len(beside)) as pool:
         list(pool.map(lambda file: _fetch(name, file, revision=path.parent.name), beside))
     return path
 
 
-def _listed(name: str) -> list[str]:
-    import huggingface_hub as hub
+def _choose_gguf(name: str, files: list[str]) -> str:
+    if not files:
+        raise InputError(f"{_not_here(name)} has no tokenizer file under that name.")
+    if len({_PRECISION.sub("", Path(file).name) for file in files}) > 1:
+        raise InputError(
+            f"{name} has several models ({', '.join(files):.300}). Download one, and give its path."
+        )
+    return files[0]
 
+
+def _listed(name: str) -> list[str]:
     try:
         return sorted(file.rfilename for file in hub.model_info(name).siblings or ())
     except Exception:  # Some mirrors serve files and no lists.
@@ -59,8 +59,6 @@ def _listed(name: str) -> list[str]:
 @contextmanager
 def open_gguf(name: str, file: str) -> Iterator[BinaryIO]:
     """A GGUF file holds the weights too, so it is read where it is, by ranges."""
-    import huggingface_hub as hub
-
     try:
         with hub.HfFileSystem().open(f"{name}/{file}", cache_type="none") as remote:
             yield io.BufferedReader(remote, _BLOCK)
@@ -72,8 +70,6 @@ def open_gguf(name: str, file: str) -> Iterator[BinaryIO]:
 
 def _fetch(name: str, file: str, **revision: Any) -> Path | None:
     """None only if the hub has said that there is no such file."""
-    import huggingface_hub as hub
-
     try:
         return Path(hub.hf_hub_download(name, file, **revision))
     except Exception as error:  # The hub's errors and its HTTP library's have no other base in common.
