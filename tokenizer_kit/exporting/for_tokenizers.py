@@ -137,6 +137,8 @@ class JsonFile(Writer):
             notes = [
                 f"{both} disagree on some of {total['texts']:,} texts: {total['ids']:,} in ids, "
                 f"{total['decoded']:,} in decoded text, and {total['tie']:,} in equal-score ties."
+                + " The library can take text for the byte or token that it spells."
+                * (not self._converts)
             ]
         if self.tok.kind == "sentencepiece" and not self._converts:
             notes.append("Use tokenizer.json: sentencepiece cannot follow this model's settings.")
@@ -159,7 +161,7 @@ class JsonFile(Writer):
 
 
 def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str:
-    if spells and sum(id in tok.special_ids for id in other) > sum(id in tok.special_ids for id in ids):
+    if spells and any(other.count(id) > ids.count(id) for id in tok.special_ids.intersection(other)):
         return "control"
     if tok.model_type == "unigram" and tok.decode(ids) == tok.decode(other):
         scores = [math.fsum(map(tok.definition.scores.__getitem__, row)) for row in (ids, other)]
