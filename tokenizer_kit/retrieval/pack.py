@@ -221,7 +221,7 @@ def _separator_id(tokenizer: Tokenizer) -> int:
 
 def _write_collection(encoder: RecordEncoder, parts: list[Part], threads: int | None, job: Job) -> Manifest:
     """`parts` starts with the passages. Returns the entries for the manifest."""
-    state = {part.name: Counter((job.state or {}).get(part.name)) for part in parts}
+    state = {part.name: Counter[str]((job.state or {}).get(part.name, {})) for part in parts}
     for part in parts:
         _write_records(encoder, part, job, state, threads)
     facts = {}

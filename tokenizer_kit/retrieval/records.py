@@ -79,8 +79,8 @@ class RecordFile:
 
     def __getitem__(self, row: int) -> Array:
         """A copy, since a view that the caller keeps would hold the file open."""
-        record = pick(self._files.array(self._name, self._type), row, "row", self.path, _BY_ID)
-        return record["tokens"][: record["length"]].copy()
+        records = self._files.array(self._name, self._type)
+        return pick(records["tokens"], row, "row", self.path, _BY_ID)[: records["length"][row]].copy()
 
     def by_id(self, id: int | str) -> Array:
         """The token ids of the row that has this id in the input."""
