@@ -86,7 +86,7 @@ def test_parts_of_a_corpus_add_up_to_its_text_counted_at_once(tok, corpus, monke
     parts = dict(tally.tally([tok], selection.choose_text(corpus, split="all").parts))["a", "all"]
     [(_, whole)] = tally.tally([tok], selection.choose_text({"a": SOURCES["a"]}).parts)
     for ours, theirs in [(parts.text, whole.text), (parts.cuts[0], whole.cuts[0])]:
-        assert all((ours[name] == theirs[name]).all() for name in theirs.values)
+        assert all((ours[name] == theirs[name]).all() for name in theirs)
 
 
 def test_no_text_of_a_corpus_passes_through_the_client(tok, corpus, cluster, tmp_path, monkeypatch):

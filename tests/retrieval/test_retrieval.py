@@ -27,6 +27,7 @@ from tokenizer_kit.retrieval import pack as records_writer
 from tokenizer_kit.retrieval.loops import positions
 from tokenizer_kit.storage import jobs
 
+STORED = Path(__file__).parents[1] / "formats" / "version-1"  # whose model takes U+2581 for a space
 ODD = ["", "İSTANBUL ΟΔΟΣ Oslo  ", '"open', "a\x85b\u2028c\rd\x00", "x <s> </s>[SEP] <eos><sep>", "é" * 70]
 TEXTS = [" ".join(text.split())[: 5 + 4 * row] for row, text in enumerate(prose(3, documents=30))] + ODD
 DEFAULTS = {"max_seq_length": 40, "max_query_length": 9, "max_doc_character": 10_000}
@@ -413,7 +414,7 @@ def test_lost_text_is_counted_in_what_is_kept(pack, tmp_path):
         with pytest.warns(tk.KitWarning, match="Unknown tokens in the packed data: 2"):
             pack(tokenizer=letters, max_seq_length=6, pad_id=letters.unk_id, **given)
     with pytest.warns(tk.KitWarning, match="U.2581 .* has 1"):
-        pack("marks", passages="1\tp\u2581q\n")
+        pack("marks", tokenizer=tk.load(STORED / "tokenizer"), passages="1\tp\u2581q\n")
 
 
 def test_an_input_is_never_replaced(tok, tmp_path):
