@@ -172,10 +172,11 @@ def test_stored_truncation_and_padding_are_off(corpus, tmp_path):
     assert documents(tk.pack(kinds.written(made, tmp_path), corpus, tmp_path / "out"), "train")[:5] == wanted
 
 
-def test_lost_text_and_a_missing_eos_are_reported(tok, tmp_path):
+def test_lost_text_and_a_missing_eos_are_reported(tmp_path):
     corpus = corpus_of(tmp_path, {"a": ["p\u2581q \u2580", "pp"]})
+    lossy = tk.train(tk.build_index(corpus), vocab_size=300, escape_space_mark=False)
     with pytest.warns(tk.KitWarning, match=r"U\+2581 .* has 1\."):
-        assert len(tk.pack(tok, corpus, tmp_path / "ours").lengths("val")) == 0
+        assert len(tk.pack(lossy, corpus, tmp_path / "ours").lengths("val")) == 0
     (tmp_path / "vocab.json").write_text(json.dumps({"<pad>": 0, "<unk>": 1, "p": 2}))
     with pytest.warns(tk.KitWarning) as caught:
         packed = tk.pack(tmp_path / "vocab.json", corpus, tmp_path / "characters")
