@@ -66,13 +66,13 @@ def count_sources(rows: pd.DataFrame) -> str:
 
 @cache
 def _system_families() -> list[str]:
-    """Sans-serif ones first. matplotlib's stored list lacks the fonts that were installed after it."""
+    """Those with a regular weight, sans-serif first. matplotlib's stored list lacks newer fonts."""
     manager = font_manager.fontManager
     for path in sorted(set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}):
         with suppress(OSError, RuntimeError, NotImplementedError):  # a font of bitmaps, or a damaged one
             manager.addfont(path)
     # "Last Resort" draws one box for all the characters of a script.
-    names = {font.name for font in manager.ttflist if "lastresort" not in font.name.lower().replace(" ", "")}
+    names = {font.name for font in manager.ttflist if font.weight == 400 and "Resort" not in font.name}
     return sorted(names, key=lambda name: ("Sans" not in name, name))
 
 
