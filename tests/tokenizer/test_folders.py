@@ -375,6 +375,18 @@ def test_a_class_in_python_is_refused_with_a_file_that_loads(model, tmp_path):
     assert tk.load(shutil.copy(advised, tmp_path)).pieces == pieces
 
 
+@pytest.mark.parametrize("name", ["tokenizer.json", "vocab.txt"])
+def test_a_folder_as_windows_saves_it(name, tmp_path):
+    path = kinds.written(made := kinds.wordpiece(), tmp_path, tokenizer_class="BertTokenizer")
+    if name == "vocab.txt":
+        path.unlink()
+        made.model.save(str(tmp_path))
+    theirs = auto(tmp_path)
+    for file in tmp_path.iterdir():
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    assert_same(tk.load(tmp_path), theirs)
+
+
 def test_a_class_that_finds_no_vocabulary_is_refused(tmp_path):
     kinds.wordpiece().model.save(str(tmp_path))
     with pytest.raises(tk.InputError, match="without pieces"):

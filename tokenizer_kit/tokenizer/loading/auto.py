@@ -2,10 +2,13 @@
 
 import json
 import logging
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +17,7 @@ from ..base import Tokenizer
 from ..building import from_file
 from ..formats.json_steps import added_token, frame, ids_of, library_errors, merges_of, parsed
 from ..formats.json_writer import json_bytes
-from ..saving import read_json
+from ..saving import files_beside, read_json
 from ..settings import ROLES, TOKENIZER_JSON, Json, Settings
 from ..vocabulary import steps_of
 from .beside import Beside
@@ -67,12 +70,12 @@ def _state_of(live: Any) -> tuple[Json, Settings]:
 def load_model(beside: Beside, hub_name: str) -> Tokenizer:
     """What `AutoTokenizer` makes of the folder of `beside`, which is the hub's cache if there is a name."""
     path = beside.path
-    where, revision = (hub_name, path.parent.name) if hub_name else (str(path.parent), None)
+    revision = path.parent.name if hub_name else None
     try:
-        with quiet() as transformers:
+        with quiet() as transformers, _without_boms(path) as folder:
             # Mistral's own library, where it is installed, would give an object with no tokenizer.json.
             options = {"revision": revision, "trust_remote_code": False, "mistral_format": False}
-            live = transformers.AutoTokenizer.from_pretrained(where, **options)
+            live = transformers.AutoTokenizer.from_pretrained(hub_name or folder, **options)
         spec, own = _state_of(live)
         _check_ids(spec, beside.stated_ids())
     # transformers has no errors of its own: a wrong value in a file can raise any.
@@ -108,6 +111,21 @@ def quiet() -> Iterator[ModuleType]:
         logs.set_verbosity(verbosity)
         if bars:
             logs.enable_progress_bar()
+
+
+@contextmanager
+def _without_boms(path: Path) -> Iterator[str]:
+    """The folder of a vocabulary, or a copy if a file starts with a BOM, which transformers cannot read."""
+    folder = path.parent
+    files = {file: file.read_bytes() for file in (path, *folder.glob("merges.txt"), *files_beside(folder))}
+    if not any(content.startswith(BOM_UTF8) for content in files.values()):
+        yield str(folder)
+        return
+    with TemporaryDirectory() as scratch:
+        for file, content in files.items():
+            (copy := Path(scratch, file.relative_to(folder))).parent.mkdir(exist_ok=True)
+            copy.write_bytes(content.removeprefix(BOM_UTF8))
+        yield scratch
 
 
 def _check_ids(spec: Json, stated: dict[str, int]) -> None:

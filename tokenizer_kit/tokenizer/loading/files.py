@@ -1,10 +1,7 @@
 """Finds out what a path or a hub name holds, where it is no saved folder, and opens it."""
 
 import codecs
-import gc
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,19 +32,6 @@ _HUB_NAME = re.compile(
 )
 
 
-@contextmanager
-def _pause_gc() -> Iterator[None]:
-    """A parsed vocabulary is a million small lists, whose collection is a third of the time to load it."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@_pause_gc()
 def load_path(where: str | Path, given: Given) -> Tokenizer:
     if (path := Path(where).expanduser()).is_dir():
         return _load_file(_find_vocabulary(path), given)
