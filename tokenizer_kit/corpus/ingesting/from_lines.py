@@ -63,23 +63,23 @@ def _check_format(file: InputFile, text: TextFile, options: ReadOptions) -> str:
 def _watch_fields(rows: Records, chosen: Column, unread: list[str], header: Sequence[str] = ()) -> Records:
     """`rows`, refused if the first values of another field are text too, however far down they start."""
     seen: Counter[str] = Counter()
-    sample, known, places = list[dict[str, Any]](), set[str](), list(range(len(header)))
+    sample, met, waiting, places = list[dict[str, Any]](), set[str](), set[str](), list(range(len(header)))
     for record in rows:
         yield record
         row = record[1]
         if header and type(row) is list and any(map(row.__getitem__, places)):
             row = dict(zip(header, row, strict=True))
-        if type(row) is not dict or row.keys() <= known:
+        if type(row) is not dict or (met.issuperset(row) and not any(map(row.get, waiting))):
             continue
-        if new := [key for key in row.keys() - known if row[key] not in (None, "", [])]:
-            seen.update(new)
-            known.update(key for key in new if seen[key] >= EVIDENCE)
-            places = [place for place in places if header[place] not in known]
-            sample.append(clip_strings(row))
-            if len(sample) == EVIDENCE:  # so that a long file is mostly refused at its start
-                unread[:] = refuse_rivals(chosen, record_kinds(sample), sample)
-            if len(seen) > 10 * HEAD_ROWS or (header and not places):  # Keys that are ids never end.
-                break
+        met.update(row)
+        seen.update(key for key in row if row[key])
+        waiting = {key for key in met if seen[key] < EVIDENCE}
+        places = [place for place in places if header[place] in waiting]
+        sample.append(clip_strings(row))
+        if len(sample) == EVIDENCE:  # so that a long file is mostly refused at its start
+            unread[:] = refuse_rivals(chosen, record_kinds(sample), sample)
+        if len(met) > HEAD_ROWS + len(sample[0]) or (header and not places):  # Keys that are ids never end.
+            break
     if len(sample) != EVIDENCE:
         unread[:] = refuse_rivals(chosen, record_kinds(sample), sample)
     yield from rows
