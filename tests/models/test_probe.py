@@ -172,7 +172,7 @@ def test_a_rare_loss_is_left_out_for_all(tmp_path):
         tmp_path, {"news": [*texts, *(f"{n} \u2581 {held[:9]}" for n in range(8))]}, held_out=0.5
     )
     lost = sum(len(text.encode()) for text in corpus.texts("held_out") if "\u2581" in text)
-    entered = [trained(corpus), trained(corpus, model_type="byte_bpe")]
+    entered = [trained(corpus, escape_space_mark=False), trained(corpus, model_type="byte_bpe")]
     result = probe(entered, corpus, train_bytes=0, max_bytes=10**6)
     assert lost - 8 <= result["left_out_bytes"].min() == result["left_out_bytes"].max() <= lost > 0
     assert probe(entered[1], corpus, train_bytes=0, max_bytes=10**6)["left_out_bytes"].tolist() == [0]
