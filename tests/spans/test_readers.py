@@ -157,7 +157,7 @@ def test_json_lines(tmp_path, fields):
         (
             "a.jsonl",
             '{"context": "a", "question": "", "answers": [{"answer_start": "0", "text": "a"}]}',
-            "malformed",
+            "whole number",
         ),
         ("a.jsonl", '\n{"text": "a"', "line 2.*malformed"),
         ("a.jsonl", '{"body": "a"}', "line 1: 'text' is missing"),

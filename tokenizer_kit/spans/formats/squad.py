@@ -33,6 +33,8 @@ def question_documents(row: dict[str, Any], place: str, reading: Reading) -> lis
     if isinstance(answers, list):
         answers = {key: [each[key] for each in answers] for key in ("answer_start", "text")}
     for start, answer in zip(answers["answer_start"], answers["text"], strict=True):
+        if not (isinstance(start, int) and isinstance(answer, str)):
+            raise InputError(f"An answer is a whole number and a string, not {(start, answer)!r:.80}.")
         end = start + width(answer, reading.offsets.unit)
         spans.append(Span(*reading.offsets.ranges(text, [(start, end)], answer)[0]))
     if spans and row.get("is_impossible") is True:
