@@ -24,6 +24,7 @@ u: Any = np.uint64
 signed: Any = np.int64
 
 PADDING = 16  # bytes that a kernel may read past the end of a text
+CHUNK = 16  # items that are copied at once, so that arrays need this much room after them
 SHORT = 15  # a segment of up to this many bytes is its own key
 
 
@@ -72,6 +73,19 @@ def places_of(_: Any, data: Any, at: Any, byte: Any) -> Any:
         return builder.bitcast(same, ir.IntType(64))
 
     return types.int64(data, types.int64, types.uint8), generate
+
+
+@intrinsic
+def copy_chunk(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
+    """Copy `CHUNK` items."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(source.dtype.bitwidth), CHUNK)
+        values = builder.load(vector_at(context, builder, source, args[0], args[1], vector), align=1)
+        builder.store(values, vector_at(context, builder, target, args[2], args[3], vector), align=1)
+        return context.get_dummy_value()
+
+    return types.void(source, types.int64, target, types.int64), generate
 
 
 _PLACES = np.array([sorted(range(8), key=lambda bit: not mask >> bit & 1) for mask in range(256)], np.int32)

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...kernels import Array, home_slot, inlined, kernel, prefetch, segment_key, signed, u
+from ...kernels import CHUNK, Array, home_slot, inlined, kernel, prefetch, segment_key, signed, u
 from ...storage.arrays import text_buffers
 from ...storage.shards import stop_if_cancelled
 from ..vocabulary import ESCAPES, SPACE_MARK, Vocabulary
 from . import merging
 from .bpe_tables import Tables, build_tables
-from .cache import BLOCK, CHUNK, Cache, fill_values, look_up, new_segment, store_found, write_ids
+from .cache import BLOCK, Cache, fill_values, look_up, new_segment, store_found, write_ids
 from .driver import ALWAYS, NO_PREFIX, Encoder
 from .merging import ALIVE, LANES, OWNER, merge, whole
 

@@ -11,7 +11,9 @@ from llvmlite import ir
 from numba import types
 
 from ...kernels import (
+    CHUNK,
     Array,
+    copy_chunk,
     copy_items,
     empty_table,
     find_segment,
@@ -28,7 +30,6 @@ from ...kernels import (
 )
 
 ID_BITS = 20
-CHUNK = 16  # ids that are copied at once, so that arrays of ids need this much room after them
 BLOCK = 2048  # segments that are looked up together
 LONGEST_CACHED = 192  # bytes; longer segments hardly ever recur
 RECENT_BITS = 13  # few enough rows to stay in the processor's cache
@@ -117,19 +118,6 @@ def write_ids(value: int, stored: Array, out: Array, at: int) -> int:
     for item in range(0, value >> 2 & 0x3FFF, CHUNK):
         copy_chunk(stored, (value >> 16) + item, out, at + item)
     return at + (value >> 2 & 0x3FFF)
-
-
-@intrinsic
-def copy_chunk(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
-    """Copy `CHUNK` int32."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(32), CHUNK)
-        values = builder.load(vector_at(context, builder, source, args[0], args[1], vector), align=4)
-        builder.store(values, vector_at(context, builder, target, args[2], args[3], vector), align=4)
-        return context.get_dummy_value()
-
-    return types.void(source, types.int64, target, types.int64), generate
 
 
 @intrinsic

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...kernels import PADDING, Array, kernel, load8, signed, u
+from ...kernels import CHUNK, PADDING, Array, copy_chunk, kernel, signed, u
 from ...storage.arrays import offsets_of
 from ...storage.shards import map_shards
 from ..batches import cut_by_bytes
@@ -95,10 +95,8 @@ def _spell(
             if len(cuts):
                 cuts[u(at)] = 1
             # A fixed width is one move, and the next piece overwrites the excess.
-            low, high = load8(pieces, start), load8(pieces, start + 8)
-            for step in range(8):
-                data[u(at + step)], data[u(at + 8 + step)] = low >> 8 * step, high >> 8 * step
-            for step in range(16, length):
-                data[u(at + step)] = pieces[u(start + step)]
+            copy_chunk(pieces, start, data, at)
+            for step in range(CHUNK, length, CHUNK):
+                copy_chunk(pieces, start + step, data, at + step)
             at += length
         ends[row + 1] = at

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
-from ...kernels import PADDING, Array, add_places, copy_items, kernel, load8, signed, u
+from ...kernels import CHUNK, PADDING, Array, add_places, copy_items, kernel, load8, signed, u
 from ...storage.arrays import text_buffers, text_bytes
 from ..vocabulary import SPACE_MARK
-from .cache import BLOCK, CHUNK, Cache, new_cache
+from .cache import BLOCK, Cache, new_cache
 from .parts import BEFORE_SPACE, PART_BYTES, EncodePart, Step, in_parts
 
 CACHE_SLOTS = 1 << 20  # at most: 65 MB for each thread

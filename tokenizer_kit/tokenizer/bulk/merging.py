@@ -11,7 +11,9 @@ from numba.core import cgutils
 
 from ...compiling import part
 from ...kernels import (
+    CHUNK,
     character,
+    copy_chunk,
     find_segment,
     home_slot,
     inlined,
@@ -27,7 +29,7 @@ from ...kernels import (
     vector_at,
 )
 from ...storage.arrays import Array
-from .cache import CHUNK, ID_BITS, copy_chunk
+from .cache import ID_BITS
 from .trie import ROOT, longest_piece
 
 NO_PAIR = (1 << 63) - 1
