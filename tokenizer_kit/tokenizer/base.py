@@ -419,7 +419,8 @@ class SpecialParser:
 
     def _split(self, text: str) -> list[str]:
         """Text and tokens in turn."""
-        parts, done = [], 0
+        parts: list[str] = []
+        done = 0
         for at in map(re.Match.start, self._starts.finditer(text)):
             found = (name for size in self._sizes if (name := text[at : at + size]) in self._ids)
             if at >= done and (token := next(found, None)):
