@@ -33,6 +33,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if reports := arguments.reports:
         for path in arguments.notebooks:
+            for earlier in (reports / "plots").glob(f"{path.stem}-*"):  # A checkout may have changed them.
+                earlier.unlink()
             draws = "plot_dir" in papermill.inspect_notebook(path)
             plots = {"plot_dir": (reports / "plots").as_posix()} if draws else {}
             execute(path, reports / path.name, cwd=Path.cwd(), parameters=plots)
