@@ -124,3 +124,34 @@ def test_a_cell_of_ones_own_above_a_failed_one_runs(run, small_source):
     mine = "nb.show(tk.plot.sources(corpus), 'mine')"
     assert run("vocab_size = 300", *before, mine, f"%%time\n{train}").startswith("Plot: ")
     assert "a: " in run("earlier = tok", "vocab_size = 310", train, "nb.tokens(earlier, 'x', title='a')")
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "change", "save"),
+    [
+        ("ingest", ["= tk.ingest"], "held_out = 0.5", "write_text"),
+        (
+            "adapt",
+            ["folder = ", "= tk.ingest", "base = ", "tk.extend(", "results = "],
+            "new_pieces = 9",
+            "tok.save",
+        ),
+    ],
+)
+def test_nothing_is_written_before_an_old_result_is_refused(
+    run, small_source, tmp_path, name, steps, change, save
+):
+    base = tk.train(tk.build_index(tk.ingest(small_source)), vocab_size=290).save(tmp_path / "base")
+    given = {
+        "source": small_source,
+        "old_source": small_source,
+        "tokenizer": base,
+        "output_dir": tmp_path / "out",
+    }
+    start(run, name, "".join(f"{key} = {str(path)!r}\n" for key, path in given.items()) + "new_pieces = 5")
+    *steps, save = cells(name, *steps, save)
+    assert "Error" not in run(*steps)
+    assert "is left from an earlier run" in run(change, *steps[-2:-1], save)
+    assert not (tmp_path / "out").exists()
+    assert "Error" not in run(*steps, save)
+    assert (tmp_path / "out" / "manifest.json").exists()

@@ -47,7 +47,7 @@ def end_cell(result: Any) -> None:
     inputs = frozenset(each for each in cell_inputs() if each[0] not in _assigned)
     for name, before in _assigned.items():
         value = variables.get(name)
-        if result.success or id(value) != before:
+        if name in variables and (result.success or id(value) != before):
             _made_from[name] = id(value), inputs
         elif _inputs_of(name):
             _made_from[name] = before, frozenset([(name, _FAILED)])

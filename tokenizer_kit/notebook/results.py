@@ -43,6 +43,7 @@ def may_replace(folder: str | Path) -> bool:
 
     >>> exported = tk.export(tok, "new", overwrite=nb.may_replace("new"))
     """
+    refuse_outdated()
     if parameter("overwrite") or parameter("output_dir"):
         return bool(parameter("overwrite"))
     return bool(manifest := read_manifest(Path(folder))) and not damaged_files(Path(folder), manifest or {})
