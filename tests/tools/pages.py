@@ -24,7 +24,8 @@ img { max-width: 100%; height: auto }
 p, li, h1, h2 { overflow-wrap: anywhere }
 pre { white-space: pre-wrap; overflow-wrap: anywhere }
 .output_subarea { overflow-x: auto }
-.output_subarea { margin: .8em 0 }
+.output_subarea { margin: .5em 0 }
+.output_subarea p { margin: .2em 0 }
 table { border-collapse: collapse; font-size: .875em; font-variant-numeric: tabular-nums }
 th, td { padding: .25em .7em }
 thead { border-bottom: 1px solid }
