@@ -42,8 +42,9 @@ kills: $(READY)  ## Kill the stages 100 times at random moments, and check each 
 installs: $(READY)  ## Install the wheel, a git URL and the lowest versions allowed, read-only, and train with each
 	$(PYTHON) -m tests.installs $(ARGS)
 
-referees: $(READY)  ## Install Megatron, torch, datasets and model makers' packages apart from .venv, for the tests marked `referee` and `makers`
-	$(PYTHON) -c 'from tests.bench.install import group_python; group_python("makers"); group_python("referees")'
+referees: $(MODELS)  ## Install TRL, datasets, Megatron, llama.cpp's converter and model makers' packages, for the tests marked `referee` and `makers`
+	$(PYTHON) -m pip install --disable-pip-version-check --constraint constraints.txt --editable ".[test,referees]"
+	$(PYTHON) -m tests.referees.install
 
 constraints:  ## Pin what pyproject.toml newly needs; ARGS=--upgrade moves every pin
 	python3 -m venv .venv-tools

@@ -2,6 +2,7 @@
 
 import shutil
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,9 @@ def pytest_runtest_setup(item):
         pytest.skip("the public data in ../shared/data is absent")
     if item.get_closest_marker("hub") and (reason := why_no_hub()):
         pytest.skip(reason)
+    for module in (module for marker in item.iter_markers("referee") for module in marker.args):
+        if not find_spec(module):
+            pytest.skip(f"{module} is not installed: run `make referees`")
     if item.get_closest_marker("makers") and not MAKERS.exists():
         pytest.skip("llama-models and mistral-common are not installed: run `make referees`")
     if item.get_closest_marker("llama_cpp") and not shutil.which("llama-tokenize"):
@@ -42,6 +46,16 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def shared():
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def converter():
+    """The path of llama.cpp's convert_hf_to_gguf.py."""
+    from tests.referees.install import CONVERTER
+
+    if not CONVERTER.exists():
+        pytest.skip("llama.cpp's converter is not installed: run `make referees`")
+    return CONVERTER
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import sentencepiece
 from transformers import AutoTokenizer
 
 import tokenizer_kit as tk
+from tokenizer_kit.tokenizer.chat import read_template, render_chats
 
 START, END = "<|im_start|>", "<|im_end|>"
 CHAT = [{"role": "user", "content": "When is the ferry?"}, {"role": "assistant", "content": "At noon."}]
@@ -116,3 +117,40 @@ def test_pack_parses_markers_only_if_allowed(plain, chats, tmp_path):
         assert packed[0].tolist() == plain.encode(text + "<|doc|>", allowed_special="all")
     with pytest.raises(tk.OptionError, match="Did you mean"):
         tk.pack(plain, chats, tmp_path, eos="<|dog|>")
+
+
+CALL = '<tool_call>\n{"name": "clock", "arguments": {"city": "Köln"}}\n</tool_call>'
+CLOCK = {"name": "clock", "arguments": {"city": "Köln"}}
+
+
+@pytest.mark.parametrize(
+    ("reply", "written"),
+    [
+        ({"content": None, "tool_calls": [{"type": "function", "function": CLOCK}]}, CALL),
+        ({"content": "So.", "tool_calls": [CLOCK, CLOCK]}, f"So.\n{CALL}\n{CALL}"),
+        ({"tool_calls": [{"function": CLOCK | {"arguments": '{"city": "Köln"}'}}]}, CALL),
+        ({"content": "So.", "reasoning_content": "Hm"}, "<think>\nHm\n</think>\n\nSo."),
+        ({"content": [{"type": "text", "text": "A"}, {"type": "text", "value": "B"}]}, "AB"),
+        ({"content": [{"type": "reasoning", "value": "Hm"}]}, "<think>\nHm\n</think>\n\n"),
+        ({"content": [{"type": "tool_call", "value": json.dumps(CLOCK, ensure_ascii=False)}]}, CALL),
+        ({"content": None}, ""),
+    ],
+)
+def test_chatml_renders_every_shape_of_a_reply_and_marks_it(reply, written):
+    chat = [{"role": "system", "content": "Be brief."}, CHAT[0], {"role": "assistant", **reply}]
+    chat.append({"role": "tool", "content": {"hour": 12}})
+    (text,), (((start, end),),) = render_chats(
+        read_template("chatml"), [chat], [{"name": "clock"}], return_assistant_tokens_mask=True
+    )
+    assert text[start:end] == written + END
+    assert text[:start] == (
+        f"{START}system\nBe brief.\n\nYou can call these tools.\n<tools>\n"
+        f'{{"name": "clock"}}\n</tools>{END}\n'
+        f"{START}user\nWhen is the ferry?{END}\n{START}assistant\n"
+    )
+    assert text[end:] == f'\n{START}tool\n{{"hour": 12}}{END}\n'
+
+
+def test_chatml_drops_no_part_in_silence():
+    with pytest.raises(Exception, match="the type image"):
+        render_chats(read_template("chatml"), [[{"role": "user", "content": [{"type": "image"}]}]])

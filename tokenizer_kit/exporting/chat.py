@@ -1,31 +1,15 @@
-"""Reads a chat template, and has transformers try it on sample chats."""
+"""Tries a chat template on sample chats before it is exported."""
 
-import json
 import re
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from ..errors import OptionError
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.loading.auto import import_transformers
+from ..tokenizer.chat import read_template, render_chats, template_tokens
 from ..tokenizer.settings import Settings
 
-CHATML = r"""{% for turn in messages %}
-{{ '<|im_start|>' + turn['role'] + '\n' -}}
-{% if turn['role'] == 'assistant' %}
-{% generation %}{{ turn['content'] + '<|im_end|>' }}{% endgeneration %}
-{% else %}
-{{ turn['content'] + '<|im_end|>' -}}
-{% endif %}
-{{ '\n' -}}
-{% endfor %}
-{% if add_generation_prompt %}
-{{ '<|im_start|>assistant\n' -}}
-{% endif %}"""
-
-_MOST_BYTES = 10_000_000
 _SAID = {"system": "Answer briefly", "user": "When does the ferry leave", "assistant": "At noon"}
 _CHATS = (("system", "user", "assistant", "user"), ("user", "assistant"), ("user",))
 _TOOL = {"name": "clock", "description": "The time", "parameters": {"type": "object", "properties": {}}}
@@ -35,14 +19,11 @@ _MARKER = re.compile(r"<[|\uff5c][^<>\n]+>|</?[^\W\d][^\s<>]*>|\[/?[A-Z][A-Z_]+\
 def with_template(tok: Tokenizer, given: str | Path | None, lenient: bool) -> tuple[Settings, list[str]]:
     """The settings to export, and notes on the template. The tokenizer's own template is never refused."""
     settings = tok.settings
-    source = settings.chat_template if given is None else _read_source(given)
+    source = settings.chat_template if given is None else read_template(given)
     if not isinstance(source, str):
         return settings, []
     own = source == settings.chat_template
-    if given is not None:
-        # A template writes its control tokens as text, which must then be parsed.
-        options = {key: value for key, value in settings.options.items() if key != "split_special_tokens"}
-        settings = replace(settings, chat_template=source, options=options)
+    settings = replace(settings, chat_template=source)
     try:
         texts = _render_samples(tok, source)
     except OptionError as error:
@@ -69,29 +50,6 @@ def with_template(tok: Tokenizer, given: str | Path | None, lenient: bool) -> tu
     return settings, notes
 
 
-def _read_source(given: str | Path) -> str:
-    if given == "chatml":
-        return CHATML
-    if isinstance(given, str) and ("{{" in given or "{%" in given):
-        return given
-    path = Path(given).expanduser()
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise ValueError("it is too large for a template")
-        source = path.read_text(encoding="utf-8-sig")
-        if path.suffix.lower() == ".json":
-            config = json.loads(source)
-            if not isinstance(config, dict) or not isinstance(config.get("chat_template"), str):
-                raise ValueError("it has no single chat_template")
-            source = config["chat_template"]
-    except (OSError, ValueError) as error:
-        raise OptionError(
-            f"chat_template={str(given)!r:.200} has no {{{{ ... }}}}, and cannot be read as a file "
-            f"({getattr(error, 'strerror', error)}). Give the Jinja source, a UTF-8 file of it, or 'chatml'."
-        ) from None
-    return source
-
-
 def _is_prose(marker: str, source: str) -> bool:
     """Models are taught `[INST]`, and tags that close, such as `<think>` or `<<SYS>>`, as plain text too."""
     name = marker.strip("</>")
@@ -101,28 +59,18 @@ def _is_prose(marker: str, source: str) -> bool:
 
 def _render_samples(tok: Tokenizer, source: str) -> list[str]:
     """The sample chats that the template takes. Some want each content as a list of parts, or want tools."""
-    import_transformers()
-    from jinja2 import TemplateError, TemplateSyntaxError
-    from transformers.utils.chat_template_utils import render_jinja_template
+    from jinja2 import TemplateError
 
-    names = {key: value for key, value in tok.settings.options.items() if key.endswith("_token")}
-    names |= {f"{role}_token": token for role, token in tok.role_tokens.items()}
-    tokens: dict[str, Any] = {name: token for name, token in names.items() if isinstance(token, str)}
-    problems = []
+    tokens, problems = template_tokens(tok), []
     for parts, tools in ((False, None), (True, None), (False, [{"type": "function", "function": _TOOL}])):
         said = {role: [{"type": "text", "text": text}] if parts else text for role, text in _SAID.items()}
         texts, problem = list[str](), "it prints no message"
         for chat, prompt in product(_CHATS, (False, True)):
             messages = [{"role": role, "content": said[role]} for role in chat]
             try:
-                texts += render_jinja_template(
-                    [messages], tools, chat_template=source, add_generation_prompt=prompt, **tokens
-                )[0]
-            except (TemplateSyntaxError, SyntaxError) as error:
-                line = f" at line {error.lineno}" * isinstance(error, TemplateSyntaxError)
-                raise OptionError(
-                    f"chat_template is broken Jinja{line}: {error} Correct it, or give 'chatml'."
-                ) from None
+                texts += render_chats(source, [messages], tools, add_generation_prompt=prompt, **tokens)[0]
+            except OptionError:
+                raise
             except Exception as error:  # a template's expressions can raise anything
                 if type(error) is not TemplateError:
                     texts, problem = [], f"{type(error).__name__}: {error}"

@@ -39,8 +39,6 @@ def with_roles(tok: Tokenizer, named: Mapping[str, str]) -> Tokenizer:
             f"A {tok.kind} {tok.model_type} model has no place for {', '.join(named)}. Leave that out."
         )
     options = {key: value for key, value in settings.options.items() if key not in named}
-    if tok.kind != "huggingface" and not settings.roles:
-        options |= {"clean_up_tokenization_spaces": False, "split_special_tokens": not settings.chat_template}
     own = {} if settings.roles else tok.role_tokens
     settings = replace(settings, roles={**own, **settings.roles, **roles}, options=options)
     return from_file(tok.kind, native, tok.info | settings.as_info())

@@ -66,7 +66,8 @@ class Settings:
         config = {
             "tokenizer_class": f"{self.family}Tokenizer" if self.family else "PreTrainedTokenizerFast",
             **{f"{role}_token": token for role, token in self.roles.items() if token},
-            **self.options,
+            # With that option on, trainers spell out the end token and chat markers that they add as text.
+            **{key: value for key, value in self.options.items() if key != "split_special_tokens"},
             **({} if self.chat_template is None else {"chat_template": self.chat_template}),
         }
         return json.dumps(config, indent=1).encode()
