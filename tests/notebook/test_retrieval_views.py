@@ -22,9 +22,9 @@ def test_views_of_passages_alone(tok, tmp_path):
     (tmp_path / "in.tsv").write_text("a\t##\nb\t##########\n")
     records = tk.pack_retrieval(tok, tmp_path / "out", passages=tmp_path / "in.tsv", max_seq_length=8)
     assert records.limit_costs().iloc[1].tolist() == ["passages", 8, 0.5, 0.25, 0.25]
-    assert records.examples(tok).values.tolist() == [
-        ["first", "passages", "a", 0, 4, 0, 0, "##"],
-        ["shortened", "passages", "b", 1, 8, 4, 0, "######"],
+    assert records.examples(tok).drop(columns="lost_characters").values.tolist() == [
+        ["first", "passages", "a", 0, 4, 0, "##"],
+        ["shortened", "passages", "b", 1, 8, 4, "###### [cut here: 4 tokens lost]"],
     ]
 
 
