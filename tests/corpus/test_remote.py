@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import io
 import os
 import pickle
 import socket
@@ -237,9 +238,9 @@ def test_a_signed_query_may_still_choose_the_object(web, monkeypatch):
 def test_input_files_pickle(server, tmp_path):
     inputs = Inputs(tmp_path)
     inputs.add(f"{server.url}/top.txt", "a")
-    packed, blocks = pickle.dumps(inputs.files["a"][0]), []
-    pickle.loads(packed).remote.fetch(blocks.append, compressed=False)
-    assert blocks == [b"top"]
+    packed, copy = pickle.dumps(inputs.files["a"][0]), io.BytesIO()
+    pickle.loads(packed).remote.fetch(copy)
+    assert copy.getvalue() == b"top"
     assert SECRET.encode() not in packed
 
 
@@ -377,7 +378,7 @@ def test_a_cut_download_goes_on_where_the_server_allows(web, ranges, tag, starts
 def test_two_versions_are_never_spliced(web, heeds):
     bodies = [LONG.encode(), *[LONG.upper().encode()] * 2]
     web.pages["/a.txt"] = cutting(bodies, ranges=True, heeds_if_range=heeds)
-    assert "changed while it was read" in failure(f"http://{web.host}/a.txt")
+    assert list(tk.ingest(f"http://{web.host}/a.txt").texts()) == [LONG.upper()]
 
 
 def test_a_cut_body_that_is_chunked_and_zipped_is_read_whole(web):
@@ -502,13 +503,13 @@ def test_a_folder_on_the_hub_is_listed_once(hub, data):
 
 
 def test_a_run_reads_one_commit(hub, data, tmp_path):
-    inputs, blocks = Inputs(tmp_path), []
+    inputs, copy = Inputs(tmp_path), io.BytesIO()
     inputs.add(f"{hub.url}/top.txt", "a")
     (data / "top.txt").write_text("TOP")
     hub.commit()
     hub.calls.clear()
-    pickle.loads(pickle.dumps(inputs.files["a"][0])).remote.fetch(blocks.append, compressed=False)
-    assert (blocks, hub.calls) == ([b"top"], [])
+    pickle.loads(pickle.dumps(inputs.files["a"][0])).remote.fetch(copy)
+    assert (copy.getvalue(), hub.calls) == (b"top", [])
 
 
 @pytest.mark.parametrize("word", ["/api/", "/tree/", "/resolve/"])

@@ -20,6 +20,7 @@ from .names import find_other_files, is_hidden
 from .patterns import is_glob, why_filtered
 
 TEXT_KINDS = ("text", "cleaned corpus")  # output that is made to be read, if its folder is the source
+MAX_FOLDER_DEPTH = 32
 GENERATED = {"__pycache__", "__MACOSX", "_temporary", "node_modules", "venv", "lost+found"}
 
 Found = tuple[str, Any, str | None]  # a name, its `Path` or `Remote`, and why it is left out
@@ -34,10 +35,10 @@ def list_source(
     if is_url(where):
         from .fetching import locate_url
 
-        root, pattern, lister = locate_url(str(where))
+        root, pattern = locate_url(str(where).strip())
         if not (root.is_folder or pattern):
             return [(root.name, root, why_filtered(root.name, include, exclude))], root.name.split(".")[0]
-        found, source = list(_walk(root, lister, pattern)) if root.is_folder else [], root.name
+        found, source = list(_walk(root, _list_remote, pattern)) if root.is_folder else [], root.name
     else:
         path = Path(os.path.expanduser(where))  # noqa: PTH111  (Path raises for an unknown user)
         folder = path if _is_folder(path) else Path(*takewhile(lambda part: not is_glob(part), path.parts))
@@ -109,6 +110,12 @@ def _fits(parts: Sequence[str], pattern: Sequence[str], is_folder: bool) -> bool
     if pattern[0] == "**":
         return _fits(parts, pattern[1:], is_folder) or _fits(parts[1:], pattern, is_folder)
     return fnmatchcase(parts[0], pattern[0]) and _fits(parts[1:], pattern[1:], is_folder)
+
+
+def _list_remote(folder: Any, above: tuple[str, ...]) -> list[Entry]:
+    if len(above) > MAX_FOLDER_DEPTH:
+        raise InputError(f"{folder} is over {MAX_FOLDER_DEPTH} folders deep. Look for a link in a circle.")
+    return [(one.name, one, one.is_folder, reason) for one, reason in folder.list_children()]
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """A file or folder on a server: what every kind offers, and how a failure is told without secrets."""
 
+import errno
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import BinaryIO
 
 from ..errors import InputError, KitError, without_secrets
 
@@ -19,17 +21,14 @@ ADVICE = {
     "GatedRepoError": "The repository is gated. Accept its terms on the hub, and set HF_TOKEN",
     "RevisionNotFoundError": "The repository has no such branch, tag or commit. Check what follows the @",
     "OfflineModeIsEnabled": "The hub is switched off. Unset HF_HUB_OFFLINE",
-    "ACCESS_DENIED": "The store refused. Check AWS_ACCESS_KEY_ID or AWS_PROFILE; "
-    "a public bucket is read without keys as s3://anonymous@bucket",
+    "ACCESS_DENIED": "Check AWS_ACCESS_KEY_ID or AWS_PROFILE, or give a public one as s3://anonymous@bucket",
     "HTTP 401": "The server wants a valid login. Put it in ~/.netrc, or for the hub in HF_TOKEN",
     "HTTP 403": "The server refused. Check that your login may read it, or that its signature is in date",
     "HTTP 429": f"The server limits requests. Wait or lower threads, and {AGAIN}",
     "RetryAfterTooLong": f"The server asks for a wait of over {MAX_WAIT} seconds. Wait, and {AGAIN}",
-    "HTTP 503": f"The server is busy or down. Wait, and {AGAIN}",
     "SSLError": "The secure connection failed. For a certificate of your own, set REQUESTS_CA_BUNDLE",
+    "ImportError": "This build of pyarrow lacks the store. Run pip install --force-reinstall pyarrow",
 }
-
-Write = Callable[[bytes], None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,30 +36,23 @@ class Remote(ABC):
     """A file or a folder. `url` may hold secrets; `str` and `repr` do not."""
 
     url: str
-
-    @property
-    @abstractmethod
-    def name(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def size(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def is_folder(self) -> bool: ...
+    name: str
+    is_folder: bool
 
     @abstractmethod
-    def children(self, *, deep: bool) -> list["Remote"]:
-        """What is directly inside. `deep` says that the folders among it will be listed too."""
+    def list_children(self) -> "list[tuple[Remote, str | None]]":
+        """What is directly inside, each with the reason why it cannot be read, if there is one."""
 
     @abstractmethod
-    def version(self) -> str | None:
+    def measure(self) -> int: ...
+
+    @abstractmethod
+    def identify(self) -> str | None:
         """What identifies this object with its present content, or None if the server gives nothing."""
 
     @abstractmethod
-    def fetch(self, write: Write, *, compressed: bool) -> str | None:
-        """Hand the whole content to `write`, and return its version. `compressed` is what its name says."""
+    def fetch(self, copy: BinaryIO) -> str | None:
+        """Write the whole content to `copy`, and return what identifies it."""
 
     def __repr__(self) -> str:
         return without_secrets(self.url)
@@ -74,6 +66,8 @@ def reaching(url: str) -> Iterator[None]:
     except (KitError, CancelledError, MemoryError):
         raise
     except Exception as error:  # Arrow, requests and the hub have no other base in common.
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # the local disk's
+            raise
         raise InputError(_explain(error, without_secrets(url))) from None
 
 

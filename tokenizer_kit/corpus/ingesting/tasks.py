@@ -14,7 +14,7 @@ import xxhash
 
 from ...errors import InputError
 from ...read.files import InputFile
-from ...storage.files import scratch, write_bytes, write_json
+from ...storage.files import scratch, write_bytes, write_json, writing
 from ...storage.progress import log
 from ...storage.shards import stop_if_cancelled
 from ...storage.stages import Stage, fingerprint, run_stage
@@ -140,7 +140,7 @@ def _write_stage(
 def _state(file: InputFile) -> tuple[int, ...]:
     """Zeros for a file that cannot be reached: reading it says why."""
     if file.remote:
-        return (file.remote.size,)
+        return (file.remote.measure(),)
     try:
         status = file.path.stat()
     except OSError:
@@ -154,7 +154,7 @@ def _version(file: InputFile) -> Any:
     Windows reports no such time, so there every file is hashed on every call.
     """
     if file.remote:
-        return file.remote.version()
+        return file.remote.identify()
     state = _state(file)
     settled = state[0] >= SMALL_BYTES and os.name != "nt" and time.time_ns() - state[1] > SETTLED_NS
     return settled and [str(file.path.resolve()), state]
@@ -165,19 +165,18 @@ def _hash_content(file: InputFile, version: Any, workdir: Path) -> str | None:
     with suppress(OSError, ValueError):
         if version and len(known := (workdir / "hashes" / fingerprint(version)).read_text("ascii")) == 32:
             return known
-    digest = xxhash.xxh3_128()
     if file.remote:
-        from ...read.fetching import download
-
-        version = download(file, digest.update, workdir)
-    else:
-        try:
-            with file.open(decompress=False) as stream:
-                while block := stream.read(min(stream.size() + 1, 1 << 20)):
-                    stop_if_cancelled()
-                    digest.update(block)
-        except OSError:
-            return None
+        log(workdir, f"Downloading {file}")
+        with writing(file.path.parent), file.path.open("w+b") as copy:
+            version = file.remote.fetch(copy)
+    digest = xxhash.xxh3_128()
+    try:
+        with file.open(decompress=False) as stream:
+            while block := stream.read(min(stream.size() + 1, 1 << 20)):
+                stop_if_cancelled()
+                digest.update(block)
+    except OSError:
+        return None
     if version:
         write_bytes(workdir / "hashes" / fingerprint(version), digest.hexdigest().encode())
     return digest.hexdigest()
