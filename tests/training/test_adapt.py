@@ -52,7 +52,7 @@ def tokens(tok, texts):
 
 
 def test_extending_keeps_old_ids_and_reaches_every_new_piece(base, new, tmp_path):
-    tok = tk.extend(base, new, new_pieces=200)
+    tok = tk.extend(base, new, new_pieces=200, keep=[])
     assert tok.pieces[: base.vocab_size] == base.pieces
     assert tok.vocab_size == base.vocab_size + 200
     assert {*"αβγδε"} <= {*tok.pieces}
@@ -66,21 +66,21 @@ def test_extending_keeps_old_ids_and_reaches_every_new_piece(base, new, tmp_path
 
 
 def test_extending_on_the_same_text_equals_training_longer(old):
-    longer = tk.extend(tk.train(old, vocab_size=400), old, new_pieces=100)
+    longer = tk.extend(tk.train(old, vocab_size=400), old, new_pieces=100, keep=[])
     assert longer.pieces == tk.train(old, vocab_size=500).pieces
 
 
 def test_new_text_is_normalized_as_the_model_does(tmp_path):
     index = tk.build_index(corpus_of(tmp_path, {"a": ["\uff3a\uff3a  \uff3a\uff3a"] * 9}))
     with pytest.warns(tk.KitWarning) as notes:
-        assert tk.extend(stranger(), index, new_pieces=9).pieces[150:] == ("Z", "▁Z", "▁ZZ")
+        assert tk.extend(stranger(), index, new_pieces=9, keep=[]).pieces[150:] == ("Z", "▁Z", "▁ZZ")
     assert "supports 3 new pieces" in str(notes[-1].message)
 
 
 def test_text_that_spells_pieces_or_holds_nul(old, tmp_path):
     index = tk.build_index(corpus_of(tmp_path, {"a": ["\0\0\0 <eos> <0x41> END"] * 9}))
     with pytest.warns(tk.KitWarning, match="supports"):
-        tok = tk.extend(tk.train(old, vocab_size=300, special_tokens=["END"]), index)
+        tok = tk.extend(tk.train(old, vocab_size=300, special_tokens=["END"]), index, keep=[])
     assert tok.pieces.count("END") == 1
     assert not any("\0" in piece for piece in tok.pieces)
 
@@ -96,9 +96,24 @@ def test_an_old_piece_out_of_reach_and_a_very_low_score_hide_no_new_piece(old, t
     model.pieces[-1].score = -1e9
     index = tk.build_index(corpus_of(tmp_path, {"a": ["wxyz\n" * 5 + "wx\n" * 3 + "yz"]}))
     with pytest.warns(tk.KitWarning, match="supports"):
-        tok = tk.extend(SentencePieceTokenizer(model.SerializeToString()), index, new_pieces=9)
+        tok = tk.extend(SentencePieceTokenizer(model.SerializeToString()), index, new_pieces=9, keep=[])
     assert "wx" in tok.pieces
     assert unreachable(tok) == []
+
+
+@pytest.mark.parametrize("kind", ["NORMAL", "UNUSED"])
+def test_a_model_with_pieces_appended_at_score_0_or_padded_is_adapted(kind, new):
+    model = stranger().proto
+    for piece in ["αβ", "βγ", *(f"<unused{n}>" for n in range(8))]:
+        model.pieces.add(piece=piece, score=0, type=kind)
+    base = SentencePieceTokenizer(model.SerializeToString())
+    longer = tk.extend(base, new, new_pieces=100, keep=[])
+    assert longer.pieces[:160] == base.pieces
+    assert {*unreachable(longer)} <= {*unreachable(base)}
+    assert tokens(longer, NEW) < tokens(base, NEW)
+    shorter = tk.prune(longer, new, vocab_size=252)
+    assert not any("unused" in piece for piece in shorter.pieces)
+    assert tokens(shorter, NEW) == tokens(longer, NEW)
 
 
 def test_pruning_keeps_the_rest_reachable(base, new):

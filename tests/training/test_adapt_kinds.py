@@ -2,12 +2,15 @@
 
 import json
 import random
+import shutil
 from base64 import b64encode
+from pathlib import Path
 
 import pytest
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 import tokenizer_kit as tk
+from tests.conftest import SHARED
 from tests.texts import HARD, corpus_of, prose
 from tests.tokenizer import kinds
 from tests.training.test_adapt import stranger
@@ -120,6 +123,10 @@ def count(tok, texts):
     return sum(map(len, ids(tok, texts)))
 
 
+def new_share(base, tok, texts):
+    return (tok.encode_batch(texts).flatten().to_numpy() >= base.vocab_size).mean()
+
+
 def check_export(base, tok, texts, folder):
     """AutoTokenizer gives the kit's ids, and the roles, template and marks of `base`."""
     import transformers
@@ -140,12 +147,11 @@ def check_export(base, tok, texts, folder):
 
 
 def test_a_new_script_leaves_old_text_alone(base, index, tmp_path):
-    tok = tk.extend(base, index["greek"], new_pieces=150)
+    tok = tk.extend(base, index["greek"], new_pieces=150, keep=OLD[-1:] * 999 + OLD)
     assert tok.pieces[:-150] == base.pieces
     known = [text for text in OLD if base.unk_id not in base.encode(text)]
     assert len(known) >= 60
     assert ids(tok, known) == ids(base, known)
-    assert "Latin text keeps its ids" in " ".join(tok.info["notes"])
     assert count(tok, GREEK) < 2.5 * sum(len(text.split()) for text in GREEK)
     assert all("γ" in tok.decode(row) for row in ids(tok, GREEK))
     model = check_export(base, tok, GREEK[:5] + OLD[:5], tmp_path).model
@@ -154,18 +160,53 @@ def test_a_new_script_leaves_old_text_alone(base, index, tmp_path):
         assert base.unk_id in spelling or b"".join(map(base.piece_bytes, spelling)) == tok.piece_bytes(id)
 
 
-def test_the_same_script_gets_pieces_too(base, index):
-    tok = tk.extend(base, index["latin"], new_pieces=150)
-    assert count(tok, LATIN) < 0.8 * count(base, LATIN)
-    assert "old text can get new ids" in " ".join(tok.info["notes"])
+def test_the_same_script_gets_pieces_that_kept_text_hardly_uses(base, index):
+    free, guarded = (tk.extend(base, index["latin"], new_pieces=150, keep=keep) for keep in ([], OLD))
+    assert count(free, LATIN) < count(guarded, LATIN) < 0.9 * count(base, LATIN)
+    known = [text for text in OLD if base.unk_id not in base.encode(text)]
+    assert new_share(base, guarded, known) <= 0.0015 < new_share(base, free, known)
 
 
-def test_a_small_source_in_the_old_script_is_served(tmp_path):
-    base, mixed = built("gpt2", tmp_path), corpus_of(tmp_path, {"greek": GREEK, "latin": LATIN[:6]})
-    served, left = (
-        tk.extend(base, tk.build_index(mixed), new_pieces=500, weights={"latin": w}) for w in (1, 0)
-    )
-    assert count(served, LATIN) < count(left, LATIN) == count(base, LATIN)
+def test_a_piece_must_be_ten_times_as_frequent_as_in_kept_text(tmp_path):
+    base, filler = built("gpt2", tmp_path), ["." * 9] * 100_000
+    index = tk.build_index(corpus_of(tmp_path, {"a": ["QZ\n" * 99 + "XJ\n" + "!\n" * 99_850]}))
+    assert tk.extend(base, index, new_pieces=9, keep=["QZ\nXJ", *filler]).pieces[base.vocab_size :] == ("QZ",)
+
+
+def test_the_users_own_domain_gets_its_words_and_a_way_to_get_more(tmp_path):
+    base = built("gpt2", tmp_path)
+    index = tk.build_index(corpus_of(tmp_path, {"a": ["return the value of the zygomycosis index\n" * 50]}))
+    with pytest.warns(tk.KitWarning, match=r"give keep=\[\]"):
+        tok = tk.extend(base, index, new_pieces=None)
+    assert len(tok.encode(" zygomycosis")) < len(base.encode(" zygomycosis"))
+    assert tok.encode("return the value") == base.encode("return the value")
+    assert len(tk.extend(base, index, keep=[]).encode("return the value of the zygomycosis")) == 6
+
+
+def test_numbers_keep_their_ids_and_the_files_cuts_hold_where_the_class_drops_them(tmp_path):
+    cuts = pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.Split("Q", "isolated")
+    base = tk.load(kinds.written(byte_level(*cuts), tmp_path, tokenizer_class="GPT2Tokenizer"))
+    index = tk.build_index(corpus_of(tmp_path, {"a": ["ξυλο 2018 २०१८ XQZ 2018" * 50]}))
+    for keep in ([], OLD):
+        tok = tk.extend(tk.load(base.save(tmp_path / "saved")), index, keep=keep)
+        assert [len(tok.encode(text)) for text in (" 2018", "२०१८", "XQZ", "ξυλο")] == [5, 4, 3, 1]
+
+
+def test_without_a_number_it_adds_the_pieces_that_the_text_uses_often(tmp_path):
+    base = built("gpt2", tmp_path)
+    index = tk.build_index(corpus_of(tmp_path, {"a": ["QZ\n" * 6 + "XJ\n" * 4]}))
+    assert tk.extend(base, index, new_pieces=None, keep=[]).pieces[base.vocab_size :] == ("QZ",)
+
+
+def test_a_normalizer_that_deletes_vowel_signs_is_refused_and_join_marks_keeps_them(tmp_path):
+    base, words = built("wordpiece", tmp_path), "कुल कल केला कला"
+    index = tk.build_index(corpus_of(tmp_path, {"hindi": [words] * 9}))
+    with pytest.raises(tk.OptionError, match=r"deletes combining marks.*join_marks=True"):
+        tk.extend(base, index, keep=OLD)
+    tok, old = tk.extend(base, index, keep=OLD, join_marks=True), [*OLD[:9], "Étè İO naïe"]
+    assert tok.decode(tok.encode(words)) == words
+    assert ids(tok, old) == ids(base, old)
+    check_export(base, tok, [words, *old], tmp_path)
 
 
 def test_pruning_keeps_the_pieces_of_a_text_that_loses_none(base, index, tmp_path):
@@ -187,11 +228,11 @@ def test_pruning_keeps_the_pieces_of_a_text_that_loses_none(base, index, tmp_pat
 def test_joining_marks_lifts_the_floor(name, index, tmp_path):
     base = built(name, tmp_path)
     with pytest.warns(tk.KitWarning) as warned:
-        cut = tk.extend(base, index["tamil"], new_pieces=2000)
+        cut = tk.extend(base, index["tamil"], new_pieces=2000, keep=OLD)
     assert "join_marks=True" in str(warned[0].message)
     assert cut.info["floor"] == pytest.approx(count(cut, TAMIL) / count(base, TAMIL), abs=0.02)
     with pytest.warns(tk.KitWarning, match="llama.cpp"):
-        tok = tk.extend(base, index["tamil"], new_pieces=400, join_marks=True)
+        tok = tk.extend(base, index["tamil"], new_pieces=400, keep=OLD, join_marks=True)
     assert count(tok, TAMIL) < 0.6 * count(cut, TAMIL)
     assert (ids(tok, OLD + HARD), tok.batch_encoder) == (ids(base, OLD + HARD), "kernel")
     choices = random.Random(0).choices
@@ -202,7 +243,7 @@ def test_joining_marks_lifts_the_floor(name, index, tmp_path):
         tk.extend(tok, index["tamil"], join_marks=True)
 
 
-@pytest.mark.parametrize("name", ["roberta", "custom", "wordpiece", "model"])
+@pytest.mark.parametrize("name", ["roberta", "custom", "model"])
 def test_joining_marks_is_refused_where_it_cannot_work(name, index, tmp_path):
     with pytest.raises(tk.OptionError, match="join_marks=True cannot take effect"):
         tk.extend(built(name, tmp_path), index["tamil"], join_marks=True)
@@ -211,7 +252,32 @@ def test_joining_marks_is_refused_where_it_cannot_work(name, index, tmp_path):
 def test_extending_on_the_same_text_equals_training_longer(tmp_path):
     index = tk.build_index(corpus_of(tmp_path, {"old": OLD}), split_rule="gpt2")
     short, long = (tk.train(index, model_type="byte_bpe", vocab_size=size) for size in (300, 400))
-    assert count(tk.extend(short, index, new_pieces=100), OLD) == pytest.approx(count(long, OLD), rel=0.005)
+    assert count(tk.extend(short, index, new_pieces=100, keep=[]), OLD) == pytest.approx(
+        count(long, OLD), rel=0.005
+    )
+
+
+@pytest.mark.hub
+@pytest.mark.shared
+@pytest.mark.parametrize(("language", "left"), [("kor", 0.4), ("tur", 0.66)])
+def test_smollm2_keeps_its_english_code_and_numbers(language, left, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    new, english = (
+        next(SHARED.glob(f"ntrex/*.{name}.txt")).read_text("utf-8").splitlines() for name in (language, "eng")
+    )
+    code = [path.read_text("utf-8") for path in Path(json.__file__).parent.glob("*.py")]
+    index, name = tk.build_index(corpus_of(tmp_path, {"a": new[:998]})), "HuggingFaceTB/SmolLM2-135M-Instruct"
+    file = hf_hub_download(name, "tokenizer.json")
+    for base in map(tk.load, (name, file, shutil.copy(file, tmp_path))):
+        tok = tk.extend(base, index, new_pieces=None)
+        assert count(tok, new[998:]) <= left * count(base, new[998:])
+        assert max(new_share(base, tok, english[998:]), new_share(base, tok, code)) <= 0.003
+        assert tok.encode("In 2018, 47 + 38") == base.encode("In 2018, 47 + 38")
+        stock = Tokenizer.from_str(tok.native.decode())
+        for id in range(base.vocab_size, tok.vocab_size):
+            text = tok.piece_bytes(id).decode(errors="replace")
+            assert "\ufffd" in text or stock.encode(text).ids == [id]
 
 
 @pytest.mark.hub

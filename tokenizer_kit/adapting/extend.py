@@ -4,35 +4,37 @@ import math
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from ..corpus.indexing.counting import Batch
+from ..corpus.indexing.counting import Batch, character_counts
 from ..corpus.indexing.index import Index, index_for
 from ..errors import warn
 from ..options import Positive, checked
+from ..storage.arrays import text_buffers
 from ..storage.shards import MemoryLimit
+from ..storage.stages import fingerprint
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.batches import as_texts
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.vocabulary import Vocabulary
 from ..training.budget import fit_segments, left_out_notes, segment_budget
 from ..training.merging.growing import Growth, continue_merges, segment_encoder
-from ..training.mixture import Temperature, Weight, source_weights, weighted_segments
+from ..training.mixture import Temperature, Weight, source_weights, weighted_bytes, weighted_segments
 from ..training.recipe import MAX_VOCAB_SIZE
+from .guard import KEPT_BYTES, Guard, Text, built_in_text, training_texts
 from .lineage import build_adapted, is_bpe_model, load_adaptable
-from .scripts import count_by_character, new_script
-from .segments import matching_rule, why_marks_stay, with_marks_joined
+from .segments import MANY_MARKS, check_marks, matching_rule, why_marks_stay, with_marks_joined
 
 _MAX_LENGTH = 32  # characters of a piece, where the file states no limit
-_MANY_MARKS = 0.02  # of the characters
+# A model learns a piece from its uses: one in so many of the text's tokens, held between these two counts.
+_TEACHING_TOKENS, _TEACHING_USES = 9000, (5, 50)
+_MUCH_REFUSED = 0.1  # of the new text's tokens
 _JOINED = (
-    "join_marks changed the split pattern. Old text that has combining marks, as some emoji do, can get "
-    "other ids, and llama.cpp, which knows patterns only by name, runs the result only if it was 'qwen2'."
+    "join_marks changed the tokenizer's rules. Old text that has combining marks, as some emoji do, can get "
+    "other ids, and llama.cpp, which knows rules only by name, runs the result only if they were 'qwen2'."
 )
 
 
@@ -41,7 +43,8 @@ def extend(
     tok: TokenizerLike,
     index: Index,
     *,
-    new_pieces: Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE)] = 4000,
+    new_pieces: Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE)] | None = 4000,
+    keep: Text | None = None,
     join_marks: bool = False,
     weights: Mapping[str, Weight] | Temperature | None = None,
     threads: Positive | None = None,
@@ -58,17 +61,22 @@ def extend(
     Args:
         tok: Anything that `load` takes.
         index: The counts of the new text. If the model counts by another rule, a matching index is built.
-        new_pieces: How many to add. Text that supports fewer gives a `KitWarning`.
-        join_marks: Make a byte-level split pattern keep combining marks with their letters, as Tamil, Hindi
-            and Thai need. Old text with marks can get other ids. llama.cpp runs the result only if the
-            pattern was "qwen2".
+        new_pieces: How many to add. Text that supports fewer gives a `KitWarning`. None adds those that are
+            frequent enough for a model to learn in a short training.
+        keep: Text that keeps its ids, as a corpus or a list: a piece must be ten times as frequent in the
+            new text. None is the built-in English and code, and [] protects nothing.
+        join_marks: Keep combining marks with their letters, as Tamil, Hindi and Thai need, where the split
+            pattern cuts at them or the normalizer deletes them. Old text with marks can get other ids.
         weights: The weight of each source, or a temperature, as in `train`.
         threads: How many to use; None is all cores.
         memory_limit: Such as "4GB". The rarest segments are left out to stay under it.
     """
     tok, mixture, workdir = load_adaptable(tok), source_weights(index, weights), index.corpus.workdir
     old = with_marks_joined(tok.definition) if join_marks else tok.definition
-    settings = {"new_pieces": new_pieces, "weights": mixture, **({"join_marks": True} if join_marks else {})}
+    check_marks(old, index)
+    kept = training_texts(built_in_text(workdir) if keep is None else keep, KEPT_BYTES)
+    settings = {"new_pieces": new_pieces, "weights": mixture, "keep": fingerprint(kept)}
+    settings |= {"join_marks": True} if join_marks else {}
     notes, remarks = [_JOINED] * join_marks, []
     if (rule := matching_rule(tok, old, index.rule)).settings() != index.settings:
         if tok.kind == "sentencepiece":
@@ -78,43 +86,62 @@ def extend(
     batches, left_out = fit_segments(lambda: weighted_segments(index, mixture), segment_budget(memory_limit))
     notes += left_out_notes(left_out)
 
-    characters = count_by_character(batches)
-    longest = old.splitter.max_piece_length if tok.kind == "sentencepiece" else _MAX_LENGTH
-    grow = partial(continue_merges, old, batches, new_pieces, workdir, max_length=longest, threads=threads)
-    known = set(old.names)
-    lacking = [
-        piece for piece in _alphabet(old, batches, characters) if old.spelling.write(piece) not in known
-    ]
+    counts = character_counts(batches)
+    characters = {chr(code): int(counts[code]) for code in np.flatnonzero(counts)}
+    size = sum(np.diff(text_buffers(segments)[1]) @ weights.astype(float) for segments, weights in batches)
+    guard = Guard(old, rule, kept, [] if join_marks else tok.info.get("dropped_cuts", []))
+    known, limit = set(old.names), new_pieces or 4000
+    lacking = [one for one in _alphabet(old, batches, characters) if old.spelling.write(one) not in known]
+    if old.byte_fallback:
+        lacking = [one for one in lacking if guard.admit(one, characters[one.decode()] / size)]
+    first = not old.byte_fallback
     if is_bpe_model(tok):
         lacking.sort(key=lambda piece: -characters[piece.decode()])
         # Where bytes can stand in, a long tail of rare characters must not take all the room.
-        first = not old.byte_fallback or len(lacking) <= new_pieces // 2
-        new = _grow_within_reach(partial(grow, characters=lacking, characters_first=first), len(old))
-    else:
-        starts, remark = new_script(old, characters, index, mixture)
-        remarks.append(remark)
+        first |= len(lacking) <= (new_pieces or 0) // 2
+    once = size / weighted_bytes(index, mixture)  # the weight of one use
 
-        def wanted(piece: bytes) -> bool:
-            return not starts or not starts.isdisjoint(map(bytes, pairwise(piece)))
+    def min_count(tokens: int) -> float:
+        return 1 if new_pieces else np.clip(tokens / _TEACHING_TOKENS, *np.multiply(_TEACHING_USES, once))
 
-        lacking = list(filter(wanted, lacking)) if old.byte_fallback else lacking
-        new = grow(characters=lacking, characters_first=not old.byte_fallback, wanted=wanted)
+    def grow(barred: set[bytes]) -> Growth:
+        guard.restart()
+        return continue_merges(
+            old,
+            batches,
+            limit,
+            workdir,
+            max_length=old.splitter.max_piece_length if tok.kind == "sentencepiece" else _MAX_LENGTH,
+            characters=lacking,
+            characters_first=first,
+            wanted=lambda piece, count: piece not in barred and guard.admit(piece, count / size),
+            min_count=min_count,
+            threads=threads,
+        )
 
+    new = _grow_within_reach(grow, len(old)) if is_bpe_model(tok) else grow(set())
     floor = sum(int(weights.sum()) for _, weights in batches) / max(new.tokens, 1)
-    limit = f"No piece crosses a cut between segments, so {floor:.0%} of this text's tokens is the floor."
+    bound = f"No piece crosses a cut between segments, so {floor:.0%} of this text's tokens is the floor."
     marks = sum(count for char, count in characters.items() if unicodedata.category(char)[0] == "M")
-    if marks > _MANY_MARKS * sum(characters.values()) and not why_marks_stay(old):
-        notes.append(f"{limit} The pattern cuts at every combining mark; join_marks=True lifts that.")
+    if marks > MANY_MARKS * sum(characters.values()) and not why_marks_stay(old):
+        notes.append(f"{bound} The pattern cuts at every combining mark; join_marks=True lifts that.")
     elif not is_bpe_model(tok):
-        remarks.append(limit)
+        remarks.append(bound)
     if any(old.roles.get("unk") in ids for ids in new.old_ids) and not is_bpe_model(tok):
         remarks.append(
             "Characters that were unknown got pieces: any text with those has other ids, and often more."
         )
-    if (added := len(new.model) - len(old)) < new_pieces:
+    if sum(guard.refused.values()) * size > _MUCH_REFUSED * new.tokens:
+        notes.append(
+            f"{len(guard.refused):,} pieces were refused, so that `keep` (by default English and code) keeps "
+            "its ids. If the new text is of that kind and may change them, give keep=[]."
+        )
+    if (added := len(new.model) - len(old)) < (new_pieces or 0):
         notes.append(f"The text supports {added:,} new pieces, not the {new_pieces:,} asked for.")
-    if len(lacking) > new_pieces and not old.byte_fallback:
-        notes.append(f"{len(lacking) - new_pieces:,} characters found no room, and still encode as unknown.")
+    elif not added:
+        notes.append("The text is too short to teach a piece. Give more, or a number as new_pieces.")
+    if len(lacking) > limit and not old.byte_fallback:
+        notes.append(f"{len(lacking) - limit:,} characters found no room, and still encode as unknown.")
     for note in notes:
         warn(note)
     model = _score_new_pieces(new, len(old)) if old.model_type == "unigram" else new.model
@@ -133,14 +160,14 @@ def _alphabet(model: Vocabulary, batches: list[Batch], characters: Mapping[str, 
     return sorted(map(str.encode, found))
 
 
-def _grow_within_reach(grow: Callable[..., Growth], old_size: int) -> Growth:
+def _grow_within_reach(grow: Callable[[set[bytes]], Growth], old_size: int) -> Growth:
     """For a BPE `.model`, which lists no merges, and joins any neighbours that spell a piece.
 
     There a new piece can complete an old one that was out of reach, and so put a later one out of reach.
     """
     barred: set[bytes] = set()
     while True:
-        new = grow(wanted=lambda piece: piece not in barred)
+        new = grow(barred)
         pieces = new.model.pieces[old_size:]
         encoded = segment_encoder(new.model)(as_texts(map(bytes.decode, pieces))).to_pylist()
         unreachable = {pieces[n] for n, ids in enumerate(encoded) if ids != [old_size + n]}

@@ -28,7 +28,10 @@ def load_adaptable(tokenizer: TokenizerLike) -> Tokenizer:
         or (spelling.byte_level and tok.model_type != "bpe"),
     }
     reason = next(filter(problems.get, problems), None)
-    if reason := reason or (why_not(model) if is_bpe_model(tok) else None):
+    # Tied scores and unused pieces slow the encoder down, and are no obstacle here.
+    kinds = tuple("normal" if kind == "unused" else kind for kind in model.kinds)
+    plain = replace(model, kinds=kinds, scores=(0,) * len(model))
+    if reason := reason or (why_not(plain) if is_bpe_model(tok) else None):
         raise OptionError(f"This model cannot be adapted: {reason}.")
     return tok
 
@@ -62,6 +65,8 @@ def build_adapted(
         "notes": notes,
         "id_map": id_map,
     }
-    if vocabulary.splitter != base.definition.splitter:  # a class of transformers would put its own back
-        kept = replace(kept, family=None)
+    if (vocabulary.splitter, vocabulary.normalizer) != (base.definition.splitter, base.definition.normalizer):
+        kept = replace(kept, family=None)  # a class of transformers would put its own back
+    elif "dropped_cuts" in base.info:
+        info["dropped_cuts"] = base.info["dropped_cuts"]
     return from_vocabulary(vocabulary, kept, info)

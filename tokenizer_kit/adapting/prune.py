@@ -71,9 +71,9 @@ def prune(
 
 
 def _named_ids(tok: Tokenizer) -> set[int]:
-    """The pieces that stay whatever their use: all but normal ones, and those that settings refer to."""
+    """The pieces that stay whatever their use: special and byte pieces, and those that settings refer to."""
     named = [*tok.settings.roles.values(), *(token["content"] for token in tok.settings.added)]
-    ids = {id for id, kind in enumerate(tok.piece_kinds) if kind != "normal"}
+    ids = {id for id, kind in enumerate(tok.piece_kinds) if kind not in ("normal", "unused")}
     ids.update(tok.piece_ids[name] for name in named if name in tok.piece_ids)
     if tok.settings.family in ("Roberta", "XLMRoberta"):  # they number positions from the pad id
         ids.update(range(tok.pad_id or 0))
@@ -96,7 +96,7 @@ def _least_used_first(model: Vocabulary, uses: list[int], staying: set[int]) -> 
             return name != SPACE_MARK
         return len(text) > 1 and name.removesuffix(text[1:]) in single and later.issuperset(text[1:])
 
-    ids = [id for id, name in enumerate(names) if id not in staying and spare(name, texts[id])]
+    ids = [id for id, name in enumerate(names) if name and id not in staying and spare(name, texts[id])]
     return sorted(ids, key=lambda id: (uses[id], seen.issuperset(texts[id]), model.scores[id], -id))
 
 
@@ -105,8 +105,8 @@ def _leaves_first(model: Vocabulary, uses: list[int], staying: set[int]) -> list
 
     A piece that goes passes its uses to its halves. Pieces that were out of reach go before all others.
     """
-    names, merged = model.names, ("normal", "user") if model.merges else ("normal",)
-    ids = {piece: id for id, piece in enumerate(names) if model.kinds[id] in merged}
+    names, merged = model.names, ("normal", "user") if model.merges else ("normal", "unused")
+    ids = {piece: id for id, piece in enumerate(names) if piece and model.kinds[id] in merged}
     replay, parts = Replay(model), {}
     for piece, id in ids.items():
         # Its two halves; itself if it is a character; more parts if BPE stops short of it.

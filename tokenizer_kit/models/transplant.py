@@ -8,16 +8,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from ..adapting.guard import built_in_text, training_texts
 from ..corpus.corpus import Corpus
-from ..corpus.ingesting.ingest import ingest
-from ..corpus.sample import sample_files
 from ..errors import InputError, OptionError, warn
 from ..exporting import contract
 from ..exporting.writer import choose_writers
 from ..options import Count, checked
 from ..storage.files import write_json
 from ..storage.output import Output, transaction
-from ..storage.stages import fingerprint, resolve_workdir
+from ..storage.stages import fingerprint
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import ids_by_role, match_pieces
@@ -143,7 +142,9 @@ def transplant(
     budget = max(steps * batch_tokens * _BYTES_PER_TOKEN, int(minutes * _BYTES_PER_MINUTE), _COUNTED_BYTES)
     workdir, where, losses = corpus.workdir if isinstance(corpus, Corpus) else None, choose_device(device), []
     texts = read_texts(corpus, split="train", max_bytes=budget, equal=False) if fitting or training else []
-    old_texts = _old_texts(keep, workdir, budget // 8) if training else []
+    old_texts = (
+        training_texts(built_in_text(workdir) if keep is None else keep, budget // 8) if training else []
+    )
     settings = asdict(plan) | {"init": init, "base": old.checksum, "tokenizer": tok.checksum}
     settings |= {"model": before.checksum(), "text": fingerprint([texts, old_texts])}
     replaces = [saving.KIND, contract.KIND]
@@ -188,13 +189,6 @@ def _check_training(
             f"{asked} needs a causal language model, or a masked one and a mask token, and this is "
             f"a {name}. Leave {asked} out, and train the result on its own task."
         )
-
-
-def _old_texts(keep: Any, workdir: Path | None, max_bytes: int) -> list[str]:
-    if keep is None:
-        files = sample_files(resolve_workdir(workdir))
-        keep = ingest({name: files[name] for name in ("english", "code")}, workdir=workdir)
-    return read_texts(keep, split="train", max_bytes=max_bytes)
 
 
 def _megabytes(checkpoint: Checkpoint) -> float:

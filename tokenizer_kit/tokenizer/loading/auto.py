@@ -94,7 +94,11 @@ def load_model(beside: Beside, hub_name: str) -> Tokenizer:
         # Without a class, transformers has tokenizers parse the file, and so has that library's scores.
         spec, own = spec | {"model": file["model"]}, replace(own, exact_scores=False)
     built = _patch(file, spec)
-    return from_file("huggingface", path.read_bytes() if built == file else json_bytes(built), own.as_info())
+    # The model was trained with the file's cuts, so `extend` respects those that the class leaves out.
+    stated, live = (_effect("pre_tokenizer", one.get("pre_tokenizer")) for one in (file, spec))
+    cuts = [one for one in stated if one not in live and one["type"] not in ("ByteLevel", "Metaspace")]
+    info = own.as_info() | ({"dropped_cuts": cuts} if cuts else {})
+    return from_file("huggingface", path.read_bytes() if built == file else json_bytes(built), info)
 
 
 @contextmanager

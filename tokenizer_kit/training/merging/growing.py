@@ -36,13 +36,15 @@ def continue_merges(
     max_length: int,
     characters: Sequence[bytes] = (),
     characters_first: bool = False,
-    wanted: Callable[[bytes], bool] = bool,
+    wanted: Callable[[bytes, int], bool] = lambda piece, count: True,
+    min_count: Callable[[int], float] = lambda tokens: 1,
     threads: int | None = None,
 ) -> Growth:
     """`old` with up to `limit` pieces more, from weighted texts that are normalized and cut already.
 
     `characters` are not pieces yet. Unless they come first, one waits until a merge needs it, or saves no
-    more than it does. A merge that is not `wanted` is skipped.
+    more than it does. A merge is made only if it is `wanted`, and none below the `min_count` for the
+    text's tokens.
     """
     model = old.with_pieces(characters)
     cells, counts = _token_cells(model, batches, threads)
@@ -60,16 +62,19 @@ def continue_merges(
         waiting = dict.fromkeys(sorted(saving, key=lambda id: (saving[id], -id)))
         # Room for more merges tracks more pairs. Here most of the best exist from the start.
         merger, taken = Merger(cells, len(model) + 1, 4 * limit), set(model.names)
+        floor = min_count(tokens)
         while True:
             count, left, right = merger.pop() or (0, 0, 0)
-            while waiting and (characters_first or saving[next(reversed(waiting))] >= count):
+            least = max(count, floor)
+            while waiting and (characters_first or saving[next(reversed(waiting))] >= least):
                 yield waiting.popitem()[0]
-            if not count:
+            if count < floor:
                 return
             pair = left - 1, right - 1
             piece = pieces[pair[0]] + pieces[pair[1]]
             name = old.spelling.write(piece)
-            if wanted(piece) and name not in taken and len(piece.decode(errors="replace")) <= max_length:
+            fits = name not in taken and len(piece.decode(errors="replace")) <= max_length
+            if fits and wanted(piece, count):
                 yield from (half for half in pair if waiting.pop(half, True) is None)
                 taken.add(name)
                 halves[len(pieces)] = pair
