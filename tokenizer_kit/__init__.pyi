@@ -49,5 +49,6 @@ from .spans.tags import to_tags as to_tags
 from .storage.inventory import list_workdir as list_workdir
 from .storage.inventory import remove_stale as remove_stale
 from .tokenizer.base import Tokenizer as Tokenizer
+from .tokenizer.differences import diff as diff
 from .tokenizer.loading.load import load as load
 from .training.train import train as train

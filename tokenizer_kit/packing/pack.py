@@ -26,6 +26,7 @@ from ..tokenizer.base import AllowedSpecial, Tokenizer
 from ..tokenizer.batches import cut_by_bytes
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import dropped_bytes, losses, space_marks, warn_of_losses
+from ..tokenizer.validity import record_tokenizer
 from .flat import SPLITS, Documents, FlatWriter, LlmcWriter, MegatronWriter, token_type
 from .order import blocks
 from .packed import KIND, Packed
@@ -216,6 +217,7 @@ def _build(
                     state["arranged"][split] += len(block.lengths)
                     job.checkpoint(state)
                     advance(len(block.lengths))
+    record_tokenizer(tok, job.file)
     return {
         "vocab_size": tok.vocab_size,
         "dtype": "int32" if settings["format"] == "parquet" else dtype.name,

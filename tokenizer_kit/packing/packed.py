@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,7 @@ from ..storage.arrays import Array, offsets_of
 from ..storage.manifests import Manifest
 from ..storage.opened import Opened, pick
 from ..tokenizer.loading.load import TokenizerLike
-from ..tokenizer.losses import packed_with
+from ..tokenizer.validity import Parts, check_data, packed_with
 from .flat import LLMC_HEADER_BYTES, PLACE, SPLITS, places_name
 from .parquet import best_fit
 from .row_groups import RowGroups
@@ -91,9 +92,17 @@ class Packed(Opened):
         return pd.DataFrame(rows, columns=["split", "source", "documents", "tokens"])
 
     @checked
+    def check(self, tok: TokenizerLike) -> pd.DataFrame:
+        """Return a row for each reason that this data is not valid for `tok`: what, why. Empty if it is."""
+        return check_data(tok, self, self._parts())
+
+    def _parts(self) -> Parts:
+        return [(len(self._places_of(split)), partial(self.document, split)) for split in SPLITS]
+
+    @checked
     def examples(self, tok: TokenizerLike) -> pd.DataFrame:
-        """Return the first, middle and last document of each split, decoded by `tok`, which packed it."""
-        tok, rows = packed_with(tok, self.manifest), []
+        """Return the first, middle and last document of each split, decoded by `tok`, if they are valid."""
+        tok, rows = packed_with(tok, self, self._parts()), []
         for split in SPLITS:
             count = len(self._places_of(split))
             for number in sorted({0, count // 2, count - 1}) if count else []:

@@ -25,6 +25,7 @@ from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import losses, warn_of_losses
+from ..tokenizer.validity import record_tokenizer
 from .collections import BLOCK_LINES, Block, CollectionFile
 from .encoder import Encoded, RecordEncoder
 from .ids import Ids, judged_rows, parquet_map, pickled_map, scan_ids
@@ -246,6 +247,7 @@ def _write_collection(encoder: RecordEncoder, parts: list[Part], threads: int | 
     for name, part in zip(["pid2offset.pickle", "qid2offset.pickle"], [parts[0], *evaluated], strict=False):
         for data in pickled_map(part.numbers()):
             job.file(name).write(data)
+    record_tokenizer(encoder.tokenizer, job.file)
     unknown, marks = (sum(counts[key] for counts in state.values()) for key in ("unknown", "space_marks"))
     return {"records": facts, **losses(encoder.tokenizer, unknown, marks)}
 

@@ -18,7 +18,7 @@ from ..storage.arrays import Array, to_arrow, to_numpy
 from ..storage.manifests import Manifest
 from ..storage.opened import Opened, pick
 from ..tokenizer.loading.load import TokenizerLike
-from ..tokenizer.losses import packed_with
+from ..tokenizer.validity import Parts, check_data, packed_with
 
 KIND = "retrieval"
 PASSAGES = "passages"
@@ -179,6 +179,14 @@ class Records(Opened):
         return pd.concat(frames, ignore_index=True)
 
     @checked
+    def check(self, tok: TokenizerLike) -> pd.DataFrame:
+        """Return a row for each reason that these rows are not valid for `tok`: what, why."""
+        return check_data(tok, self, self._parts())
+
+    def _parts(self) -> Parts:
+        return [(len(file), file.__getitem__) for file in self.files.values()]
+
+    @checked
     def examples(self, tok: TokenizerLike) -> pd.DataFrame:
         """Return a few rows as a model will see them, decoded by the tokenizer that packed them.
 
@@ -186,7 +194,7 @@ class Records(Opened):
         first row that lost text, if any did. `example` says which. Of a long row, `text` has the start, or
         the end if it is shown for its loss. A mark at its end says what was lost.
         """
-        tok, chosen = packed_with(tok, self.manifest), [("first", name, 0) for name in self.files]
+        tok, chosen = packed_with(tok, self, self._parts()), [("first", name, 0) for name in self.files]
         for split in list(self.manifest["settings"]["qrels"])[:1]:
             qrels = self.qrels(split)
             query, passage, _ = qrels.iloc[int(qrels["relevance"].argmax())].tolist()

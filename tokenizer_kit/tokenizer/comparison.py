@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from .base import Tokenizer
 
 _NAMED = ("control", "unknown", "user")
@@ -49,3 +51,8 @@ def first_difference(one: Sequence[Any], other: Sequence[Any]) -> int:
     """The first place at which two texts or rows of ids differ, or else the length of the shorter."""
     pairs = enumerate(zip(one, other, strict=False))
     return next((at for at, (left, right) in pairs if left != right), min(len(one), len(other)))
+
+
+def find_unequal(one: pa.LargeListArray, other: pa.LargeListArray) -> list[int]:
+    """The rows in which two batches of ids differ."""
+    return [] if one.equals(other) else [row for row in range(len(one)) if not one[row].equals(other[row])]

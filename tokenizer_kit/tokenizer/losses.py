@@ -1,4 +1,4 @@
-"""What token files can give back: their tokenizer, and the text that was lost while packing them."""
+"""The text that was lost while token files were packed."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,21 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..errors import OptionError, warn
+from ..errors import warn
 from ..storage.arrays import Array, text_buffers
 from .base import Tokenizer
-from .loading.load import TokenizerLike, load
-
-
-def packed_with(tok: TokenizerLike, manifest: Mapping[str, Any]) -> Tokenizer:
-    """`tok`, if it wrote the files of `manifest`. Another would decode their ids to the wrong text."""
-    tok, checksum = load(tok), manifest["settings"]["tokenizer"]
-    if tok.checksum != checksum:
-        raise OptionError(
-            f"These files were packed with another tokenizer (checksum {checksum[:12]}, not "
-            f"{tok.checksum[:12]}). Give that one, or pack again with this one."
-        )
-    return tok
 
 
 def _positions(data: Array, byte: int) -> Array:
