@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 import tokenizer_kit as tk
 from tests.tokenizer import kinds
 from tokenizer_kit import Document, Label, MultiSpan, Relation, Span, Window
-from tokenizer_kit.spans.offsets import _Finder
+from tokenizer_kit.spans.offsets import _Folded
 
 TEXT = "Ann met Bob in Oslo last May"
 ANN, BOB, OSLO, MAY = Span(0, 3, "PER"), Span(8, 11, "PER"), Span(15, 19, "LOC"), Span(25, 28, "DATE")
@@ -106,7 +106,7 @@ def test_absent_tokens_do_not_each_search_the_whole_text(monkeypatch):
 
     words = [f"w{number:05}" for number in range(5000)]
     text, tokens = " ".join(words), [word if at % 10 else f"x{at:05}" for at, word in enumerate(words)]
-    monkeypatch.setattr(_Finder, "folded", (Counting(text), list(range(len(text) + 1))))
+    monkeypatch.setattr(_Folded, "text", property(lambda _: Counting(text), lambda *_: None), raising=False)
     offsets = tk.align(Document(text), tokens=tokens).windows[0].offsets
     assert [text[start:end] for start, end in offsets] == [word * (word[0] == "w") for word in tokens]
     assert Counting.searches < 500 + 100  # one after each absent token, which ends at the next word
@@ -240,11 +240,9 @@ def test_partitions_are_tokenized_alone_and_not_checked(words):
 
 def test_strict_lists_losses_and_lenient_warns_once(words):
     doc = Document(TEXT, id="d", layers={"a": [Span(0, 14, "X")]}, predictions={"b": [Span(3, 4)]})
-    with pytest.raises(
-        tk.InputError, match=r"(?s)2 annotations.*X 'Ann met Bob in' at 0-14.*predicted layer 'b'"
-    ):
+    with pytest.raises(tk.InputError, match=r"(?s)lost: 2 .*X 'Ann met Bob in' at 0-14.*predicted layer 'b'"):
         tk.align(doc, words, max_length=4)
-    with pytest.warns(tk.KitWarning, match="4 annotations are lost") as caught:
+    with pytest.warns(tk.KitWarning, match="Annotations lost: 4") as caught:
         result, _ = tk.align_batch([doc, doc], words, max_length=4, strict=False)
     assert [warning.filename for warning in caught] == [__file__]
     assert [(e.layer, e.reason, e.predicted) for e in result.lost] == [
@@ -283,7 +281,7 @@ def test_a_batch_takes_a_question_for_each_document(words, monkeypatch):
         ({"tokens": ["Ann"]}, "not both"),
         ({"max_lenght": 5}, "Did you mean 'max_length'"),
         ({"tok": None}, "give a tokenizer, or tokens, or offsets"),
-        ({"tok": None, "tokens": "Ann"}, "list of strings"),
+        ({"tok": None, "tokens": "Ann"}, "valid list"),
         ({"tok": None, "tokens": ["Ann"], "offsets": []}, "1 tokens but 0 offsets"),
         ({"tok": None, "offsets": [(0, 99)]}, "has 28 characters"),
         ({"tok": None, "offsets": [(4, 7), (0, 3)]}, "left to right"),

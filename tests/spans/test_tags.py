@@ -72,7 +72,7 @@ def test_what_tags_cannot_hold_is_reported(tok):
     inner, split = Span(0, 4, "X"), MultiSpan([(0, 4), (13, 14)], "X")
     spans = [inner, split, MultiSpan([(0, 4), (5, 7)], "Y")]
     result = tk.align(replace(DOC, layers={"entities": spans}), tok)
-    with pytest.raises(tk.InputError, match="2 annotations are lost"):
+    with pytest.raises(tk.InputError, match="Annotations lost: 2"):
         to_tags(result)
     with pytest.warns(tk.KitWarning):
         tags = to_tags(result, strict=False)
@@ -91,7 +91,7 @@ def test_mistakes(tok):
         (lambda: tk.from_tags(result, [], ["O"]), "0 rows"),
         (lambda: tk.from_tags(result, [[0]], ["O"]), "9 tokens"),
         (lambda: tk.from_tags(result, [[-1] * 9], ["O"]), "not among"),
-        (lambda: tk.from_tags(result, [["O"] * 9], ["O"]), "tag ids"),
+        (lambda: tk.from_tags(result, [["O"] * 9], ["O"]), "valid integer"),
     ]:
         with pytest.raises(tk.KitError, match=message):
             call()

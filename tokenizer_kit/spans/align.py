@@ -1,32 +1,21 @@
 """From annotations on characters to annotations on tokens: encode, cut into windows, and place each one."""
 
 import gc
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any, Literal, TypeAlias
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import accumulate, chain, islice
+from types import SimpleNamespace
+from typing import Any, TypeAlias
 
 from pydantic import InstanceOf, SkipValidation
 
 from ..errors import InputError, OptionError
 from ..options import Count, Positive, checked
+from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
-from .document import (
-    Annotation,
-    Document,
-    Label,
-    MultiSpan,
-    Range,
-    Relation,
-    Span,
-    name_of,
-    position,
-    spans_in,
-)
+from .document import Document, Label, Range, Relation, extent, name_of, position, spans_in
 from .offsets import CharToToken, Inside, OwnRuler, Ruler, mend_offsets, place_tokens, trim_range
 from .results import Alignment, Misfit, Window, move_span, report_losses
 
@@ -34,27 +23,15 @@ _BATCH = 256
 _NOWHERE = (0, 0)
 Part: TypeAlias = tuple[Range, list[int], list[str], list[Range]]
 """Text that was tokenized alone: its range, its ids or else its tokens, and their offsets."""
+Place: TypeAlias = tuple[dict[int, Any], str, list[Range] | None]
+"""An annotation's form in each window that holds it, why none may, and what its tokens hold if not it."""
 
 
 class NoRoom(OptionError):
     """`max_length` and `stride` leave a window no room for text."""
 
 
-@contextmanager
-def _pause_collector() -> Iterator[None]:
-    """Python's cycle collector would walk the growing result again and again, and find nothing to free."""
-    if not gc.isenabled():  # by the caller, or by another thread that will enable it again
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 @checked
-@_pause_collector()
 def align(
     doc: InstanceOf[Document],
     tok: TokenizerLike | None = None,
@@ -99,21 +76,18 @@ def align(
     >>> tk.align(doc, tokens=["Ann", "lives", "in", "Oslo"]).windows[0].layers["entities"]
     [Span(start=0, end=1, label='PER', score=None)]
     """
+    options = SimpleNamespace(**locals())
     if tok is not None and not (tokens is None and offsets is None and char_to_token is None):
         raise OptionError("align: give either a tokenizer, or tokens, offsets and char_to_token, not both.")
     if tok is None and question is not None:
         raise OptionError("align: a question needs a tokenizer.")
     if char_to_token and (partition is not None or inside == "shrink"):
         raise OptionError("align: char_to_token cannot be combined with partition or inside='shrink'.")
-    tok = None if tok is None else load(tok)
-    asked = tok.encode(question) if tok and question is not None else None
-    frame = Frame(tok, asked, special_tokens, max_length, stride)
-    parts = _encode_parts(tok, [doc], partition)[0] if tok else _cut_given(doc, tokens, offsets, partition)
-    result = Placer(strip, inside, partition, char_to_token).align(doc, parts, frame)
-    if padding:
-        _pad(result.windows, max_length, tok, pad_id)
-    report_losses([(doc, result.lost)], strict, warn)
-    return result
+    if tok is None:
+        return _align_all([doc], [_cut_given(doc, tokens, offsets, partition)], [None], None, options)[0]
+    tok = load(tok)
+    asked = None if question is None else tuple(tok.encode(question))
+    return _align_all([doc], _encode_parts(tok, partition, [doc]), [asked], tok, options)[0]
 
 
 @checked
@@ -140,26 +114,37 @@ def align_batch(
 
     >>> results = tk.align_batch([doc, doc], tok, max_length=64, stride=16)
     """
+    options = SimpleNamespace(**locals(), char_to_token=None)
     tok = load(tok)
     questions = question if isinstance(question, list) else [question] * len(docs)
     if len(questions) != len(docs):
         raise OptionError(f"align_batch: {len(questions):,} questions for {len(docs):,} documents.")
     asked = list({each for each in questions if each is not None})
-    encoded = tok.encode_batch(asked).to_pylist() if asked else []
-    ids: dict[str | None, list[int]] = dict(zip(asked, encoded, strict=True))
-    frames: dict[str | None, Frame] = {}
-    placer, results = Placer(strip, inside, partition), []
-    with _pause_collector():
-        for doc, own, parts in zip(docs, questions, _in_batches(tok, docs, partition), strict=True):
-            if own not in frames:
-                try:
-                    frames[own] = Frame(tok, ids.get(own), special_tokens, max_length, stride)
-                except NoRoom as error:
-                    raise error if own is None else NoRoom(f"{name_of(doc)}: {error}") from None
-            results.append(placer.align(doc, parts, frames[own]))
-    if padding:
-        _pad([window for result in results for window in result.windows], max_length, tok, pad_id)
-    report_losses(((result.document, result.lost) for result in results), strict, warn)
+    ids: Any = dict(zip(asked, map(tuple, tok.encode_batch(asked).to_pylist() if asked else []), strict=True))
+    batches = (docs[start : start + _BATCH] for start in range(0, len(docs), _BATCH))
+    # Another thread tokenizes the next batch while this one aligns.
+    ahead: Any = partial(map_shards, threads=1) if len(docs) > _BATCH else map
+    parts = chain.from_iterable(ahead(partial(_encode_parts, tok, partition), batches))
+    return _align_all(docs, parts, list(map(ids.get, questions)), tok, options)
+
+
+def _align_all(
+    docs: list[Document], parts: Iterable[list[Part]], questions: list[Any], tok: Any, options: Any
+) -> list[Alignment]:
+    """`questions` has the ids of each document's question, or None. `options` are the call's arguments."""
+    frames = {question: Frame(tok, question, options) for question in dict.fromkeys(questions)}
+    # The cycle collector would walk the growing result again and again, and find nothing to free.
+    if collecting := gc.isenabled():  # Else the caller paused it, or a thread that will enable it again.
+        gc.disable()
+    try:
+        each = zip(docs, parts, map(frames.__getitem__, questions), strict=True)
+        results = [Placer(*own, options).place_all() for own in each]
+    finally:
+        if collecting:
+            gc.enable()
+    if options.padding:
+        _pad([window for each in results for window in each.windows], options.max_length, tok, options.pad_id)
+    report_losses(((each.document, each.lost) for each in results), options.strict, options.warn)
     return results
 
 
@@ -170,18 +155,7 @@ def _bounds(doc: Document, partition: str | None) -> list[Range]:
     return sorted({pair for span in spans_in(doc, partition, predicted=True) for pair in span.slices})
 
 
-def _in_batches(tok: Tokenizer, docs: list[Document], partition: str | None) -> Iterator[list[Part]]:
-    """The parts of each document. The next batch is tokenized while the caller aligns this one."""
-    ready = _encode_parts(tok, docs[:_BATCH], partition)
-    with ThreadPoolExecutor(1) as pool:
-        for start in range(_BATCH, len(docs), _BATCH):
-            coming = pool.submit(_encode_parts, tok, docs[start : start + _BATCH], partition)
-            yield from ready
-            ready = coming.result()
-    yield from ready
-
-
-def _encode_parts(tok: Tokenizer, docs: list[Document], partition: str | None) -> list[list[Part]]:
+def _encode_parts(tok: Tokenizer, partition: str | None, docs: list[Document]) -> list[list[Part]]:
     bounds = [_bounds(doc, partition) for doc in docs]
     texts = []
     for doc, own in zip(docs, bounds, strict=True):
@@ -217,32 +191,23 @@ def _cut_given(doc: Document, tokens: Any, offsets: Any, partition: str | None) 
 class Frame:
     """What surrounds the text in every window, and how much room that leaves."""
 
-    def __init__(
-        self,
-        tok: Tokenizer | None,
-        question: list[int] | None,
-        special_tokens: bool,
-        max_length: int | None,
-        stride: int,
-    ) -> None:
-        before, between, after = tok.frame(question is not None) if tok and special_tokens else ((), (), ())
+    def __init__(self, tok: Tokenizer | None, question: tuple[int, ...] | None, options: Any) -> None:
+        self.sequence: Any = int(question is not None)
+        before, between, after = tok.frame(self.sequence == 1) if tok and options.special_tokens else [()] * 3
         self.pieces = tok.pieces if tok else ()
         self.head, self.tail = [*before, *(question or ()), *between], list(after)
-        self.head_sequences: list[Literal[0, 1] | None] = [None] * len(self.head)
-        self.head_sequences[len(before) : len(self.head) - len(between)] = [0] * len(question or ())
+        self.head_sequences: Any = [None] * len(before) + [0] * len(question or ()) + [None] * len(between)
         self.head_special = [int(sequence is None) for sequence in self.head_sequences]
-        self.sequence: Literal[0, 1] = 0 if question is None else 1
-        self.room = self.step = 1 << 62
-        if max_length is not None:
-            self.room = max_length - len(self.head) - len(self.tail)
-            self.step = self.room - stride
-            if self.step < 1:
-                fix = f"The largest stride that fits is {self.room - 1}."
-                raise NoRoom(
-                    f"max_length={max_length} with stride={stride} leaves no room for text, since "
-                    f"{'the question and ' * self.sequence}special tokens take {max_length - self.room}. "
-                    + (fix if self.room > 0 else f"Give at least {max_length - self.step + 1}.")
-                )
+        taken, length, stride = len(self.head) + len(self.tail), options.max_length, options.stride
+        self.room = (length or 1 << 62) - taken
+        self.step = self.room - stride
+        if self.step < 1:
+            fix = f"The largest stride that fits is {self.room - 1}."
+            raise NoRoom(
+                f"max_length={length} with stride={stride} leaves no room for text, since "
+                f"{'the question and ' * self.sequence}special tokens take {taken}. "
+                + (fix if self.room > 0 else f"Give at least {taken + stride + 1}.")
+            )
 
     def holding(self, first: int, stop: int, count: int) -> range:
         """Those of `count` windows that hold the tokens from `first` up to `stop` whole."""
@@ -263,14 +228,14 @@ class Frame:
             ids = self.head + ids + self.tail
             offsets = [_NOWHERE] * len(self.head) + offsets + [_NOWHERE] * after
             special = self.head_special + special + [1] * after
-            sequences = self.head_sequences + sequences + [None] * after  # type: ignore[assignment]
+            sequences = self.head_sequences + sequences + [None] * after
         pieces = self.pieces
         return Window(
             tokens or [pieces[id] for id in ids],
             ids=ids,
             offsets=offsets,
             special_mask=special,
-            sequence_ids=sequences,  # type: ignore[arg-type]
+            sequence_ids=sequences,
             attention_mask=[1] * len(offsets),
             layers={name: [] for name in doc.layers},
             predictions={name: [] for name in doc.predictions} if doc.predictions else {},
@@ -296,137 +261,94 @@ def _pad(windows: Sequence[Window], length: int | None, tok: Tokenizer | None, p
         window.attention_mask += [0] * missing
 
 
-@dataclass(slots=True)
-class Place:
-    """Where one annotation went."""
-
-    item: Any
-    converted: dict[int, Any] = field(default_factory=dict)  # its form in each window, by the window's number
-    reason: str = "blank"  # why it is lost, if it gets no further
-    slices: list[tuple[Range, Range]] = field(default_factory=list)  # each as it is to be mapped, and trimmed
-    covered: list[Range] | None = None  # what the tokens hold, if that is not the span's own text
-
-
-@dataclass
 class Placer:
-    """Puts annotations into the windows that hold them, which it computes and never searches."""
+    """Puts a document's annotations into the windows that hold them, which it computes and never searches."""
 
-    strip: bool
-    inside: Inside
-    partition: str | None
-    char_to_token: CharToToken | None = None
+    def __init__(self, doc: Document, parts: list[Part], frame: Frame, options: Any) -> None:
+        self.doc, self.parts, self.frame, self.options = doc, parts, frame, options
+        self.windows: list[Window] = []
+        self.firsts = [0]  # the number of each part's first window
+        for _, ids, tokens, offsets in parts:
+            self.windows += frame.cut(doc, ids, tokens, offsets)
+            self.firsts.append(len(self.windows))
+        self.rulers: dict[int, Ruler | OwnRuler] = {}
+        self.ends: dict[Any, dict[int, Any]] = {}  # of relations
+        if options.partition is not None:
+            self.reach = list(accumulate((part[0][1] for part in parts), max))  # Partitions may overlap.
 
-    def align(self, doc: Document, parts: list[Part], frame: Frame) -> Alignment:
-        layers = [
-            (name, predicted, list(map(Place, layer)))
-            for predicted, group in ((False, doc.layers), (True, doc.predictions))
-            for name, layer in group.items()
-            if layer
-        ]
-        places = [place for _, _, layer in layers for place in layer]
-        spans = [p for p in places if isinstance(p.item, (Span, MultiSpan)) and self._prepare(p, doc.text)]
-        result = Alignment(doc, [], [], [], [])
-        held = [spans] if self.partition is None else _by_part(spans, parts)
-        for (bounds, ids, tokens, offsets), own in zip(parts, held, strict=True):
-            windows = frame.cut(doc, ids, tokens, offsets)
-            if own:
-                mine = self.char_to_token
-                ruler = OwnRuler(doc.text, offsets, mine) if mine else Ruler(doc.text, offsets, bool(ids))
-                for place in own:
-                    self._place(place, ruler, bounds, frame, len(result.windows), len(windows))
-            result.windows += windows
-        if len(spans) < len(places):
-            _place_others(places, len(result.windows))
-        for name, predicted, layer in layers:
-            self._fill(result, name, predicted, layer)
+    def place_all(self) -> Alignment:
+        result, windows = Alignment(self.doc, self.windows, [], [], []), self.windows
+        for predicted, layers in ((False, self.doc.layers), (True, self.doc.predictions)):
+            for name, layer in layers.items():
+                targets = [(window.predictions if predicted else window.layers)[name] for window in windows]
+                for item in layer:
+                    forms, reason, covered = self._place(item)
+                    for number, form in forms.items():
+                        targets[number].append(form)
+                        windows[number].mapping[name][item] = form
+                    if name == self.options.partition:
+                        continue
+                    if not forms:
+                        result.lost.append(Misfit(name, item, predicted, reason))
+                    elif covered:
+                        misfit = Misfit(name, item, predicted, covered=move_span(item, covered))
+                        pairs = zip(covered, self._cores(item), strict=True)
+                        grew = any(start < core[0] or end > core[1] for (start, end), core in pairs)
+                        (result.widened if grew else result.shrunk).append(misfit)
+                for target in targets:
+                    if len(target) > 1:
+                        target.sort(key=position)
         return result
 
-    def _prepare(self, place: Place, text: str) -> bool:
-        """Whether the span has text to map."""
-        for whole in place.item.slices:
-            core = trim_range(text, *whole)
-            if core[0] < core[1]:
-                place.slices.append((core if self.strip else whole, core))
-            elif whole[0] < whole[1] and not self.strip:
-                return False
-        if place.slices:
-            place.reason = "outside_partition"
-        return bool(place.slices)
+    def _place(self, item: Any) -> Place:
+        """A label goes into every window, and a relation into those that hold both its ends."""
+        if isinstance(item, Label):
+            return dict.fromkeys(range(len(self.windows)), item), "blank", None
+        if not isinstance(item, Relation):
+            return self._place_span(item)
+        head, tail = (
+            self.ends.get(end) or self.ends.setdefault(end, self._place(end)[0])
+            for end in (item.head, item.tail)
+        )
+        shared = sorted(head.keys() & tail.keys())
+        forms = {number: Relation(head[number], tail[number], item.label, item.score) for number in shared}
+        return forms, "ends_apart" if head and tail else "end_lost", None
 
-    def _place(
-        self, place: Place, ruler: Ruler | OwnRuler, bounds: Range, frame: Frame, base: int, count: int
-    ) -> None:
-        slices, covered, exact = [], [], True
-        for (start, end), core in place.slices:
-            if self.partition is not None:
-                start, end = max(start, bounds[0]), min(end, bounds[1])
-            fit = ruler.fit(start, end, core, self.inside)
-            if isinstance(fit, str):
-                place.reason = fit
-                return
-            slices.append(fit[0])
-            covered.append(fit[1])
-            exact = exact and fit[1] == core
-        first, stop = slices[0] if len(slices) == 1 else (min(slices)[0], max(end for _, end in slices))
-        numbers = frame.holding(first, stop, count) if count > 1 else (0,)
-        if not numbers:
-            place.reason = "too_long" if stop - first > frame.room else "window_edge"
-        elif not exact:
-            place.covered = covered
-        for number in numbers:
-            shift = len(frame.head) - number * frame.step
-            shifted = [(start + shift, end + shift) for start, end in slices] if shift else slices
-            place.converted[base + number] = move_span(place.item, shifted)
+    def _place_span(self, item: Any) -> Place:
+        options, frame, cores = self.options, self.frame, self._cores(item)
+        wholes = cores if options.strip else [(start, end) for start, end in item.slices if start < end]
+        if not cores or len(cores) < len(wholes):
+            return {}, "blank", None
+        forms, reason, resized = {}, "outside_partition", None
+        for part in (0,) if options.partition is None else self._parts_around(*extent(cores)):
+            (low, high), ruler, slices, covered = self.parts[part][0], self._ruler(part), [], []
+            for (start, end), core in zip(wholes, cores, strict=True):
+                fit = ruler.fit(max(start, low), min(end, high), core, options.inside)
+                if isinstance(fit, str):
+                    reason = fit
+                    break
+                slices.append(fit[0])
+                covered.append(fit[1])
+            else:
+                (first, stop), base = extent(slices), self.firsts[part]
+                reason = "too_long" if stop - first > frame.room else "window_edge"
+                for number in frame.holding(first, stop, self.firsts[part + 1] - base):
+                    shift = len(frame.head) - number * frame.step
+                    shifted = [(start + shift, end + shift) for start, end in slices] if shift else slices
+                    forms[base + number] = move_span(item, shifted)
+                    resized = resized if covered == cores else covered
+        return forms, reason, resized
 
-    def _fill(self, result: Alignment, name: str, predicted: bool, layer: list[Place]) -> None:
-        windows = result.windows
-        targets = [(window.predictions if predicted else window.layers)[name] for window in windows]
-        for place in layer:
-            for number, converted in place.converted.items():
-                targets[number].append(converted)
-                windows[number].mapping[name][place.item] = converted
-            if name == self.partition:
-                continue
-            if not place.converted:
-                result.lost.append(Misfit(name, place.item, predicted, place.reason))
-            elif place.covered:
-                pairs = zip(place.covered, place.slices, strict=True)
-                grew = any(start < core[0] or end > core[1] for (start, end), (_, core) in pairs)
-                misfit = Misfit(name, place.item, predicted, covered=move_span(place.item, place.covered))
-                (result.widened if grew else result.shrunk).append(misfit)
-        for target in targets:
-            if len(target) > 1:
-                target.sort(key=position)
+    def _cores(self, item: Any) -> list[Range]:
+        """A span's slices, trimmed, and without those that are blank."""
+        return [core for pair in item.slices if (core := trim_range(self.doc.text, *pair))[0] < core[1]]
 
+    def _parts_around(self, start: int, end: int) -> list[int]:
+        stop = bisect_right(self.parts, start, key=lambda part: part[0][0])
+        return [part for part in range(bisect_left(self.reach, end), stop) if self.parts[part][0][1] >= end]
 
-def _by_part(spans: list[Place], parts: list[Part]) -> Iterator[list[Place]]:
-    """For each part, the spans whose text lies inside it."""
-    extents = sorted(
-        (min(core[0] for _, core in place.slices), max(core[1] for _, core in place.slices), number)
-        for number, place in enumerate(spans)
-    )
-    for (start, end), *_ in parts:
-        starting = extents[bisect_left(extents, (start,)) : bisect_left(extents, (end,))]
-        yield [spans[number] for _, stop, number in starting if stop <= end]
-
-
-def _place_others(places: list[Place], windows: int) -> None:
-    """A label goes into every window, and a relation into those that hold both its ends."""
-    done: dict[Annotation, Place] = {p.item: p for p in places if not isinstance(p.item, Relation)}
-
-    def relate(place: Place) -> Place:
-        item = place.item
-        head, tail = (done.get(end) or relate(Place(end)) for end in (item.head, item.tail))
-        for number in min(head.converted, tail.converted, key=len):
-            if number in head.converted and number in tail.converted:
-                ends = head.converted[number], tail.converted[number]
-                place.converted[number] = Relation(*ends, item.label, item.score)
-        place.reason = "ends_apart" if head.converted and tail.converted else "end_lost"
-        done[item] = place
-        return place
-
-    for place in places:
-        if isinstance(place.item, Label):
-            place.converted = dict.fromkeys(range(windows), place.item)
-        elif isinstance(place.item, Relation):
-            relate(place)
+    def _ruler(self, part: int) -> Ruler | OwnRuler:
+        if part not in self.rulers:
+            (_, ids, _, offsets), text, own = self.parts[part], self.doc.text, self.options.char_to_token
+            self.rulers[part] = OwnRuler(text, offsets, own) if own else Ruler(text, offsets, bool(ids))
+        return self.rulers[part]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ _COLUMNS = {
     "offset_mapping": pa.list_(pa.list_(pa.int64())),
     "layers": pa.string(),
 }
+_TOKEN_FIELDS = attrgetter("ids", "attention_mask", "special_mask", "sequence_ids", "offsets")
 _TAGS = {"labels": pa.list_(pa.int32())}
 _POSITIONS = {"start_positions": pa.int32(), "end_positions": pa.int32()}
 
@@ -59,33 +61,22 @@ def pack_annotations(
     """Write the windows of `documents` to the Parquet file `path`. Return a DataFrame of what was lost.
 
     Documents with a "question" in their metadata get the positions of the answer, and others get tags.
+    `max_length`, `stride`, `partition` and `strip` are those of `align`, and `scheme` and `first_piece_only`
+    those of `to_tags`.
 
     Args:
-        tok: Anything that `load` takes.
         documents: As `read_annotations` gives them.
-        path: The file to write.
         layer: The layer to train on. None is "answers" for questions, and else "entities".
         labels: The labels in order, which fix the tags' ids. None is those that occur, sorted.
-        scheme: "bio" or "bilou".
-        first_piece_only: Give a word's later pieces -100.
-        max_length: Tokens in a window, special ones included. None is no limit.
-        stride: Tokens that neighbouring windows share.
-        partition: A layer whose spans are tokenized one by one.
-        strip: Trim whitespace from spans first.
         strict: A lost annotation is an error. With False, it is a row of the result.
         overwrite: Replace a file at `path` that holds something else.
 
     >>> tk.pack_annotations(tok, tk.read_annotations("train.conll"), "train.parquet").empty
     True
     """
-    if not documents:
-        raise OptionError("`documents` is empty. Give those that read_annotations returns.")
-    asked = {"question" in each.metadata for each in documents}
-    if len(asked) > 1:
-        raise InputError("Only some of the documents have a question. Write the two kinds to two files.")
+    if len(asked := {"question" in each.metadata for each in documents}) != 1:
+        raise InputError("Give one or more documents, either all with a question or all without.")
     is_qa, path, tok = asked.pop(), path.expanduser(), load(tok)
-    if path.is_dir():
-        raise OptionError(f"{path} is a folder. Name a file, such as {path / 'train.parquet'}.")
     chosen, layer = layer is not None, layer or ("answers" if is_qa else "entities")
     notes = [] if is_qa else _check_layer(documents, layer, chosen, labels is not None, partition)
     if is_qa and (labels is not None or scheme != "bio" or first_piece_only):
@@ -97,25 +88,23 @@ def pack_annotations(
     about = {"format_version": FORMAT_VERSION, "tokenizer": tok.checksum, "layer": layer, **options}
     about |= {"tag_names": names, "first_piece_only": first_piece_only}
     schema = pa.schema(_COLUMNS | (_POSITIONS if is_qa else _TAGS), {"tokenizer_kit": json.dumps(about)})
-    lost: list[tuple[Document, list[Misfit]]] = []
-    widened, rows = 0, list[Json]()
+    lost, widened, rows = [], 0, []
     with (
         new_file(path, overwrite=overwrite) as file,
         pq.ParquetWriter(file, schema, compression="zstd") as out,
     ):
         for number, alignment in enumerate(align_targets(documents, tok, layer, **options)):
-            targets: list[Json]
             if is_qa:
-                pairs = answer_positions(alignment, layer=layer)
-                targets = [dict(zip(_POSITIONS, pair, strict=True)) for pair in pairs]
+                targets: Any = answer_positions(alignment, layer=layer)
             else:
-                tags = tag_rows(alignment, layer, alignment.lost, names, scheme, first_piece_only)
-                targets = [{"labels": row} for row in tags]
+                targets = zip(tag_rows(alignment, layer, alignment.lost, names, scheme, first_piece_only))
             lost.append((alignment.document, alignment.lost))
             widened += sum(each.layer == layer and not each.predicted for each in alignment.widened)
-            rows += _rows(number, alignment, targets)
+            for window, target in zip(alignment.windows, targets, strict=True):
+                id = None if window.id is None else str(window.id)
+                rows.append((number, id, *_TOKEN_FIELDS(window), dumps(window.layers), *target))
             if len(rows) >= _BATCH or number == len(documents) - 1:
-                out.write_table(pa.Table.from_pylist(rows, schema))
+                out.write_table(pa.table(list(zip(*rows, strict=True)) or [[]] * len(schema), schema=schema))
                 rows = []
         report_losses(lost, strict, False)
     if len(table := _tabulate_losses(lost)):
@@ -129,13 +118,12 @@ def pack_annotations(
 
 def _check_neighbours(path: Path, layer: str, names: tuple[str, ...]) -> None:
     """The splits of a data set lie side by side, and a small one may lack a label."""
+    ours = [tag[2:] for tag in names if tag[0] == "B"]
     for other in sorted(set(path.parent.glob("*.parquet")) - {path}):
         about = {}
         with suppress(OSError, ValueError, KeyError, TypeError):
             about = json.loads(pq.read_schema(other).metadata[b"tokenizer_kit"])
-        ours, theirs = (
-            [tag[2:] for tag in tags if tag[0] == "B"] for tags in (names, about.get("tag_names", ()))
-        )
+        theirs = [tag[2:] for tag in about.get("tag_names", ()) if tag[0] == "B"]
         if about.get("layer") == layer and theirs[: len(ours)] != ours[: len(theirs)]:
             raise OptionError(
                 f"The tag ids of {path} would mean other labels than those of {other.name} beside it. "
@@ -171,20 +159,6 @@ def align_targets(
             if "question" not in each.document.metadata and (layer or "entities" in each.document.layers):
                 each.lost += settle_tags(each, layer or "entities")[0]
             yield each
-
-
-def _rows(number: int, alignment: Alignment, targets: list[Json]) -> Iterator[Json]:
-    for window, target in zip(alignment.windows, targets, strict=True):
-        yield target | {
-            "document": number,
-            "id": None if window.id is None else str(window.id),
-            "input_ids": window.ids,
-            "attention_mask": window.attention_mask,
-            "special_tokens_mask": window.special_mask,
-            "sequence_ids": window.sequence_ids,
-            "offset_mapping": window.offsets,
-            "layers": dumps(window.layers),
-        }
 
 
 def _tabulate_losses(losses: list[tuple[Document, list[Misfit]]]) -> pd.DataFrame:

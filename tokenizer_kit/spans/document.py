@@ -1,43 +1,40 @@
 """A text and its annotations, as immutable values that compare by content, and their form as JSON."""
 
 import json
-import math
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain
-from numbers import Real
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from types import NoneType
+from typing import Annotated, Any, NoReturn, TypeAlias
+
+from pydantic import AfterValidator, FiniteFloat, InstanceOf, StrictInt, StrictStr, TypeAdapter
 
 from ..errors import InputError, OptionError, suggest
+from ..options import Count
 
 Range: TypeAlias = tuple[int, int]
-V = TypeVar("V")
 FORMAT_VERSION = 1
 
 
-def as_range(pair: Any) -> Range:
+def check_value(name: str, value: Any) -> Any:
+    """`value`, converted to the type that `_TYPES` has for `name`."""
     try:
-        start, end = map(operator.index, pair)
-    except (TypeError, ValueError):
-        raise InputError(f"A range is two whole numbers, start and end, not {pair!r:.80}.") from None
-    if not 0 <= start <= end:
-        raise InputError(f"The range {start} to {end} cannot be in a text: give 0 <= start <= end.")
-    return start, end
+        return _VALIDATORS[name].validate_python(value)
+    except (ValueError, TypeError) as error:
+        cause = error.errors()[0]["msg"] if hasattr(error, "errors") else error
+        raise InputError(f"{name}={value!r:.80}: {cause}.") from None
 
 
-def _check_marks(annotation: "Annotation") -> None:
-    label, score = annotation.label, annotation.score
-    if label is not None and not isinstance(label, str):
-        raise InputError(f"A label is a string or None, not {label!r:.80}. Convert it with str().")
-    if score is not None:
-        if not isinstance(score, Real) or not math.isfinite(score):
-            raise InputError(f"A score is a finite number or None, not {score!r:.80}.")
-        object.__setattr__(annotation, "score", float(score))
+class _Checked:
+    __slots__ = ()
+
+    def __post_init__(self: Any) -> None:
+        for name in self.__dataclass_fields__:
+            object.__setattr__(self, name, check_value(name, getattr(self, name)))
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class Span(_Checked):
     """A half-open range: of code points in a document, of tokens in a window.
 
     >>> tk.Span(0, 3, "PER").slices
@@ -50,10 +47,10 @@ class Span:
     score: float | None = None
 
     def __post_init__(self) -> None:
-        if not (type(self.start) is type(self.end) is int and 0 <= self.start <= self.end):
-            for name, value in zip(("start", "end"), as_range((self.start, self.end)), strict=True):
-                object.__setattr__(self, name, value)
-        _check_marks(self)
+        plain = type(self.start) is type(self.end) is int and type(self.label) in (str, NoneType)
+        if not (plain and 0 <= self.start <= self.end and self.score is None):  # Alignment makes millions.
+            _Checked.__post_init__(self)
+            check_value("slices", self.slices)
 
     @property
     def slices(self) -> tuple[Range, ...]:
@@ -62,7 +59,7 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class MultiSpan:
+class MultiSpan(_Checked):
     """One mention made of several half-open ranges, which keep their order.
 
     >>> tk.MultiSpan([(0, 3), (13, 17)], "PER").slices
@@ -73,15 +70,9 @@ class MultiSpan:
     label: str | None = None
     score: float | None = None
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.slices, Iterable):
-            raise InputError(f"Slices are pairs, as in [(0, 4), (9, 12)], not {self.slices!r:.80}.")
-        object.__setattr__(self, "slices", tuple(map(as_range, self.slices)))
-        _check_marks(self)
-
 
 @dataclass(frozen=True, slots=True)
-class Relation:
+class Relation(_Checked):
     """A directed link between two spans, multi-spans or relations of the same document.
 
     >>> tk.Relation(tk.Span(0, 3), tk.Span(13, 17), "lives_in").tail.start
@@ -93,15 +84,9 @@ class Relation:
     label: str | None = None
     score: float | None = None
 
-    def __post_init__(self) -> None:
-        for end in (self.head, self.tail):
-            if not isinstance(end, Span | MultiSpan | Relation):
-                raise InputError(f"A relation's end is a Span, MultiSpan or Relation, not {end!r:.80}.")
-        _check_marks(self)
-
 
 @dataclass(frozen=True, slots=True)
-class Label:
+class Label(_Checked):
     """A label on the whole document.
 
     >>> news = tk.Document("Ann left.", layers={"topic": [tk.Label("news")]})
@@ -110,15 +95,12 @@ class Label:
     label: str
     score: float | None = None
 
-    def __post_init__(self) -> None:
-        _check_marks(self)
-
 
 Annotation: TypeAlias = Span | MultiSpan | Relation | Label
 Layers: TypeAlias = Mapping[str, Iterable[Annotation]]
 
 
-class ReadOnly(dict[str, V]):
+class ReadOnly(dict[str, Any]):
     """A dict that cannot change. Unlike a mapping proxy, it can be pickled and written as JSON."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -128,6 +110,35 @@ class ReadOnly(dict[str, V]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (dict(self),)
+
+
+def _check_order(pair: Range) -> Range:
+    if pair[0] > pair[1]:
+        raise ValueError("a range needs start <= end")
+    return pair
+
+
+def _copy_as_json(metadata: Mapping[str, Any] | None) -> ReadOnly:
+    """A copy in the form that JSON gives back, so that a stored document equals its original."""
+    return ReadOnly(json.loads(json.dumps(metadata, allow_nan=False)) if metadata else {})
+
+
+_Range = Annotated[tuple[Count, Count], AfterValidator(_check_order)]
+_Layers = dict[StrictStr, tuple[InstanceOf[_Checked], ...]] | None
+_TYPES: dict[str, Any] = {
+    "start end": Count,
+    "slices offsets": tuple[_Range, ...],
+    "label": StrictStr | None,
+    "score": FiniteFloat | None,
+    "head tail": InstanceOf[Span] | InstanceOf[MultiSpan] | InstanceOf[Relation],
+    "text": StrictStr,
+    "id": StrictStr | StrictInt | None,
+    "metadata": Annotated[dict | None, AfterValidator(_copy_as_json)],
+    "layers predictions": Annotated[_Layers, AfterValidator(lambda layers: ReadOnly(layers or {}))],
+    "tokens": list[StrictStr],
+    "ids": list[list[int]],
+}
+_VALIDATORS = {name: TypeAdapter(kind).validator for names, kind in _TYPES.items() for name in names.split()}
 
 
 @dataclass(frozen=True)
@@ -145,12 +156,7 @@ class Document:
     predictions: Mapping[str, Sequence[Annotation]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.text, str):
-            raise InputError(f"A document's text is a string, not {self.text!r:.80}.")
-        if not isinstance(self.id, str | int | None):
-            raise InputError(f"A document's id is a string, an int or None, not {self.id!r:.80}.")
-        vars(self).update(metadata=_as_metadata(self.metadata))
-        vars(self).update(layers=as_layers(self.layers), predictions=as_layers(self.predictions))
+        _Checked.__post_init__(self)
         check_layers(self.layers, self.predictions, len(self.text), "characters", name_of(self))
 
     def __hash__(self) -> int:
@@ -165,17 +171,14 @@ class Document:
         """The document that `to_json` wrote."""
         try:
             record = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
-            if (version := record["format_version"]) != FORMAT_VERSION:
+            if (version := record.pop("format_version")) != FORMAT_VERSION:
                 raise InputError(f"This document has format version {version!r:.20}. Upgrade tokenizer_kit.")
-            del record["format_version"]
             for key in ("layers", "predictions"):
-                record[key] = {
-                    name: list(map(_annotation, layer)) for name, layer in record.get(key, {}).items()
-                }
+                for layer in record.get(key, {}).values():
+                    layer[:] = map(_annotation, layer)
             return Document(**record)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"This is not a document as Document.to_json writes it: {cause}") from None
+            raise InputError(f"This is not a document as Document.to_json writes it: {error!r}") from None
 
 
 def name_of(document: Document) -> str:
@@ -183,55 +186,34 @@ def name_of(document: Document) -> str:
     return f"Document {document.text[:30]!r}" if document.id is None else f"Document {document.id!r}"
 
 
-def _as_metadata(metadata: Mapping[str, Any] | None) -> Mapping[str, Any]:
-    """A copy in the form that JSON gives back, so that a stored document equals its original."""
-    try:
-        return ReadOnly(json.loads(json.dumps(dict(metadata), allow_nan=False)) if metadata else {})
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Metadata is a dict of values that JSON can hold ({error}).") from None
-
-
-def as_layers(layers: Layers | None) -> Mapping[str, tuple[Annotation, ...]]:
-    if layers is None:
-        return ReadOnly()
-    if not isinstance(layers, Mapping) or not all(
-        isinstance(name, str) and isinstance(layer, Iterable) for name, layer in layers.items()
-    ):
-        raise InputError(f'Layers are named lists, as in {{"entities": [Span(0, 4)]}}, not {layers!r:.80}.')
-    return ReadOnly({name: tuple(layer) for name, layer in layers.items()})
-
-
 def check_layers(gold: Layers, predicted: Layers, length: int, unit: str, owner: str) -> None:
     """Spans lie inside `length`, and the ends of relations exist. A prediction may refer to a gold span."""
-    relations = []
-    for is_gold, layers in ((True, gold), (False, predicted)):
+    for layers, usable in ((gold, [gold]), (predicted, [gold, predicted])):
+        known: set[Annotation] = set()
         for name, layer in layers.items():
             for item in layer:
-                if isinstance(item, Span | MultiSpan):
-                    if any(end > length for _, end in item.slices):
+                if isinstance(item, Relation):
+                    known = known or {each for group in usable for each in chain(*group.values())}
+                    if item.head not in known or item.tail not in known:
                         raise InputError(
-                            f"{owner}, layer {name!r}: {item} lies outside the text, which has {length:,} "
-                            f"{unit}. Offsets count {unit} from 0, and the end is exclusive."
+                            f"{owner}, layer {name!r}: an end of {item} is in no "
+                            f"{'gold ' * (layers is gold)}layer. Add it, with the same label and score."
                         )
-                elif isinstance(item, Relation):
-                    relations.append((is_gold, name, item))
-                elif not isinstance(item, Label):
-                    kinds = "a Span, MultiSpan, Relation or Label"
-                    raise InputError(f"{owner}, layer {name!r}: {item!r:.80} is not {kinds}.")
-    if relations:
-        known, guessed = set(chain(*gold.values())), set(chain(*predicted.values()))
-        for is_gold, name, relation in relations:
-            for end in (relation.head, relation.tail):
-                if end not in known and (is_gold or end not in guessed):
+                elif any(end > length for _, end in position(item)):
                     raise InputError(
-                        f"{owner}, layer {name!r}: a relation refers to {end}, which is in no "
-                        f"{'gold ' * is_gold}layer. Add it to one, with the same label and score."
+                        f"{owner}, layer {name!r}: {item} lies outside the text, which has {length:,} "
+                        f"{unit}. Offsets count {unit} from 0, and the end is exclusive."
                     )
 
 
 def position(item: Annotation) -> tuple[Range, ...]:
     """A span's slices. As a sort key, it lets relations and labels keep their order."""
     return getattr(item, "slices", ())
+
+
+def extent(ranges: Sequence[Range]) -> Range:
+    """The least range that holds all of `ranges`."""
+    return ranges[0] if len(ranges) == 1 else (min(ranges)[0], max(end for _, end in ranges))
 
 
 def quote_annotation(item: Annotation, text: str) -> str:

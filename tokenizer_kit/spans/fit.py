@@ -32,14 +32,7 @@ def annotation_fit(
     The columns are the document's `id`, `layer`, `kind` ("span", "relation" or "label"), `label`, `text`,
     `fit` ("exact", "widened" or "lost") and the `reason` for a loss, which `why` puts into words. `attrs`
     holds the options, the tokenizer's checksum, and the numbers of `documents` and `windows`.
-
-    Args:
-        tok: Anything that `load` takes.
-        documents: As `read_annotations` gives them.
-        layer: The layer that gets tags, which hold no overlap and no gap. None is "entities".
-        max_length: Tokens in a window, special ones included. None is no limit.
-        stride: Tokens that neighbouring windows share.
-        strip: Trim whitespace from spans first.
+    The arguments are those of `pack_annotations`.
 
     >>> tk.annotation_fit(tok, [doc])["text"].tolist()
     ['Ann', 'Oslo']
@@ -74,12 +67,8 @@ def window_losses(
 ) -> pd.DataFrame:
     """A row for each `max_length` and `stride`: its `windows`, and the annotations `lost` with their `share`.
 
-    A pair that leaves no room for some document's text has no row. The other arguments are those of
-    `annotation_fit`.
-
-    Args:
-        max_lengths: The window lengths to try, special tokens included.
-        strides: The overlaps to try with each.
+    Each of `max_lengths` is tried with each of `strides`, and a pair that leaves no room for some document's
+    text has no row. The other arguments are those of `pack_annotations`.
 
     >>> tk.window_losses(tok, [doc], max_lengths=[64], strides=[0, 8])["lost"].tolist()
     [0, 0]

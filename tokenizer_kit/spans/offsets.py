@@ -4,17 +4,17 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate, compress, count, starmap
-from numbers import Integral
 from operator import eq, itemgetter, lt
 from typing import Any, Literal, TypeAlias
 
 import regex
 
 from ..errors import InputError
-from .document import Range, as_range
+from .document import Range, check_value, extent
 
 Inside: TypeAlias = Literal["widen", "shrink", "refuse"]
 CharToToken: TypeAlias = Callable[[int], int | None]
@@ -46,8 +46,7 @@ def characters(text: str, offsets: Sequence[Range]) -> Range | None:
     real = [(start, end) for start, end in offsets if start < end]
     if not real:
         return None
-    whole = min(start for start, _ in real), max(end for _, end in real)
-    start, end = trim_range(text, *whole)
+    start, end = trim_range(text, *(whole := extent(real)))
     return (start, end) if start < end else whole
 
 
@@ -131,63 +130,40 @@ class Ruler:
         return "inside_token"
 
 
+@dataclass
 class OwnRuler:
     """Follows a caller's `char_to_token`, and uses the offsets only to tell whether a span grew."""
 
-    def __init__(self, text: str, offsets: Sequence[Range], char_to_token: CharToToken) -> None:
-        self.text, self.offsets, self.char_to_token = text, offsets, char_to_token
-
-    def _token(self, position: int) -> int | None:
-        token = self.char_to_token(position)
-        if token is not None and not (isinstance(token, Integral) and 0 <= token < len(self.offsets)):
-            raise InputError(
-                f"char_to_token({position}) is {token!r:.40}, but there are {len(self.offsets):,} tokens. "
-                "Return a token's index, or None."
-            )
-        return None if token is None else int(token)
+    text: str
+    offsets: Sequence[Range]
+    char_to_token: CharToToken
 
     def fit(self, start: int, end: int, core: Range, inside: Inside) -> Fit | str:
-        first, last = self._token(start), self._token(end - 1)
+        first, last = self.char_to_token(start), self.char_to_token(end - 1)
         if first is None or last is None or first > last:
             return "no_token"
+        if first < 0 or last >= len(self.offsets):
+            raise InputError(f"char_to_token gave {first, last}, but there are {len(self.offsets):,} tokens.")
         low, high = trim_range(self.text, self.offsets[first][0], self.offsets[last][1])
         covered = (min(low, core[0]), max(high, core[1])) if low < high else core
         return "inside_token" if inside == "refuse" and covered != core else ((first, last + 1), covered)
 
 
-def as_tokens(tokens: Any) -> list[str]:
-    if isinstance(tokens, Iterable) and not isinstance(tokens, str):
-        tokens = list(tokens)
-        if all(isinstance(token, str) for token in tokens):
-            return tokens
-    raise InputError(f"Tokens are a list of strings, not {tokens!r:.80}.")
-
-
 def place_tokens(text: str, tokens: Any, offsets: Any) -> tuple[list[str], list[Range]]:
     """Tokens and their offsets, from either or both."""
     if offsets is None:
-        tokens = as_tokens(tokens)
-        return tokens, list(map(_Finder(text, tokens).next, tokens))
-    if not isinstance(offsets, Iterable):
-        raise InputError(f"Offsets are a list of (start, end) pairs, not {offsets!r:.80}.")
-    offsets = list(map(as_range, offsets))
-    tokens = [text[start:end] for start, end in offsets] if tokens is None else as_tokens(tokens)
+        tokens = check_value("tokens", tokens)
+        return tokens, list(_find_tokens(text, tokens))
+    offsets = list(check_value("offsets", offsets))
+    tokens = [text[start:end] for start, end in offsets] if tokens is None else check_value("tokens", tokens)
     if len(tokens) != len(offsets):
         raise InputError(f"There are {len(tokens):,} tokens but {len(offsets):,} offsets. Give one for each.")
-    last = 0
-    for number, (start, end) in enumerate(offsets):
-        if end > len(text):
-            raise InputError(
-                f"offsets[{number}] is {start} to {end}, but the text has {len(text):,} characters. "
-                "Offsets count code points, not bytes or UTF-16 units."
-            )
-        if start < end:
-            if start < last:
-                raise InputError(
-                    f"offsets[{number}] starts at {start}, before the token ahead of it. Give the offsets of "
-                    "one text from left to right, with (0, 0) for tokens that are not part of it."
-                )
-            last = start
+    starts = [start for start, end in offsets if start < end]
+    if starts != sorted(starts) or any(end > len(text) for _, end in offsets):
+        raise InputError(
+            f"The offsets {offsets!r:.80} do not fit a text that has {len(text):,} characters. Give code "
+            "points from left to right, with (0, 0) for tokens that are not part of the text."
+        )
     return tokens, offsets
 
 
@@ -202,55 +178,46 @@ def _fold_token(token: str) -> str:
     return "".join(map(_fold, _MARKS.sub(" ", token).strip()))
 
 
-class _Finder:
-    """Finds tokens from left to right: as written where that fits, else in the folded text."""
+def _find_tokens(text: str, tokens: list[str]) -> Iterator[Range]:
+    """Each token's range, from left to right: as written where that fits, else in the folded text."""
+    cursor, folded = 0, None
+    within = 0  # where a token ended in the folded text, if inside a character that folds to several
+    for token in tokens:
+        start, form = cursor, token
+        if not text.startswith(form, start):
+            start = _SPACE.match(text, cursor).end()  # type: ignore[union-attr]
+            form = token if text.startswith(token, start) else _MARKS.sub(" ", token).strip()
+        if form and not within and text.startswith(form, start):
+            yield start, (cursor := start + len(form))
+            continue
+        folded, form = folded or _Folded(text, tokens), _fold_token(token)
+        origins, start = folded.origins, cursor
+        if form and (found := folded.find(form, within or bisect_left(origins, cursor))) >= 0:
+            stop = found + len(form)
+            start, cursor = origins[found], max(origins[stop], origins[stop - 1] + 1)
+            within = stop if origins[stop] < cursor else 0
+        yield start, cursor
+
+
+class _Folded:
+    """A folded text. `origins` says where each of its characters and its end came from."""
 
     def __init__(self, text: str, tokens: list[str]) -> None:
-        self.text, self.tokens = text, tokens
-        self.cursor = 0
-        # Apart from `cursor`, since a token may end inside a character that folds to several.
-        self.folded_cursor: int | None = None
+        parts = list(map(_fold, text))
+        self.text, self.tokens = "".join(parts), tokens
+        self.origins = [*(at for at, part in enumerate(parts) for _ in part), len(parts)]
         self.last: dict[str, int] = {}  # where a form occurs last, if that is known, or -1
         self.misses: Counter[int] = Counter()  # searches in vain, by the length of the form
 
-    @cached_property
-    def folded(self) -> tuple[str, list[int]]:
-        """The folded text, and where each of its characters and its end came from."""
-        parts = list(map(_fold, self.text))
-        return "".join(parts), [*(at for at, part in enumerate(parts) for _ in part), len(parts)]
-
-    def next(self, token: str) -> Range:
-        bare = _MARKS.sub(" ", token).strip()
-        word = _SPACE.match(self.text, self.cursor).end()  # type: ignore[union-attr]
-        for start, form in ((self.cursor, token), (word, token), (word, bare)):
-            if form and self.text.startswith(form, start) and not self.inside_character():
-                self.cursor, self.folded_cursor = start + len(form), None
-                return start, self.cursor
-        return self.search(_fold_token(token)) or (self.cursor, self.cursor)
-
-    def inside_character(self) -> bool:
-        return self.folded_cursor is not None and self.folded[1][self.folded_cursor] < self.cursor
-
-    def search(self, form: str) -> Range | None:
-        if not form:
-            return None
-        folded, origins = self.folded
-        begin = bisect_left(origins, self.cursor) if self.folded_cursor is None else self.folded_cursor
+    def find(self, form: str, begin: int) -> int:
+        """After many misses, one pass finds all the forms of this length, so that the time stays linear."""
         if self.last.get(form, begin) < begin:
-            return None
-        if (found := folded.find(form, begin)) < 0:
-            self.note_miss(form)
-            return None
-        self.folded_cursor = stop = found + len(form)
-        self.cursor = max(origins[stop], origins[stop - 1] + 1)
-        return origins[found], self.cursor
-
-    def note_miss(self, form: str) -> None:
-        """After many, one pass finds all the forms of this length, so that the time stays linear."""
-        folded, size = self.folded[0], len(form)
-        self.last[form] = -1
-        self.misses[size] += 1
-        if self.misses[size] == _MISSES:
-            forms = {each: -1 for each in map(_fold_token, set(self.tokens)) if len(each) == size}
-            parts = (folded[at : at + size] for at in range(len(folded)))
-            self.last |= forms | {part: at for at, part in enumerate(parts) if part in forms}
+            return -1
+        if (found := self.text.find(form, begin)) < 0:
+            self.last[form] = -1
+            self.misses[size := len(form)] += 1
+            if self.misses[size] == _MISSES:
+                forms = {each: -1 for each in map(_fold_token, set(self.tokens)) if len(each) == size}
+                parts = (self.text[at : at + size] for at in range(len(self.text)))
+                self.last |= forms | {part: at for at, part in enumerate(parts) if part in forms}
+        return found

@@ -17,15 +17,15 @@ from .document import (
     Range,
     Relation,
     Span,
-    as_layers,
     as_record,
     check_layers,
+    check_value,
     dumps,
     name_of,
     position,
     quote_annotation,
 )
-from .offsets import as_tokens, characters, join_tokens, place_tokens
+from .offsets import characters, join_tokens, place_tokens
 
 REASONS = {
     "blank": "it is empty or only whitespace",
@@ -66,10 +66,7 @@ def report_losses(
     if not (strict or warn) or not (every := [(doc, entry) for doc, lost in losses for entry in lost]):
         return
     counts = Counter(entry.reason for _, entry in every).most_common()
-    lines = [
-        f"{len(every):,} annotation{' is' if len(every) == 1 else 's are'} lost "
-        f"({', '.join(f'{reason}: {count:,}' for reason, count in counts)})."
-    ]
+    lines = [f"Annotations lost: {len(every):,} ({', '.join(f'{why}: {count:,}' for why, count in counts)})."]
     for doc, entry in every[:_LISTED] if strict or in_tokens else ():
         item, layer = entry.annotation, f"{'predicted ' * entry.predicted}layer {entry.layer!r}"
         what = item.label or "annotation"
@@ -121,20 +118,16 @@ class Window:
 
         The tokens and their offsets stay in the metadata, where `align` finds them again.
         """
-        tokens = as_tokens(self.tokens)
+        if join is not None and (text is not None or offsets is not None):
+            raise OptionError("to_text: give join without text or offsets.")
         if join is not None:
-            if text is not None or offsets is not None or not isinstance(join, str):
-                raise OptionError("to_text: join is a string such as ' ', given without text or offsets.")
-            text, offsets = join_tokens(tokens, join)
-        elif text is None or self.text in (None, text):
-            text, offsets = (
-                self.text if text is None else text,
-                (self.offsets or None) if offsets is None else offsets,
-            )
-        if not isinstance(text, str):
-            raise OptionError("to_text: give the text as a string, or join=' ' to make one from the tokens.")
-        tokens, places = place_tokens(text, tokens, offsets)
-        gold, predicted = as_layers(self.layers), as_layers(self.predictions)
+            text, offsets = join_tokens(check_value("tokens", self.tokens), check_value("text", join))
+        if (text := self.text if text is None else text) is None:
+            raise OptionError("to_text: give the text, or join=' ' to make one from the tokens.")
+        if offsets is None and self.text in (None, text):
+            offsets = self.offsets or None
+        tokens, places = place_tokens(check_value("text", text), self.tokens, offsets)
+        gold, predicted = check_value("layers", self.layers), check_value("predictions", self.predictions)
         check_layers(gold, predicted, len(tokens), "tokens", "The window")
         lost: list[Misfit] = []
         document = Document(
@@ -174,17 +167,14 @@ class Alignment:
         Of predictions that differ only in score, the highest stays.
         """
         given = [window.predictions for window in self.windows] if predictions is None else predictions
-        if isinstance(given, Mapping) or not isinstance(given, Sequence) or len(given) != len(self.windows):
-            raise InputError(
-                f"Give a list with a dict of layers for each of the {len(self.windows):,} windows, "
-                f"not {given!r:.80}."
-            )
+        if not isinstance(given, Sequence) or len(given) != len(self.windows):
+            raise InputError(f"List a dict of layers for each of the {len(self.windows):,} windows.")
         lost: list[Misfit] = []
-        found = list(zip(self.windows, map(as_layers, given), strict=True))
+        found = list(zip(self.windows, (check_value("layers", each) for each in given), strict=True))
         for number, (window, layers) in enumerate(found):
             owner = f"{name_of(self.document)}, window {number}"
             check_layers(window.layers, layers, len(window.tokens), "tokens", owner)
-        document = replace(self.document, predictions=as_layers(_merge_windows(self.document, found, lost)))
+        document = replace(self.document, predictions=_merge_windows(self.document, found, lost))
         report_losses([(document, lost)], strict, warn, in_tokens=True)
         return document
 
@@ -217,24 +207,16 @@ def _on_text(item: Any, text: str, offsets: Sequence[Range], known: Mapping[Any,
 
 
 def _text_layers(
-    layers: Layers,
-    text: str,
-    offsets: Sequence[Range],
-    predicted: bool,
-    lost: list[Misfit],
-    known: Mapping[Annotation, Annotation] | None = None,
+    layers: Layers, text: str, offsets: list[Range], predicted: bool, lost: list[Misfit], known: Any = None
 ) -> dict[str, list[Annotation]]:
     """Adds to `lost` what has no place in the text."""
-    result: dict[str, list[Annotation]] = {}
+    result = {}
     for name, layer in layers.items():
-        kept = result[name] = []
-        for item in layer:
-            if found := _on_text(item, text, offsets, known or {}):
-                kept.append(found)
-            else:
-                reason = "end_lost" if isinstance(item, Relation) else "no_text"
-                lost.append(Misfit(name, item, predicted, reason))
-        kept.sort(key=position)
+        found = [(item, _on_text(item, text, offsets, known or {})) for item in layer]
+        result[name] = sorted((new for _, new in found if new), key=position)
+        for item in (item for item, new in found if not new):
+            reason = "end_lost" if isinstance(item, Relation) else "no_text"
+            lost.append(Misfit(name, item, predicted, reason))
     return result
 
 

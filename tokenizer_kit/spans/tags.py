@@ -1,6 +1,5 @@
 """What models train on: a tag for each token, or the positions of an answer."""
 
-import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -10,7 +9,18 @@ from pydantic import InstanceOf, SkipValidation
 
 from ..errors import InputError, OptionError
 from ..options import checked
-from .document import Annotation, Document, MultiSpan, Range, Span, name_of, position, spans_in
+from .document import (
+    Annotation,
+    Document,
+    MultiSpan,
+    Range,
+    Span,
+    check_value,
+    extent,
+    name_of,
+    position,
+    spans_in,
+)
 from .offsets import characters, trim_range
 from .results import Alignment, Misfit, Window, report_losses
 from .schemes import Scheme, prefix_labels, prefixes_of, spans_of, split_tag, tag_name, tag_names
@@ -70,18 +80,16 @@ def settle_tags(alignment: Alignment, layer: str) -> tuple[list[Misfit], list[Mi
     for window in alignment.windows:
         for item, converted in window.mapping.get(layer, {}).items():
             if item in homes:
-                homes[item].append(window.offsets[slice(*_extent(converted))])
-                gaps = (
-                    window.offsets[end:start]
-                    for (_, end), (start, _) in pairwise(sorted(position(converted)))
-                )
+                homes[item].append(window.offsets[slice(*extent(position(converted)))])
+                neighbours = pairwise(sorted(position(converted)))
+                gaps = (window.offsets[end:start] for (_, end), (start, _) in neighbours)
                 if any(text[start:end].strip() for gap in gaps for start, end in gap):
                     reasons[item] = "discontinuous"
     taken, widened = bytearray(len(text)), {}
     rivals = (item for item in homes if homes[item] and item not in reasons)
     for item in sorted(rivals, key=lambda item: (-len(homes[item][0]), homes[item][0][0])):
         pairs = [pair for offsets in homes[item] for pair in offsets if pair[0] < pair[1]]
-        start, end = min(pairs, default=(0, 0))[0], max((end for _, end in pairs), default=0)
+        start, end = extent(pairs or [(0, 0)])
         if not (held := characters(text, pairs)) or any(taken[start:end]):
             reasons[item] = "overlap" if held else "no_text"
             continue
@@ -90,10 +98,6 @@ def settle_tags(alignment: Alignment, layer: str) -> tuple[list[Misfit], list[Mi
             widened[item] = Misfit(layer, item, False, covered=Span(*held, item.label, item.score))
     refused = [Misfit(layer, item, False, reasons[item]) for item in gold if item in reasons]
     return refused, [widened[item] for item in gold if item in widened]
-
-
-def _extent(item: Annotation) -> Range:
-    return min(position(item))[0], max(end for _, end in position(item))
 
 
 @dataclass(frozen=True)
@@ -172,36 +176,27 @@ def from_tags(
     >>> tk.from_tags(result, [[0, 0, 0, 1]], ["O", "B-LOC"]).predictions["entities"]
     (Span(start=13, end=17, label='LOC', score=None),)
     """
-    document, tags, rows = (
-        alignment.document,
-        list(map(split_tag, prefix_labels(names) if "O" in names else names)),
-        list(ids),
-    )
+    document, rows = alignment.document, check_value("ids", ids)
+    tags = dict(enumerate(map(split_tag, prefix_labels(names) if "O" in names else names)))
+    tags[IGNORE] = ("O", None)
     if len(rows) != len(alignment.windows):
         raise InputError(f"There are {len(rows):,} rows of tags for {len(alignment.windows):,} windows.")
     words, found = Words(document), []
-    for number, (window, given) in enumerate(zip(alignment.windows, rows, strict=True)):
-        try:
-            row = list(map(operator.index, given))
-        except TypeError:
-            raise InputError(f"Give a list of tag ids for each window, not {given!r:.80}.") from None
+    for number, (window, row) in enumerate(zip(alignment.windows, rows, strict=True)):
         if len(row) < len(window.offsets):
             raise InputError(f"Window {number} has {len(window.offsets):,} tokens, and {len(row):,} tags.")
-        if wrong := [id for id in row if id != IGNORE and not 0 <= id < len(tags)]:
-            raise InputError(
-                f"Tag {wrong[0]} is not among the {len(tags)} names. Give the model's own names."
-            )
+        if wrong := set(row) - tags.keys():
+            raise InputError(f"Tag {min(wrong)} is not among the {len(names)} names. Give the model's own.")
         own = text_tokens(window)
         later = words.later_pieces(window, own)
         heads = [i for i in own if not (i in later and (first_piece_only or row[i] == IGNORE))]
-        for span in spans_of(("O", None) if row[index] == IGNORE else tags[row[index]] for index in heads):
+        for span in spans_of(tags[row[index]] for index in heads):
             stop = heads[span.end] if span.end < len(heads) else own[-1] + 1
             pair = characters(document.text, window.offsets[heads[span.start] : stop])
             if pair and document.text[slice(*pair)].strip():
                 found.append((number, min(span.start, len(heads) - span.end), Span(*pair, span.label)))
-    return replace(
-        document, predictions={**document.predictions, layer: _drop_overlaps(found, len(document.text))}
-    )
+    spans = _drop_overlaps(found, len(document.text))
+    return replace(document, predictions={**document.predictions, layer: spans})
 
 
 def _drop_overlaps(found: list[tuple[int, int, Span]], length: int) -> tuple[Span, ...]:
@@ -236,13 +231,9 @@ def answer_positions(alignment: InstanceOf[Alignment], *, layer: str = "answers"
 
 
 def tag_rows(
-    alignment: Alignment,
-    layer: str,
-    lost: list[Misfit],
-    names: tuple[str, ...],
-    scheme: Scheme,
-    first_piece_only: bool,
+    alignment: Alignment, layer: str, lost: list[Misfit], names: Sequence[str], scheme: Scheme, first: bool
 ) -> tuple[tuple[int, ...], ...]:
+    """A row of tag ids for each window. With `first`, only the first piece of a word gets one."""
     document, numbers = alignment.document, {name: id for id, name in enumerate(names)}
     gold, words = spans_in(document, layer), Words(document)
     if not gold and (unread := document.metadata.get("unread")) and isinstance(unread, list):
@@ -256,23 +247,21 @@ def tag_rows(
             raise InputError(f"{name_of(document)}: the label {span.label!r:.80} is not in `labels`. Add it.")
         for start, end in span.slices:
             annotated[start:end] = b"\1" * (end - start)
-    rows, kept = (
-        [],
-        {*gold} - {each.annotation for each in lost if each.layer == layer and not each.predicted},
-    )
+    kept = {*gold} - {each.annotation for each in lost if each.layer == layer and not each.predicted}
+    rows = []
     for window in alignment.windows:
         own = text_tokens(window)
         row = [IGNORE] * len(window.offsets)
-        masked = words.later_pieces(window, own) if first_piece_only else set()
+        masked = words.later_pieces(window, own) if first else set()
         for index in own:
             # O would be false on a span that is cut by the window's edge, or that tags cannot hold.
             start, end = window.offsets[index]
-            first = min(words.first_character(start, end), end - 1)
-            if index not in masked and not (start < end and 1 in annotated[first:end]):
+            visible = min(words.first_character(start, end), end - 1)
+            if index not in masked and not (start < end and 1 in annotated[visible:end]):
                 row[index] = 0
         for item, converted in window.mapping.get(layer, {}).items():
             if item in kept:
-                indices = [index for index in range(*_extent(converted)) if index not in masked]
+                indices = [index for index in range(*extent(position(converted))) if index not in masked]
                 for index, prefix in zip(indices, prefixes_of(len(indices), scheme), strict=True):
                     row[index] = numbers[tag_name(prefix, item.label)]
         rows.append(tuple(row))

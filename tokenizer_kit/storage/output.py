@@ -202,6 +202,8 @@ def publishing(folder: Path, notebook: str, *, overwrite: bool = False, add: boo
 @contextmanager
 def new_file(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
     """Yield a temporary path that becomes the user's file `path`."""
+    if path.is_dir():
+        raise OptionError(f"{path} is a folder. Name a file in it.")
     if running.notebook:
         with publishing(path.parent, running.notebook, overwrite=overwrite, add=True) as draft:
             yield draft / path.name

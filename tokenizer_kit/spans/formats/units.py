@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from ...errors import InputError
-from ..document import Range, as_range
+from ..document import Range, check_value
 
 Unit: TypeAlias = Literal["code_point", "utf16", "utf8"]
 _UNITS: dict[Unit, str] = {"code_point": "code points", "utf16": "UTF-16 units", "utf8": "UTF-8 bytes"}
@@ -29,7 +29,7 @@ class Offsets:
 
     def ranges(self, text: str, pairs: Sequence[Sequence[int]], quoted: str | None = None) -> list[Range]:
         """`quoted` is the text that the file gives for the ranges, with a space between them."""
-        given, self.used = list(map(as_range, pairs)), True
+        given, self.used = list(check_value("offsets", pairs)), True
         if (found := convert(text, self.unit, given, quoted)) is not None:
             if self._leads and not text.isascii():
                 self._weigh(text, given, quoted)
