@@ -18,6 +18,7 @@ from ..storage.shards import MemoryLimit
 from ..storage.stages import fingerprint
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.batches import as_texts
+from ..tokenizer.cutting.matching import matching_rule
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.vocabulary import Vocabulary
 from ..training.budget import fit_segments, left_out_notes, segment_budget
@@ -26,7 +27,7 @@ from ..training.mixture import Temperature, Weight, source_weights, weighted_byt
 from ..training.recipe import MAX_VOCAB_SIZE
 from .guard import KEPT_BYTES, Guard, Text, built_in_text, training_texts
 from .lineage import build_adapted, is_bpe_model, load_adaptable
-from .segments import MANY_MARKS, check_marks, matching_rule, why_marks_stay, with_marks_joined
+from .segments import MANY_MARKS, check_marks, why_marks_stay, with_marks_joined
 
 _MAX_LENGTH = 32  # characters of a piece, where the file states no limit
 # A model learns a piece from its uses: one in so many of the text's tokens, held between these two counts.

@@ -8,6 +8,7 @@ from ..errors import OptionError
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import from_vocabulary
 from ..tokenizer.bulk.bpe_tables import why_not
+from ..tokenizer.cutting.matching import why_unmatched
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import Vocabulary
 from ..training.mixture import corpus_info
@@ -21,17 +22,10 @@ def load_adaptable(tokenizer: TokenizerLike) -> Tokenizer:
             f"This is a {tok.kind} {tok.model_type} tokenizer: train a new one with tk.train."
         )
     model = tok.definition
-    spelling, word_pieces = model.spelling, tok.model_type == "wordpiece"
-    problems = {
-        "its spaces end pieces, and the index's begin them": model.splitter.space_ends_piece or spelling.end,
-        "it marks words in a way that is unusual for its type": spelling.implied_space != word_pieces
-        or (spelling.byte_level and tok.model_type != "bpe"),
-    }
-    reason = next(filter(problems.get, problems), None)
     # Tied scores and unused pieces slow the encoder down, and are no obstacle here.
     kinds = tuple("normal" if kind == "unused" else kind for kind in model.kinds)
     plain = replace(model, kinds=kinds, scores=(0,) * len(model))
-    if reason := reason or (why_not(plain) if is_bpe_model(tok) else None):
+    if reason := why_unmatched(model) or (why_not(plain) if is_bpe_model(tok) else None):
         raise OptionError(f"This model cannot be adapted: {reason}.")
     return tok
 

@@ -1,4 +1,4 @@
-"""Cuts new text as a finished tokenizer does, for `extend`."""
+"""Keeps combining marks with their letters, for `extend`."""
 
 import re
 import unicodedata
@@ -7,46 +7,13 @@ from itertools import islice
 
 from ..corpus.indexing.index import Index
 from ..errors import OptionError
-from ..tokenizer.base import Tokenizer
-from ..tokenizer.bulk.byte_level import why_not
 from ..tokenizer.cutting.patterns import SCANNED, scan_of, with_marks
-from ..tokenizer.cutting.pipeline import steps_json
-from ..tokenizer.cutting.rule import SPACE_MARK, Rule, split_fields
 from ..tokenizer.formats.json_steps import replacing, step
 from ..tokenizer.formats.json_writer import byte_level_steps
 from ..tokenizer.vocabulary import Json, Splitter, Vocabulary, steps_of
 
 MANY_MARKS = 0.02  # of the characters
 _ACCENTS = "[\u0300-\u036f\ufe00-\ufe0f]"  # the marks of Latin, Greek and Cyrillic letters, and of emoji
-
-
-def matching_rule(tok: Tokenizer, model: Vocabulary, given: Rule) -> Rule:
-    """The counting rule that normalizes and cuts as the model does.
-
-    A model that marks spaces may cut nowhere. Unless the kit trained it, sentencepiece's cuts are added.
-    """
-    spec, scan = model.normalizer, scan_of(model)
-    if tok.kind != "sentencepiece":
-        if scan and not (scan.lone_digits or scan.prefix_space or why_not(model)):  # an index may have it
-            return Rule("nfc" if spec.steps else "identity", **split_fields(None, SCANNED[scan.pattern]))
-        if model.spelling.byte_level or not model.spelling.spaces:
-            return Rule(split_rule="none", steps=steps_json(model))
-        numbers = any(len(name) > 1 and name.isascii() and name.isdecimal() for name in model.names)
-        return Rule(split_rule="sentencepiece", split_digits=not numbers, steps=steps_json(model))
-    charsmap = b"" if spec.escapes else spec.charsmap
-    named = given.normalization not in ("identity", "nfc") and given.normalizer().charsmap == charsmap
-    return Rule(
-        normalization=given.normalization if named else "custom" if charsmap else "identity",
-        charsmap=given.charsmap if named else charsmap,
-        dummy_prefix=spec.dummy_prefix,
-        remove_extra_whitespace=spec.remove_extra_whitespace,
-        split_rule=tok.info.get("settings", {}).get("split_rule", "sentencepiece"),
-        split_digits=model.splitter.split_digits,
-        user_symbols=tuple(
-            name for name in model.named("user") if SPACE_MARK not in name and " " not in name
-        ),
-        escape_space_mark=spec.escapes,
-    )
 
 
 def _deletes_marks(one: Json) -> bool:

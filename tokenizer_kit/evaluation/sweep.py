@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from ..storage.shards import MemoryLimit
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.batches import as_texts
 from ..tokenizer.cutting.rule import ModelType
+from ..tokenizer.loading.load import TokenizerLike, load
 from ..training.mixture import Temperature, Weight, source_bytes, source_weights
 from ..training.recipe import MAX_VOCAB_SIZE
 from ..training.train import train
@@ -52,7 +54,8 @@ def sweep(
     index: Index,
     *,
     vocab_sizes: Annotated[Sequence[Size], Field(min_length=1)] = (4000, 8000, 16000, 32000, 64000),
-    model_types: Annotated[Sequence[ModelType], Field(min_length=1)] = ("bpe",),
+    model_types: Annotated[Sequence[ModelType], Field(min_length=1)] | None = None,
+    like: TokenizerLike | None = None,
     weights: Sequence[Mixture] | Mixture | None = None,
     width: Positive = 768,
     depth: Positive = 12,
@@ -73,7 +76,8 @@ def sweep(
     Args:
         index: From `build_index`.
         vocab_sizes: The sizes to try, counting all pieces.
-        model_types: Any that `train` takes.
+        model_types: Any that `train` takes. None is "bpe", or the type of `like`.
+        like: The tokenizer that each size is trained like, as in `train`.
         weights: One mixture or a list of them. `{}` is the corpus as it is, and a number is a temperature.
         width: The hidden size of the transformer whose cost is estimated.
         depth: Its layers.
@@ -87,6 +91,12 @@ def sweep(
     _check_names(options)
     varied = _varied(options)
     options |= {"threads": threads, "memory_limit": memory_limit}
+    named, types = {}, dict.fromkeys(model_types or [None])
+    if like is not None:
+        options["like"] = base = load(like)
+        if not isinstance(like, str | os.PathLike):  # a row's settings must say where it is
+            like = base.save(index.corpus.workdir / "like" / base.checksum[:16], overwrite=True)
+        named["like"] = os.fspath(like)
     given = (weights if isinstance(weights, Sequence) else [weights]) or [None]
     mixtures = {}
     for each in given:
@@ -106,14 +116,14 @@ def sweep(
         return np.array([piece_uses(tok, batches, threads=threads) for batches in groups])
 
     rows = []
-    for model_type, label, values in product(dict.fromkeys(model_types), mixtures, product(*varied.values())):
+    for model_type, label, values in product(types, mixtures, product(*varied.values())):
         chosen = dict(zip(varied, values, strict=True))
         fixed = {"model_type": model_type, "weights": mixtures[label], **options, **chosen}
         cells = {
             name: json.dumps(each, default=_plain) if name in _LISTS else each
             for name, each in chosen.items()
         }
-        curve = {"model_type": model_type, "weights": label}
+        curve = {"weights": label}
         curve |= {"varied": ", ".join(f"{name}={each}" for name, each in cells.items()), **cells}
         ends: tuple[Any, Any] = None, None
         with warnings.catch_warnings():
@@ -121,13 +131,19 @@ def sweep(
                 warnings.filterwarnings("ignore", "The counting rule differs", KitWarning)
             points = sorted(_curve(index, sizes, fixed, count), key=lambda point: point[0])
         for size, tok, uses in points:
-            model = {**curve, "vocab_size": size, "pieces": uses.shape[1]}
+            model = {
+                "model_type": tok.info["settings"]["model_type"],
+                **curve,
+                "vocab_size": size,
+                "pieces": uses.shape[1],
+            }
             ends = ends if ends[0] is tok else (tok, word_ends(tok))
             learned = np.array(tok.piece_kinds[: uses.shape[1]]) == "normal"
-            learned[np.flatnonzero(learned)[: 256 * tok.spelling.byte_level]] = False  # the bytes
+            if tok.spelling.byte_level:
+                learned &= [len(piece) > 1 for piece in tok.pieces[: len(learned)]]
             rare = np.count_nonzero(uses[-1, learned] < rare_below) / max(learned.sum(), 1)
             # A model keeps only the checksum of its parallel text.
-            again = {"vocab_size": size} | {
+            again = {"vocab_size": size, **named} | {
                 name: fixed[name] for name in {"parallel"} & {*tok.info["settings"]}
             }
             settings = json.dumps(tok.info["settings"] | again, ensure_ascii=False, default=_plain)

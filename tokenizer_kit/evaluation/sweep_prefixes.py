@@ -17,6 +17,8 @@ from ..tokenizer.batches import as_texts
 def is_prefix(tok: Tokenizer, size: int) -> bool:
     """Whether training at `size` is sure to give the first pieces of `tok`: they must hold its alphabet."""
     settings = tok.info["settings"]
+    if "like" in settings or tok.model_type != "bpe":  # a kept token can come last
+        return False
     if tok.spelling.byte_level:
         return not settings["superword"] and size >= tok.vocab_size - len(tok.definition.merges or ())
     if settings.get("trainer") != "kit" or settings["superword"] or tok.batch_encoder != "kernel":

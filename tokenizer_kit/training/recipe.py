@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import OptionError
 from ..storage.shards import MemoryLimit
+from ..tokenizer.base import Tokenizer
 from ..tokenizer.cutting.rule import Rule, as_piece, check_symbols
 from ..tokenizer.formats.sentencepiece import compiled
-from ..tokenizer.vocabulary import BUILT_IN, BYTE_OF, ESCAPES, SPACE_MARK, Splitter, Vocabulary
+from ..tokenizer.vocabulary import BUILT_IN, BYTE_OF, ESCAPES, SPACE_MARK, Spelling, Splitter, Vocabulary
+from .like import kept_vocabulary
 
 if TYPE_CHECKING:
     from ..corpus.measuring.parallel import Translations
 
-Trained = tuple[bytes, dict[str, Any]]  # a model's file, and what its `info` says of the training
+# A model's file, or its vocabulary if it is trained like another, and what its `info` says of the training.
+Trained = tuple[bytes | Vocabulary, dict[str, Any]]
 MAX_VOCAB_SIZE = 2_000_000
 CHARACTER_WEIGHT = 6.0  # gives about the alphabet of 99.99% coverage, at 32,000 pieces
 BYTES = tuple(f"<0x{byte:02X}>" for byte in range(256))
@@ -37,6 +40,7 @@ class Recipe:
     memory_limit: MemoryLimit = None
     character_weight: float = CHARACTER_WEIGHT
     parallel: "Translations | None" = None
+    like: Tokenizer | None = None
 
     def __post_init__(self) -> None:
         spaced = [symbol for symbol in self.rule.user_symbols if SPACE_MARK in as_piece(symbol)]
@@ -51,8 +55,8 @@ class Recipe:
                 f"special_tokens: {short[0]!r} is one character, which text could not be told from. "
                 f"Write it as '<{short[0]}>', or give it in user_symbols."
             )
-        for symbol in self.rule.user_symbols if self.rule.pattern else ():
-            if symbol in BYTE_OF:
+        for symbol in self.rule.user_symbols if self.byte_level else ():
+            if symbol in BYTE_OF and not (self.like and symbol in self.like.markers):
                 raise OptionError(
                     f"user_symbols: {symbol!r} is what a byte-level tokenizer.json calls one of its bytes. "
                     "Remove it, or cut it off with a split_pattern."
@@ -60,7 +64,7 @@ class Recipe:
 
     @property
     def _fixed(self) -> list[str]:
-        built_in = BUILT_IN[1:] if self.rule.pattern else (*BUILT_IN, *BYTES)
+        built_in = () if self.like else BUILT_IN[1:] if self.byte_level else (*BUILT_IN, *BYTES)
         return [*built_in, *self.control_tokens, *self.user_pieces]
 
     def with_tokens(self, tokens: Iterable[str]) -> "Recipe":
@@ -69,9 +73,13 @@ class Recipe:
         return replace(self, special_tokens=(*self.special_tokens, *new))
 
     @property
+    def byte_level(self) -> bool:
+        return self.model_type == "byte_bpe"
+
+    @property
     def units(self) -> int:
         """How many there are of what merging starts from: bytes or code points."""
-        return 256 if self.rule.pattern else 0x110000
+        return 256 if self.byte_level else 0x110000
 
     @property
     def open_alphabet(self) -> bool:
@@ -90,12 +98,26 @@ class Recipe:
 
     def vocabulary(self) -> Vocabulary:
         """The model's settings, with the pieces that come before the learned ones."""
+        model = self._start()
         kinds = {
-            "unknown": BUILT_IN[:1],
-            "control": (*BUILT_IN[1:], *self.control_tokens),
-            "user": self.user_pieces,
-            "byte": BYTES if self.byte_fallback else (),
+            "control": self.control_tokens,
+            "user": self.rule.user_symbols if model.spelling.plain_symbols else self.user_pieces,
+            "byte": BYTES if model.byte_fallback else (),
         }
+        held = set(model.names)
+        return model.with_entries(
+            (name, kind, 0) for kind in kinds for name in kinds[kind] if name not in held
+        )
+
+    def _start(self) -> Vocabulary:
+        """The model's settings, with the tokens that it has whatever the options."""
+        if self.like:
+            kept = kept_vocabulary(self.like)
+            return replace(kept, splitter=replace(kept.splitter, max_piece_length=self.max_piece_length))
+        controls = [(name, "control", 0) for name in BUILT_IN[1:]]
+        if self.byte_level:
+            spelling = Spelling((), byte_level=True, plain_symbols=True)
+            return Vocabulary("bpe", merges=(), spelling=spelling).with_entries(controls)
         normalizer, back = self.rule.normalizer(), None
         undone = {escape: character for character, escape in ESCAPES.items() if normalizer.escapes}
         # An unknown word falls back to bytes with its space mark, which would decode as a literal U+2581.
@@ -111,7 +133,7 @@ class Recipe:
             normalizer=normalizer,
             splitter=Splitter(self.rule.split_digits, self.max_piece_length),
             denormalizer=back,
-        ).with_entries((name, kind, 0) for kind, names in kinds.items() for name in names)
+        ).with_entries([(BUILT_IN[0], "unknown", 0), *controls])
 
     def check_size(self, fixed: int, characters: int) -> None:
         if self.vocab_size < fixed + characters:
@@ -119,6 +141,7 @@ class Recipe:
                 f"vocab_size={self.vocab_size} is too small: the smallest that works is "
                 f"{fixed + characters} ({fixed} special and byte pieces"
                 + (f", and {characters} for characters)." if characters else ").")
+                + " A lower character_coverage needs fewer." * (characters > 256)
             )
 
     def idle(self) -> dict[str, str]:
@@ -132,7 +155,7 @@ class Recipe:
             idle["escape_space_mark"] = "it is for a .model with normalization='identity'"
         if not self.parity:
             idle["parallel"] = "it only steers parity=True"
-        if self.rule.pattern:
+        if self.byte_level:
             unused = ("character_coverage", "character_weight", "byte_fallback")
             idle |= dict.fromkeys(unused, "byte-level BPE starts from all 256 bytes, and not from characters")
         return idle
@@ -141,9 +164,10 @@ class Recipe:
         """The options of `train` that give this model."""
         values = vars(self) | {"special_tokens": list(self.special_tokens)}
         values["parallel"] = self.parallel and self.parallel.checksum
-        left_out = {
-            "rule",
-            *self.idle(),
-            *(name for name in ("memory_limit", "parallel") if not values[name]),
-        }
-        return {name: values[name] for name in values if name not in left_out} | self.rule.settings()
+        values["like"], rule = self.like and self.like.checksum, self.rule.settings()
+        if self.like:  # which decides the rest. A `.model` holds no split rule, and `extend` needs it
+            held = ["user_symbols", *["split_rule"] * (self.like.kind == "sentencepiece")]
+            rule = {name: rule[name] for name in held}
+        unset = (name for name in ("memory_limit", "parallel", "like") if not values[name])
+        left_out = {"rule", *self.idle(), *unset}
+        return {name: values[name] for name in values if name not in left_out} | rule

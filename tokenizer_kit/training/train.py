@@ -19,8 +19,10 @@ from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import class_of, from_file
 from ..tokenizer.cutting.patterns import PATTERNS
 from ..tokenizer.cutting.rule import DIGITS, REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
+from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.roles import ROLE_OPTIONS, named_roles, with_roles
 from .budget import text_budget
+from .like import kept_ids, write_like
 from .mixture import Temperature, Weight, corpus_info, source_weights
 from .recipe import CHARACTER_WEIGHT, MAX_VOCAB_SIZE, Recipe
 
@@ -32,7 +34,8 @@ def train(
     index: Index,
     *,
     vocab_size: Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE)] = 32000,
-    model_type: ModelType = "bpe",
+    model_type: ModelType | None = None,
+    like: TokenizerLike | None = None,
     trainer: Literal["kit", "sentencepiece"] | None = None,
     weights: Mapping[str, Weight] | Temperature | None = None,
     parity: bool = False,
@@ -48,7 +51,7 @@ def train(
     reserved: Annotated[Count, Field(le=MAX_VOCAB_SIZE)] = 0,
     character_coverage: Annotated[float, Field(gt=0, le=1)] | None = None,
     character_weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] = CHARACTER_WEIGHT,
-    byte_fallback: bool = True,
+    byte_fallback: bool | None = None,
     max_piece_length: Annotated[int, Field(ge=1, le=512)] = 32,
     normalization: Normalization | None = None,
     dummy_prefix: bool | None = None,
@@ -76,9 +79,10 @@ def train(
     Args:
         index: What `build_index` gave.
         vocab_size: The number of pieces, special and byte pieces included.
-        model_type: "bpe"; "byte_bpe", which merges bytes behind a split pattern; sentencepiece's "unigram",
-            "char" or "word"; or "character" or "whitespace", which are
-            plain lists of at most `vocab_size` tokens.
+        model_type: "bpe", the default; "byte_bpe", which merges bytes behind a split pattern; "wordpiece",
+            as BERT has; sentencepiece's "unigram", "char" or "word"; or "character" or "whitespace", which
+            are plain lists of at most `vocab_size` tokens.
+        like: Anything that `load` takes. The result has new pieces, and everything else of that tokenizer.
         trainer: "sentencepiece" trains BPE with that library's trainer, in place of the kit's.
         weights: A factor for each source's counts, or one number: a temperature that evens the sources out.
         parity: Give each merge to the source that is worst served so far.
@@ -96,7 +100,7 @@ def train(
         character_coverage: The share of the text's characters that get a piece. None is automatic.
         character_weight: With automatic coverage, how much the tokens that a character saves count
             against those that a merge saves.
-        byte_fallback: Spell a character that has no piece in bytes. With False, it becomes `<unk>`.
+        byte_fallback: With False, a character that has no piece becomes `<unk>`, and not its bytes.
         max_piece_length: The most characters in a piece.
         normalization: "identity"; "nfc" for "byte_bpe"; or else one of sentencepiece's forms of NFKC.
         dummy_prefix: Put a space before each text.
@@ -115,13 +119,23 @@ def train(
     """
     options = locals() | {"special_tokens": (*special_tokens,)}
     options["user_symbols"] = None if user_symbols is None else (*user_symbols,)
-    rule = _rule(index.rule, model_type, options)
+    base, own = None, Rule() if index.rule.steps or index.rule.charsmap else index.rule
+    if like is not None or model_type == "wordpiece":
+        from ..tokenizer.cutting.matching import match_like
+
+        decided = {name: options[name] for name in ("model_type", "byte_fallback", *sorted(_RULE))}
+        base, rule, model_type = match_like(like, index.rule, decided | {"superword": superword or None})
+    else:
+        rule = _rule(own, model_type := model_type or "bpe", options)
     chosen = next((each for each in TRAINERS[model_type] if each.name == trainer), TRAINERS[model_type][0])
     if refused := [name for name in _changed(options | vars(rule)) if name in chosen.refuses]:
         raise OptionError(chosen.refusal.format(model_type=model_type, options=", ".join(refused)))
     values: dict[str, Any] = {each.name: options.get(each.name) for each in fields(Recipe)} | {
         "rule": replace(rule, split_rule=chosen.split_rule or rule.split_rule),
         "trainer": chosen.name,
+        "model_type": model_type,
+        "like": base,
+        "byte_fallback": base.definition.byte_fallback if base else byte_fallback is not False,
         "weights": source_weights(index, weights),
         "sample_bytes": text_budget(memory_limit, sample_bytes),
     }
@@ -134,8 +148,13 @@ def train(
     # Roles change no piece, so they are no part of the cached model.
     tokenizer = with_roles(_train_once(chosen, index, recipe, verbose, threads), roles)
     tokenizer.info["settings"] |= roles
+    if like is None:
+        tokenizer.info["settings"].pop("like", None)
+    elif isinstance(like, str) and not Path(like).expanduser().exists():  # a hub name; a path is private
+        tokenizer.info["settings"]["like"] = like
     tokenizer.workdir = index.corpus.workdir
     notes, given = tokenizer.info["notes"], any(options[name] is not None for name in _RULE)
+    given |= index.rule != (Rule() if base else own)
     if given and "split_rule" in chosen.takes and rule.settings() != index.rule.settings():
         notes.append("The counting rule differs from the index's: a matching one was used.")
     # Values that the trainer has anyway are no loss.
@@ -179,7 +198,7 @@ def _rule(own: Rule, model_type: str, options: Mapping[str, Any]) -> Rule:
 def _changed(options: Mapping[str, Any]) -> list[str]:
     """The names of the options of `train` that are not at their default."""
     defaults = {name: each.default for name, each in inspect.signature(train).parameters.items()}
-    defaults |= vars(Rule())
+    defaults |= vars(Rule()) | {"byte_fallback": True}
     return [name for name in defaults if name != "index" and options.get(name) not in (None, defaults[name])]
 
 
@@ -187,21 +206,27 @@ def _train_once(
     trainer: "Trainer", index: Index, recipe: Recipe, verbose: bool, threads: int | None
 ) -> Tokenizer:
     """The recipe's model, from the work directory if it is there."""
-    file_name = class_of(trainer.kind).file_name
+    like = recipe.like
+    kind = like.kind if like else trainer.kind
+    file_name = class_of(kind).file_name
 
     def build(folder: Path) -> dict[str, Any]:
         module = import_module(f".trainers.{trainer.module}", __package__)
         model, info = module.train_model(index, recipe, verbose, threads)
+        model, rules = write_like(like, model) if like else (model, {})
         write_bytes(folder / file_name, model)
-        return {"info": info}
+        return {"info": info | rules}
 
     corpus, force, settings = index.corpus, verbose and "verbose" in trainer.takes, recipe.settings()
     if listed := trainer.module == "word_lists":
         settings = {name: settings[name] for name in ("vocab_size", "model_type", "weights")}
     inputs = {"corpus": corpus.fingerprint, **settings}
+    if like:  # its roles and its record of training can differ where its file does not
+        inputs |= {"kept": kept_ids(like), "rule": recipe.rule.settings()}
     stage = run_stage(corpus.workdir, "model", inputs, build, revision=REVISION, force=force)
     info = {"settings": settings, **corpus_info(index), **stage.manifest["info"]}
-    tokenizer = from_file(trainer.kind, (stage.folder / file_name).read_bytes(), info)
+    info = like.settings.put_in(info) if like else info
+    tokenizer = from_file(kind, (stage.folder / file_name).read_bytes(), info)
     if tokenizer.vocab_size < recipe.vocab_size and not listed:
         tokenizer.info["notes"].append(
             f"The text supports {tokenizer.vocab_size:,} pieces, not the {recipe.vocab_size:,} asked for."
@@ -225,7 +250,7 @@ class Trainer:
 
 _ALL_TAKE = {"vocab_size", "model_type", "weights", "byte_fallback"}  # no list has byte fallback
 _MODELS_TAKE = _ALL_TAKE | _RULE | {"special_tokens", "reserved", "sample_bytes", "memory_limit"}
-_MODELS_TAKE |= {"character_coverage", "max_piece_length", *ROLE_OPTIONS}
+_MODELS_TAKE |= {"like", "character_coverage", "max_piece_length", *ROLE_OPTIONS}
 _KIT = Trainer(
     "kit",
     "bpe",
@@ -263,6 +288,9 @@ TRAINERS = {
     "bpe": [_KIT, _native("bpe")],
     "byte_bpe": [replace(_KIT, module="byte_bpe", kind="huggingface")],
     "unigram": [_native("unigram")],
+    "wordpiece": [
+        replace(_KIT, module="wordpiece", refuses=("parity",), refusal="parity needs BPE. Use weights.")
+    ],
     "char": [_native("char", "max_piece_length", "split_digits")],
     "word": [_native("word", "character_coverage", "split_digits")],
     "character": [replace(_LIST, kind="character")],

@@ -28,6 +28,7 @@ from ...storage.shards import MemoryLimit, Scheduler, database, map_shards, stop
 from ...storage.stages import Stage, run_stage
 from ...tokenizer.batches import cut_by_bytes
 from ...tokenizer.cutting.rule import REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
+from ...tokenizer.loading.load import TokenizerLike
 from ..corpus import Chunk, Corpus, chunks
 
 COUNTS = "counts.parquet"
@@ -131,6 +132,7 @@ def build_index(
     corpus: Corpus,
     *,
     model_type: ModelType | None = None,
+    like: TokenizerLike | None = None,
     normalization: Normalization = "identity",
     dummy_prefix: bool = False,
     remove_extra_whitespace: bool = False,
@@ -155,8 +157,9 @@ def build_index(
 
     Args:
         corpus: What `ingest` or `clean` gave.
-        model_type: The type that will be trained. For "byte_bpe" the default `split_rule` is a pattern, so
-            this saves `train` from counting again.
+        model_type: The type that will be trained. "byte_bpe" and "wordpiece" count by other rules, so this
+            saves `train` from counting again.
+        like: The same for the tokenizer that `train` will be given as `like`.
         normalization: "identity" changes nothing. "nfc" is for byte-level BPE, and the others are
             sentencepiece's forms of NFKC.
         dummy_prefix: Put a space before each text.
@@ -179,8 +182,13 @@ def build_index(
         split_digits=split_digits,
         user_symbols=(*user_symbols,),
         escape_space_mark=escape_space_mark,
-        **split_fields(split_rule, split_pattern, model_type),
+        **split_fields(split_rule, split_pattern, model_type if like is None else None),
     )
+    if like is not None or model_type == "wordpiece":
+        from ...tokenizer.cutting.matching import match_like
+
+        given = {name: value for name, value in vars(rule).items() if value != getattr(Rule, name)}
+        rule = match_like(like, rule, given | {"model_type": model_type})[1]
     return index_for(
         corpus, rule, force=force_rescan, threads=threads, memory_limit=memory_limit, scheduler=scheduler
     )

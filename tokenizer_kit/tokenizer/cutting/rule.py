@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..bulk.finding import Finder
     from .splitting import Splitter
 
-ModelType = Literal["bpe", "byte_bpe", "unigram", "char", "word", "character", "whitespace"]
+ModelType = Literal["bpe", "byte_bpe", "unigram", "wordpiece", "char", "word", "character", "whitespace"]
 Normalization = Literal["identity", "nfc", "nfkc", "nmt_nfkc", "nfkc_cf", "nmt_nfkc_cf"]
 SplitRule = Literal[
     "default", "compact", "sentencepiece", "gpt2", "cl100k", "qwen2", "qwen35", "o200k", "tekken"
@@ -49,7 +49,7 @@ class Rule:
         check_symbols("user_symbols", self.user_symbols)
         if self.pattern:
             self._check_byte_level()
-        elif self.user_symbols and self.normalization != "nfc":
+        elif self.user_symbols and self.normalization != "nfc" and not self.steps:
             normal = _charsmap(self).normalize(as_texts(self.user_symbols)).to_pylist()
             pairs = zip(self.user_symbols, normal, strict=True)
             if changed := [symbol for symbol, text in pairs if as_piece(symbol) not in as_piece(text)]:
@@ -90,7 +90,8 @@ class Rule:
     def settings(self) -> dict[str, Any]:
         """As options of `build_index`. Fields that are unset, or that another overrules, are left out."""
         values = vars(self) | {"user_symbols": list(self.user_symbols)}
-        values["charsmap"] = self.charsmap and hashlib.sha256(self.charsmap).hexdigest()
+        for name, data in (("charsmap", self.charsmap), ("steps", self.steps.encode())):
+            values[name] = data and hashlib.sha256(data).hexdigest()
         counts = {name: values[name] for name in ("split_pattern", "charsmap", "steps")}
         counts |= {
             "split_digits": not self.pattern,
@@ -121,7 +122,7 @@ class Rule:
         if self.steps:
             from .pipeline import run_steps
 
-            return run_steps(self.steps, texts)
+            return run_steps(self.steps, self._without_symbols(texts))
         if self.split_rule == "whitespace":
             from ..formats.whitespace import split_words
 

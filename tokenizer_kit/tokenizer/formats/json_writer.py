@@ -85,6 +85,8 @@ def _updated(spec: Json, vocabulary: Vocabulary) -> Json:
         model["vocab"] = {name: id for name, id in ids.items() if id < size}
     if vocabulary.merges is not None:
         model["merges"] = [[names[left], names[right]] for left, right in vocabulary.merges]
+    elif "merges" in model:
+        model["merges"] = _splits(vocabulary, "normal")
     flags = {"byte_fallback": vocabulary.byte_fallback, "ignore_merges": vocabulary.whole_segments}
     model |= {key: value for key, value in flags.items() if value != bool(model.get(key))}
     if spec.get("padding"):

@@ -59,6 +59,18 @@ def load_segments(batches: Iterable[Batch], units: int = CODE_POINTS, merges: in
     return Segments(cells, [chr(code) for code in codes], counts[codes].tolist(), distinct)
 
 
+def mark_starts(segments: Segments) -> list[str]:
+    """Give each segment's first character a symbol with a space before it, in cells that are not narrow.
+
+    Returns the characters that also occur later in a segment.
+    """
+    cells, symbols = segments.cells, segments.symbols
+    cells[1:][(cells[:-1] == 0) & (cells[1:] != 0)] += len(symbols)
+    used = np.bincount(cells & pairs.SYMBOL)
+    segments.symbols = [*symbols, *(f" {text}" for text in symbols)]
+    return [text for text, count in zip(symbols, used[1:], strict=False) if count]
+
+
 def covering(characters: list[str], counts: list[int], coverage: float) -> list[str]:
     """The fewest of `characters`, whose `counts` fall, that make up `coverage` of the text."""
     covered = np.cumsum(counts, dtype=np.float64)
@@ -97,7 +109,7 @@ def learn_pieces(
         halves = [half for half in (left, right) if len(half) == 1]
         return len(left + right) <= max_length and left + right not in known and allowed.issuperset(halves)
 
-    doubtful = {text[0] for text in known if len(text) > 1} | {*texts} - allowed
+    doubtful = {text[0] for text in taken if len(text) > 1} | {*texts} - allowed
     for count, left, right in _merges(segments, texts, doubtful, wanted, max_length, limit, chooser):
         found = [half for half in (left, right) if len(half) == 1 and half not in known]
         if waiting and waiting[-1][0] * character_weight >= count:

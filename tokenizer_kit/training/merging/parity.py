@@ -87,7 +87,7 @@ class _Development:
     def __init__(self, texts: pa.LargeStringArray, recipe: Recipe, symbols: list[str], merges: int) -> None:
         own = load_segments(count_segments(recipe.rule, [texts]), recipe.units)
         self._counts = dict(zip(own.symbols, own.counts, strict=True))
-        self._spelled = recipe.byte_fallback and not recipe.rule.pattern
+        self._spelled = recipe.byte_fallback and not recipe.byte_level
         numbers = {text: number for number, text in enumerate(own.symbols, 1)}
         self._numbers = [0, *(numbers.get(text, 0) for text in symbols)]  # by shared symbol; 0 if absent
         self._last = len(own.symbols)

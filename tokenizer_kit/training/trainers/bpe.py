@@ -21,11 +21,13 @@ def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None
     fixed = recipe.vocabulary()
     room = recipe.vocab_size - len(fixed)
     # Byte fallback would decode a space as U+2581, so the space is always a piece.
-    wanted = {" ", *required_characters(index, recipe.rule, recipe.weights)}
+    wanted = required_characters(index, recipe.rule, recipe.weights) | {" " for _ in fixed.spelling.spaces}
     segments, chooser, info = read_segments(index, recipe, room, threads)
     if not recipe.open_alphabet:
         coverage = recipe.character_coverage or 1
         wanted.update(chooser.alphabet if chooser else covering(segments.symbols, segments.counts, coverage))
+    taken = {piece.replace(SPACE_MARK, " ") for piece in fixed.names}
+    wanted -= taken
     alphabet = [text for text in dict.fromkeys([" ", *segments.symbols]) if text in wanted]
     recipe.check_size(len(fixed), len(alphabet))
     limit = max(room - round(recipe.superword * recipe.vocab_size), len(alphabet))
@@ -33,21 +35,25 @@ def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None
         segments,
         alphabet,
         open_alphabet=recipe.open_alphabet,
-        taken={piece.replace(SPACE_MARK, " ") for piece in fixed.names},
+        taken=taken,
         max_length=recipe.max_piece_length,
         limit=limit,
         character_weight=recipe.character_weight,
         chooser=chooser,
     )
-    if not recipe.byte_fallback and (missing := len({*segments.symbols} - {*alphabet})):
-        info["notes"].append(
-            f"{missing:,} characters of the training text have no piece and will encode as <unk>."
-        )
+    if not recipe.byte_fallback:
+        info["notes"] += unknown_notes(len({*segments.symbols} - {*alphabet} - taken))
     model = fixed.with_pieces(map(str.encode, take_pieces(learned, limit, index.corpus.workdir)))
     del learned, segments, chooser  # and with them the merge loop's arrays
     if recipe.superword:
         model = _add_superwords(model, index, recipe)
-    return model_file(model, state_defaults=True), info
+    return model if recipe.like else model_file(model, state_defaults=True), info
+
+
+def unknown_notes(missing: int) -> list[str]:
+    return [f"{missing:,} characters of the training text have no piece and will encode as <unk>."] * (
+        missing > 0
+    )
 
 
 def read_segments(

@@ -26,7 +26,7 @@ from ...storage.progress import log, progress
 from ...tokenizer.batches import as_texts
 from ...tokenizer.cutting.rule import as_piece
 from ...tokenizer.formats.sentencepiece import SentencePieceTokenizer, model_file
-from ...tokenizer.vocabulary import SPACE_MARK, Vocabulary
+from ...tokenizer.vocabulary import BUILT_IN, SPACE_MARK, Vocabulary
 from ..mixture import repeated_bytes, required_characters, running_text
 from ..recipe import Recipe, Trained
 
@@ -61,7 +61,7 @@ def train_native(
     be pieces.
     """
     fixed, words = recipe.vocabulary(), recipe.model_type == "word"
-    required = {SPACE_MARK, *map(as_piece, characters)} - {"\0", *recipe.user_pieces}
+    required = {SPACE_MARK, *map(as_piece, characters)} - {"\0", *fixed.names}
     if words or (recipe.byte_fallback and recipe.character_coverage is None):
         recipe.check_size(len(fixed), len(required))
     with writing(workdir or Path()), scratch(workdir or Path(), "trainer") as folder:
@@ -73,7 +73,10 @@ def train_native(
             (folder / "job.json").write_text(json.dumps(_job(recipe, fixed, alphabet)), encoding="utf-8")
             learned = _run_trainer(folder, workdir, verbose)
     vocabulary = _complete(fixed, learned, alphabet, recipe.vocab_size)
-    return model_file(vocabulary), {**sizes, "notes": _losses(vocabulary, counts)}
+    return vocabulary if recipe.like else model_file(vocabulary), {
+        **sizes,
+        "notes": _losses(vocabulary, counts),
+    }
 
 
 def _write_texts(
@@ -115,7 +118,7 @@ def _job(recipe: Recipe, fixed: Vocabulary, alphabet: Sequence[str]) -> dict[str
     characters = "".join(alphabet).replace(_UNKNOWN_MARK, "")
     cuts = [f"[^{re.escape(characters)}]+"]
     # No piece may spell a special token. The trainer itself never joins letters to brackets.
-    tokens = [token for token in recipe.control_tokens if not re.search(r"^[<\[].*[A-Za-z]", token)]
+    tokens = [token for token in fixed.named("control") if not re.search(r"^[<\[].*[A-Za-z]", token)]
     cuts += [f"(?<={re.escape(token[0])})(?={re.escape(token[1:])})" for token in tokens]
     options = {
         "model_type": recipe.model_type,
@@ -137,7 +140,7 @@ def _job(recipe: Recipe, fixed: Vocabulary, alphabet: Sequence[str]) -> dict[str
     }
     if words:
         return {"options": options, "cuts": r"\0", "guard": SPACE_MARK}
-    return {"options": options, "cuts": "|".join(cuts), "guard": fixed.names[0]}
+    return {"options": options, "cuts": "|".join(cuts), "guard": BUILT_IN[0]}
 
 
 def _run_trainer(folder: Path, workdir: Path | None, verbose: bool) -> Vocabulary:
@@ -207,9 +210,10 @@ def _complete(fixed: Vocabulary, learned: Vocabulary, alphabet: Sequence[str], s
         elif kind == "normal" and name not in taken and room > 0:
             room -= 1
             entries.append((name, kind, score))
-    vocabulary = fixed.with_entries(entries)
-    lowest = min(vocabulary.scores)
-    return vocabulary.with_entries((character, "normal", lowest - 1) for character in lacking)
+    lowest = min([*fixed.scores, *(score for *_, score in entries)], default=0)
+    entries += [(character, "normal", lowest - 1) for character in lacking]
+    space = (*fixed.spelling.spaces, " ")[0]
+    return fixed.with_entries((name.replace(SPACE_MARK, space), kind, score) for name, kind, score in entries)
 
 
 def _losses(vocabulary: Vocabulary, counts: Array) -> list[str]:
@@ -219,7 +223,7 @@ def _losses(vocabulary: Vocabulary, counts: Array) -> list[str]:
             return ["A word outside the vocabulary encodes as <unk>. Set byte_fallback=True to keep it."]
         if vocabulary.normalizer.dummy_prefix and not vocabulary.normalizer.remove_extra_whitespace:
             return ["A text that starts with an unknown word gains a space. Set dummy_prefix=False."]
-    pieces = set(vocabulary.names)
+    pieces = {SPACE_MARK, *vocabulary.names}
     lost = [character for character in map(chr, np.flatnonzero(counts)) if character not in pieces]
     if vocabulary.byte_fallback or not lost:
         return []
