@@ -158,7 +158,7 @@ def test_ingest_outlives_a_worker_that_is_killed_while_it_writes(corpus, cluster
 
 @pytest.mark.parametrize(
     ("stage", "module"),
-    [("ingest", "corpus.ingesting.ingest"), ("evaluate", "evaluation.tally"), ("pack", "packing.pack")],
+    [("ingest", "corpus.ingesting.ingest"), ("evaluate", "evaluation.tally"), ("pack", "packing.building")],
 )
 def test_a_memory_limit_lowers_the_number_of_threads(tok, corpus, tmp_path, monkeypatch, stage, module):
     counts = []

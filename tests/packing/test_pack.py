@@ -55,7 +55,7 @@ def test_megatron_and_nanogpt_layouts(tok, corpus, tmp_path, split):
 
 
 def test_llmc_layout(tok, corpus, tmp_path):
-    tk.pack(tok, corpus, tmp_path, format="llmc")
+    assert "llmc for train_gpt2" in repr(tk.pack(tok, corpus, tmp_path, format="llmc"))
     shards = llmc_shards(tmp_path, "train", "<u2")
     assert flat(ids for _, ids in shards) == flat(expected(tok, corpus, "train", [2], []))
     assert {len(ids) for _, ids in shards[:-1]} == {1500}
@@ -93,7 +93,9 @@ def test_fixed_length_sequences_lose_nothing(tok, corpus, tmp_path, packing, siz
     wanted, rows, pieces = expected(tok, corpus, "train"), parquet_rows(tmp_path, "train"), []
     assert documents(packed, "train") == wanted
     for row in rows:
-        edges = list(accumulate([0, *row["seq_lengths"]]))
+        assert sum(row["seq_lengths"]) == size
+        edges = [edge for edge in accumulate([0, *row["seq_lengths"]]) if edge <= sum(row["attention_mask"])]
+        assert row["labels"] == row["input_ids"][: edges[-1]] + [-100] * (size - edges[-1])
         assert row["attention_mask"] == [1] * edges[-1] + [0] * (size - edges[-1])
         assert row["input_ids"][edges[-1] :] == [3] * (size - edges[-1])
         pieces += [row["input_ids"][low:high] for low, high in pairwise(edges)]
@@ -147,6 +149,7 @@ def test_id_70000_never_wraps(tmp_path):
         assert 70_000 in tk.pack(tok, corpus, tmp_path / format, format=format).document("train", 0)
     assert np.fromfile(tmp_path / "megatron" / "train.bin", "<i4").tolist() == [70_000, 5, 3]
     assert (tmp_path / "megatron" / "train.idx").read_bytes()[17] == 4
+    assert "llmc for train_llama3.py" in repr(tk.open_packed(tmp_path / "llmc"))
     [(header, ids)] = llmc_shards(tmp_path / "llmc", "train", "<u4")
     assert (header[:3], ids) == ((20240801, 7, 3), [3, 70_000, 5])
     with pytest.raises(tk.OptionError, match="65,535"):
@@ -166,7 +169,7 @@ def test_offsets_are_summed_in_64_bits(tmp_path):
 def test_stored_truncation_and_padding_are_off(corpus, tmp_path):
     made = kinds.byte_level()
     texts = list(corpus.texts("train"))[:5]
-    wanted = [[*made.encode(text, add_special_tokens=False).ids, 2] for text in texts]
+    wanted = [made.encode(text).ids for text in texts]
     made.enable_truncation(8)
     made.enable_padding(length=900)
     assert documents(tk.pack(kinds.written(made, tmp_path), corpus, tmp_path / "out"), "train")[:5] == wanted
@@ -311,8 +314,8 @@ def test_long_documents_take_turns_under_a_memory_limit(tok, tmp_path, monkeypat
         counts.append(threads)
         return map_shards(function, items, threads=1, **options)
 
-    monkeypatch.setattr("tokenizer_kit.packing.pack.map_shards", counting)
-    monkeypatch.setattr("tokenizer_kit.packing.pack._WORKING_BYTES", 120_000)
+    monkeypatch.setattr("tokenizer_kit.packing.building.map_shards", counting)
+    monkeypatch.setattr("tokenizer_kit.packing.building._WORKING_BYTES", 120_000)
     for name, text in (("short", "word"), ("long", "word" * 1000)):
         corpus = tk.ingest([text, "more text"])
         tk.pack(tok, corpus, tmp_path / name, threads=2, memory_limit="1GB")

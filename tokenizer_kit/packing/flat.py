@@ -24,6 +24,7 @@ MEGATRON_UINT16_PIECES = 65_500
 INDEX_ROWS = 1 << 20
 LLMC_SHARD_TOKENS = 10**8
 LLMC_HEADER_BYTES = 1024
+_STAND_IN_TOKENS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def token_type(format: str, vocab_size: int) -> np.dtype:
 
 
 class FlatWriter:
-    """`SPLIT.bin`, all tokens back to back, as nanoGPT reads it."""
+    """`SPLIT.bin`, all tokens back to back."""
 
     def __init__(self, job: Job, split: str, dtype: np.dtype, *, scratch: bool = False) -> None:
         self.dtype = dtype
@@ -83,12 +84,24 @@ class FlatWriter:
 
     def finish(self) -> list[dict[str, Any]]:
         """The files of tokens in order, each with the token counts of the parts that are read whole."""
-        return [{"name": f"{self._split}.bin", "tokens": [self.tokens.size // self.dtype.itemsize]}]
+        count = self.tokens.size // self.dtype.itemsize
+        return [{"name": f"{self._split}.bin", "tokens": [count]}] if count else []
+
+
+class NanogptWriter(FlatWriter):
+    def finish(self) -> list[dict[str, Any]]:
+        """nanoGPT cannot start without tokens in `val.bin`. Those that stand in are no documents."""
+        shards, train = super().finish(), self._job.file("train.bin")
+        if not shards:
+            train.flush()
+            self.tokens.write(map_file(train.path, self.dtype)[:_STAND_IN_TOKENS])
+        return shards
 
 
 class MegatronWriter(FlatWriter):
     def finish(self) -> list[dict[str, Any]]:
-        write_index(self._job.file(f"{self._split}.idx"), written_places(self.places), self.dtype)
+        if self.tokens.size:
+            write_index(self._job.file(f"{self._split}.idx"), written_places(self.places), self.dtype)
         return super().finish()
 
 

@@ -1,5 +1,6 @@
 """Reads a folder that `pack` wrote, as documents or as windows on its stream of tokens."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,11 +24,12 @@ from .parquet import best_fit
 from .row_groups import RowGroups
 
 KIND = "pack"
+SKIPPED = "skipped.jsonl"
 MAX_DOCUMENTS = 200_000  # on which `context_costs` tries each length
 
 
 class Packed(Opened):
-    """A packed corpus, with the splits "train" and "val". Get one from `pack` or `open_packed`.
+    """Packed data, with the splits "train" and "val". Get one from `pack`, `pack_chats` or `open_packed`.
 
     As a sequence it is the training documents: `len(packed)` counts them, and `packed[i]` gives the ids of
     one as int64. A pickle holds no tokens, so each worker of a `DataLoader` maps the files anew.
@@ -41,9 +43,11 @@ class Packed(Opened):
         super().__init__(folder, manifest)
         shards = [shard for split in SPLITS for shard in manifest["shards"][split]]
         self._names, self._dtype = [shard["name"] for shard in shards], np.dtype(manifest["dtype"])
-        self._header = LLMC_HEADER_BYTES if manifest["settings"]["format"] == "llmc" else 0
-        parquet = manifest["settings"]["format"] == "parquet"
-        self._groups = RowGroups(Opened(folder, manifest), shards) if parquet else None
+        self._format, self._header = manifest["settings"]["format"], 0
+        self._groups = RowGroups(Opened(folder, manifest), shards) if self._format == "parquet" else None
+        if self._format == "llmc":  # Each of llm.c's readers takes one width of ids.
+            self._format += " for train_gpt2" if self._dtype.itemsize == 2 else " for train_llama3.py"
+            self._header = LLMC_HEADER_BYTES
         self._starts = offsets_of(np.array([size for shard in shards for size in shard["tokens"]]))
         self._first = {"train": 0, "val": sum(sum(shard["tokens"]) for shard in manifest["shards"]["train"])}
         self._offsets: dict[str, Array] = {}
@@ -91,6 +95,12 @@ class Packed(Opened):
         rows = [(split, source, *counts[split][source]) for split in SPLITS for source in counts[split]]
         return pd.DataFrame(rows, columns=["split", "source", "documents", "tokens"])
 
+    def skipped(self) -> pd.DataFrame:
+        """What `pack_chats` left out: `count` rows, the first being `row`; with no `row`, a whole file."""
+        lines = self.array(SKIPPED, np.uint8).tobytes() if SKIPPED in self.manifest["files"] else b""
+        columns = ["source", "file", "row", "reason", "count"]
+        return pd.DataFrame(map(json.loads, lines.splitlines()), columns=columns).astype({"row": "Int64"})
+
     @checked
     def check(self, tok: TokenizerLike) -> pd.DataFrame:
         """Return a row for each reason that this data is not valid for `tok`: what, why. Empty if it is."""
@@ -132,7 +142,8 @@ class Packed(Opened):
     def _places_of(self, split: str) -> Array:
         if split not in SPLITS:
             raise OptionError(f"There is no split {split!r}. {suggest(str(split), SPLITS)}")
-        return self.array(places_name(split), PLACE)
+        name = places_name(split)
+        return self.array(name, PLACE) if name in self.manifest["files"] else np.empty(0, PLACE)
 
     def _document_runs(
         self, split: str, place: tuple[int, ...], low: int = 0, high: int = 2**32
@@ -182,12 +193,12 @@ class Packed(Opened):
     def _repr_html_(self) -> str:
         frame = self.summary()
         sizes = [counted(frame[f"{noun}s"].sum(), noun) for noun in ("document", "token")]
-        return summary_html("Packed corpus", [self.manifest["settings"]["format"], *sizes], frame)
+        return summary_html("Packed corpus", [self._format, *sizes], frame)
 
     def __repr__(self) -> str:
         counts = self.manifest["counts"]
         sizes = " and ".join(f"{sum(n for n, _ in counts[split].values()):,} {split}" for split in SPLITS)
-        return f"<Packed: {self.manifest['settings']['format']}, {sizes} documents>"
+        return f"<Packed: {self._format}, {sizes} documents>"
 
 
 @dataclass(frozen=True, repr=False)

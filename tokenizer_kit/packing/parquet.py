@@ -1,4 +1,7 @@
-"""Writes `input_ids` as Parquet: a row for each document, or sequences of one length."""
+"""Writes `input_ids` as Parquet: a row for each document, or sequences of one length.
+
+A token that has no loss comes as the complement of its id, so it needs no second array on its way here.
+"""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -15,16 +18,15 @@ from ..storage.jobs import Job
 from .flat import Documents, places_name
 
 GROUP_TOKENS = 1 << 20
+NO_LOSS = -100
 
 
 class ParquetWriter:
     """Each block of documents becomes a file. `state` goes into the job's checkpoints."""
 
-    def __init__(
-        self, job: Job, split: str, state: dict[str, Any], *, size: int | None, packing: str, pad_id: int
-    ) -> None:
-        self._job, self._split, self._state = job, split, state
-        self._size, self._packing, self._pad_id = size, packing, pad_id
+    def __init__(self, job: Job, split: str, state: dict[str, Any], settings: dict[str, Any]) -> None:
+        self._job, self._split, self._state, self._chats = job, split, state, "chat_template" in settings
+        self._size, self._packing, self._pad_id = map(settings.get, ("sequence_length", "packing", "pad_id"))
         self._places = job.file(places_name(split))
         for key in ("shards", "rest", "rest_lengths"):
             state.setdefault(key, [])
@@ -37,7 +39,7 @@ class ParquetWriter:
         if self._size:
             return self._add_concatenated(documents, self._size)
         ids, offsets = documents.ids, documents.offsets
-        self._write(offsets, lambda low, high: {"input_ids": _lists(ids, offsets[low : high + 1])})
+        self._write(offsets, lambda low, high: self._columns(ids, offsets[low : high + 1]))
 
     def finish(self) -> list[dict[str, Any]]:
         """What concatenation left over is padded to a last sequence, never dropped."""
@@ -75,19 +77,28 @@ class ParquetWriter:
     def _write_sequences(self, ids: Array, starts: Array, lengths: Array, size: int) -> None:
         """`starts` and `lengths` are those of the pieces of documents in `ids`, in order."""
         offsets = np.arange(0, len(ids) + 1, size)
-        pieces = np.searchsorted(starts, offsets)
-        filled = np.diff(offsets_of(lengths)[pieces])
+        filled = np.diff(offsets_of(lengths)[np.searchsorted(starts, offsets)])
+        # Padding is a piece too: trainers build position ids from the lengths, and need one for each token.
+        edges = np.sort(np.append(starts, (offsets[:-1] + filled)[filled < size]))
+        pieces, lengths = np.searchsorted(edges, offsets), np.diff(edges, append=len(ids))
 
         def columns(low: int, high: int) -> dict[str, pa.Array]:
             mask = (np.arange(size) < filled[low:high, None]).ravel()
             return {
-                "input_ids": _lists(ids, offsets[low : high + 1]),
+                **self._columns(ids, offsets[low : high + 1], mask),
                 "attention_mask": _lists(mask, offsets[: high - low + 1], np.int8),
                 "seq_lengths": _lists(lengths, pieces[low : high + 1]),
             }
 
         if len(ids):
             self._write(offsets, columns)
+
+    def _columns(self, ids: Array, offsets: Array, mask: Array | bool = True) -> dict[str, pa.Array]:
+        if not (self._chats or self._size):
+            return {"input_ids": _lists(ids, offsets)}
+        ids, offsets = ids[offsets[0] : offsets[-1]].astype(np.int32), offsets - offsets[0]
+        labels = np.where(mask & (ids >= 0), ids, NO_LOSS)
+        return {"input_ids": _lists(np.maximum(ids, ~ids), offsets), "labels": _lists(labels, offsets)}
 
     def _write(self, offsets: Array, columns: Callable[[int, int], dict[str, pa.Array]]) -> None:
         """One file, whose rows start at `offsets`. `columns` gives a range of them."""

@@ -1,0 +1,161 @@
+"""Turns stored chats into ids, of which those without loss are complemented."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic_core import from_json
+
+from ..corpus.shards import joined
+from ..storage.arrays import Array, offsets_of, to_numpy
+from ..tokenizer.base import Tokenizer
+from .building import Encoded, as_rows, count_losses
+from .replies import ChatTemplate, Spans, Unfit
+
+_BREAK = "\ud800"  # No stored text has a surrogate. While a chat is rendered, one breaks each mark it spells.
+
+
+class ChatEncoder:
+    """The first of `templates` is for chats without tools, and the last for those with."""
+
+    def __init__(
+        self, tok: Tokenizer, templates: list[ChatTemplate], allowed: Collection[str], max_length: int | None
+    ) -> None:
+        self._tok, self._templates, self._max_length = tok, templates, max_length
+        self._barred = {
+            id for id in tok.special_ids if len(tok.pieces[id]) > 1 and tok.pieces[id] not in allowed
+        }
+        marks = {tok.pieces[id] for id in self._barred} | {mark for one in templates for mark in one.marks}
+        self._mark = re.compile(f"(?={'|'.join(map(re.escape, marks))}).", re.DOTALL)
+        self._stored = "|".join(re.escape(json.dumps(mark, ensure_ascii=False)[1:-1]) for mark in marks)
+        spellings = [
+            data or piece.encode() for data, piece in zip(tok.all_piece_bytes, tok.pieces, strict=True)
+        ]
+        self._spellings = _as_binary(spellings)
+        # For each id, the characters that start in its piece, and whether it begins inside one.
+        self._sizes = np.array([len(data.translate(None, bytes(range(128, 192)))) for data in spellings])
+        self._inside = np.array([b"\x80" <= data[:1] < b"\xc0" for data in spellings])
+
+    def __call__(self, stored: pa.LargeStringArray) -> Encoded:
+        tally, reasons, chats = Counter[str](), {}, list[tuple[str, Spans]]()
+        suspect = pc.match_substring_regex(stored, self._stored).to_pylist()
+        for at, chat in enumerate(map(from_json, stored.to_pylist())):
+            try:
+                chats.append(self._render(self._break_marks(chat) if suspect[at] else chat, tally))
+            except Unfit as error:
+                reasons[at] = str(error).replace(_BREAK, "")
+                chats.append(("", []))
+        texts = joined([text.replace(_BREAK, "").encode() for text, _ in chats])
+        ids, offsets, exact = self._encode_all(texts, chats)
+        rows = np.split(ids, offsets[1:-1]) if not all(exact) else []
+        for at, (text, spans) in enumerate(chats):
+            if not exact[at]:
+                rows[at] = self._encode_one(text, spans, tally)
+        if rows:
+            ids, offsets = np.concatenate(rows), offsets_of(np.array(list(map(len, rows))))
+        lengths, learned = np.diff(offsets), np.diff(offsets_of(ids >= 0)[offsets])
+        for at in np.flatnonzero(learned == 0).tolist():
+            reasons.setdefault(at, "have no reply")
+        for at in np.flatnonzero(lengths > (self._max_length or np.inf)).tolist():
+            reasons[at], learned[at] = f"have over {self._max_length:,} tokens", 0
+        tally.update(f"{reason} are left out" for reason in reasons.values())
+        tally.update(count_losses(self._tok, texts, np.maximum(ids, ~ids)), learned_tokens=int(learned.sum()))
+        return Encoded(as_rows(ids, offsets), tally, {at: f"Chats that {why}" for at, why in reasons.items()})
+
+    def _break_marks(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._break_marks(key): self._break_marks(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._break_marks, value))
+        spelled = isinstance(value, str) and value != "assistant"
+        return self._mark.sub(rf"\g<0>{_BREAK}", value) if spelled else value
+
+    def _render(self, chat: dict[str, Any], tally: Counter[str]) -> tuple[str, Spans]:
+        turns, template = chat["messages"], self._templates[-1 if "tools" in chat else 0]
+        for turn in () if template.takes_json else turns:
+            for call in turn.get("tool_calls", ()):
+                with suppress(ValueError, TypeError):
+                    call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+        lost = template.unwritten and template.unwritten & {
+            *chat,
+            *(name for turn in turns for name in (*turn, turn["role"])),
+        }
+        if "tool_calls" in lost:
+            raise Unfit("have tool calls, which the template cannot show,")
+        rendered = template.render(**chat)
+        tally.update(f"have {name!r}, which the template does not write, lose it" for name in lost)
+        return rendered
+
+    def _encode_all(
+        self, texts: pa.LargeStringArray, chats: list[tuple[str, Spans]]
+    ) -> tuple[Array, Array, list[bool]]:
+        """Where the pieces spell a text exactly, their lengths place them. Also says for which that is so."""
+        batch = self._tok.encode_batch(texts, allowed_special="all", threads=1)
+        ids, offsets = to_numpy(batch.flatten()), to_numpy(batch.offsets) - batch.offsets[0].as_py()
+        pieces = pa.LargeListArray.from_arrays(batch.offsets, self._spellings.take(batch.values))
+        same = pc.equal(pc.binary_join(pieces, _as_binary([b""])[0]), texts.cast(pa.large_binary()))
+        exact = [
+            equal and _BREAK not in text for equal, (text, _) in zip(same.to_pylist(), chats, strict=True)
+        ]
+        edges = offsets_of(self._sizes[ids])
+        firsts = edges[offsets].tolist()
+        spans = [
+            (firsts[at] + start, firsts[at] + end)
+            for at, (_, own) in enumerate(chats)
+            for start, end in own * exact[at]
+        ]
+        return _mark_losses(ids, edges[:-1] - self._inside[ids], edges[1:], spans), offsets, exact
+
+    def _encode_one(self, broken: str, spans: Spans, tally: Counter[str]) -> Array:
+        """Text between the template's tokens is encoded again if a message put a control token there."""
+        tok, text = self._tok, broken.replace(_BREAK, "")
+        breaks = {found.start() - number for number, found in enumerate(re.finditer(_BREAK, broken))}
+        spans = [
+            (start - broken.count(_BREAK, 0, start), end - broken.count(_BREAK, 0, end))
+            for start, end in spans
+        ]
+        tokens, spelled = list(zip(*tok.encode_with_offsets(text, allowed_special="all"), strict=True)), False
+
+        def is_own(token: tuple[int, tuple[int, int]]) -> bool:
+            id, (start, end) = token
+            return id in tok.special_ids and (
+                id not in self._barred or breaks.isdisjoint(range(start + 1, end))
+            )
+
+        runs = [(own, list(run)) for own, run in groupby(tokens, is_own)] if breaks else [(True, tokens)]
+        for own, run in runs:
+            if not own and any(id in self._barred for id, _ in run):
+                spelled, low, high = True, run[0][1][0], run[-1][1][1]
+                # Some tokenizers put a space before a whole text only. A line end takes that space away.
+                probe = tok.pieces[next(id for id, _ in run if id in self._barred)] + "a"
+                lead = bool(low) and tok.encode(probe, allowed_special="all")[1:] != tok.encode("a")
+                again = zip(*tok.encode_with_offsets("\n" * lead + text[low:high]), strict=True)
+                run[:] = [
+                    (id, (low - lead + a, low - lead + b)) for id, (a, b) in again if b > lead or not lead
+                ]
+        tally["spell a control token keep it as text, unless allowed_special names it"] += spelled
+        ids, starts, ends = (
+            np.array([(id, *place) for _, run in runs for id, place in run], int).reshape(-1, 3).T
+        )
+        return _mark_losses(ids.astype(np.int32), starts, np.maximum(ends, starts + 1), spans)
+
+
+def _as_binary(values: list[bytes]) -> pa.LargeBinaryArray:
+    return joined(values).view(pa.large_binary())
+
+
+def _mark_losses(ids: Array, starts: Array, ends: Array, spans: Spans) -> Array:
+    """A token has loss if it overlaps one of `spans`, as in transformers."""
+    marked, (lows, highs) = ~ids, np.array(spans, np.int64).reshape(-1, 2).T
+    for low, high in zip(
+        ends.searchsorted(lows, "right").tolist(), starts.searchsorted(highs).tolist(), strict=True
+    ):
+        marked[low:high] = ids[low:high]
+    return marked
