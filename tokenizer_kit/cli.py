@@ -120,6 +120,14 @@ def _verify(arguments: argparse.Namespace) -> str:
     return _json({"ok": True}) if arguments.json else _escaped(f"{arguments.folder} matches its contract.\n")
 
 
+def _gguf(arguments: argparse.Namespace) -> str:
+    from .exporting.convert import convert_model
+
+    options = arguments.tokenizer, arguments.allow_differences, arguments.overwrite
+    convert_model(arguments.model, arguments.file, arguments.converter, *options)
+    return ""
+
+
 def _workdir(arguments: argparse.Namespace) -> str:
     options = {} if arguments.days is None else {"days": arguments.days}
     table = tk.list_workdir(arguments.folder, **options)
@@ -191,6 +199,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     encode = command("encode", _encode, "turn a text into ids")
     decode = command("decode", _decode, "turn ids into text")
     verify = command("verify", _verify, "check an exported folder against its contract")
+    gguf = command("gguf", _gguf, "convert a trained model for llama.cpp, with its tokenizer's ids")
     init = command("init", _init, "copy the notebooks and parameter files into a folder")
     workdir = command("workdir", _workdir, "show what a work directory holds, and remove stale stages")
     for each in inspect, encode, decode:
@@ -219,6 +228,12 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     encode.add_argument("--eos", action="store_true", help="end with the EOS token")
     decode.add_argument("ids", nargs="*", default=[], metavar="ID", help="default: standard input")
     verify.add_argument("folder", metavar="FOLDER", help="a folder that `export` wrote")
+    gguf.add_argument("model", type=Path, metavar="MODEL", help="a folder that save_pretrained wrote")
+    gguf.add_argument("file", type=Path, metavar="FILE", help="the GGUF to write")
+    gguf.add_argument("--converter", type=Path, required=True, help="llama.cpp's convert_hf_to_gguf.py")
+    gguf.add_argument("--tokenizer", help="the export that the model was trained with; default: MODEL")
+    gguf.add_argument("--allow-differences", action="store_true", help="accept llama.cpp's known departures")
+    gguf.add_argument("--overwrite", action="store_true", help="replace FILE")
     init.add_argument("folder", metavar="FOLDER", help="it is created if need be")
     init.add_argument("--force", action="store_true", help="replace files that differ")
     workdir.add_argument(

@@ -67,7 +67,8 @@ def test_train_adds_the_token_of_a_role(chats, model_type, tmp_path):
     for copy in (tok, tk.load(tok.save(tmp_path / "saved")), trained(chats, model_type, eos_token=END)):
         assert copy.pieces[copy.eos_id] == END
     auto = AutoTokenizer.from_pretrained(tk.export(tok, tmp_path / "export").folder)
-    assert (auto.eos_token, auto.sep_token, auto.encode(RENDERED)) == (END, "<|doc|>", tok.encode(RENDERED))
+    assert (auto.eos_token, auto.sep_token) == (END, "<|doc|>")
+    assert auto.encode(RENDERED) == tok.encode(RENDERED, allowed_special="all")
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def assert_loaders_agree(folder, texts):
     fast.encode_special_tokens = True
     expected = stock.encode(texts)
     assert [encoding.ids for encoding in fast.encode_batch_fast(texts)] == expected
-    assert loaded(texts)["input_ids"] == expected
+    assert loaded(texts, split_special_tokens=True)["input_ids"] == expected
     assert len(loaded) == stock.vocab_size()
     for ids in expected[:100]:
         if stock.unk_id() not in ids:
@@ -199,7 +199,8 @@ def test_the_card_names_a_loader_that_ignores_a_models_configuration(tok, folder
     from transformers import PreTrainedTokenizerFast
 
     (folder / "config.json").write_text('{"model_type": "qwen2"}')
-    assert PreTrainedTokenizerFast.from_pretrained(folder)(CASES)["input_ids"] == list(map(tok.encode, CASES))
+    rows = PreTrainedTokenizerFast.from_pretrained(folder)(CASES, split_special_tokens=True)
+    assert rows["input_ids"] == list(map(tok.encode, CASES))
     assert "PreTrainedTokenizerFast" in (folder / "README.md").read_text(encoding="utf-8")
 
 

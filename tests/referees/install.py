@@ -27,5 +27,5 @@ def fetch_converter():
 if __name__ == "__main__":
     if not CONVERTER.exists():
         fetch_converter()
-    group_python("makers")
-    group_python("referees")
+    for group in ("makers", "referees", "tokenizers-1"):
+        group_python(group)

@@ -54,7 +54,7 @@ def test_bytes_and_unknowns():
     for texts in ([b"a b", "a"], pa.array([b"a b", b"a"])):
         assert TOK.encode_batch(texts).to_pylist() == [[4, 0], [4]]
     assert TOK.decode([2, 4, 0, 99, 3]) == "a <unk> <unk>"
-    assert TOK.frame(True) == ((2,), (3,), (3,))
+    assert TOK.frame(True) == ((), (), ())
 
 
 def test_a_built_vocabulary_lists_words_by_falling_count(tmp_path):

@@ -35,6 +35,7 @@ _PROBES = (
     "        return  1  ",
     *("z" * length for length in range(1, 10)),
     "a-----b",
+    "cd .. ; x != 1234567\n ",
     "Grüße aus Köln, déjà vu à Besançon",
     "Поезд уходит утром.",
     "القطار يغادر صباحا",

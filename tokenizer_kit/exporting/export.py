@@ -1,7 +1,7 @@
 """Writes a tokenizer for other projects, and checks the files before it calls them finished."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from ..storage.output import Output, transaction
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
-from ..tokenizer.roles import named_roles, with_roles
+from ..tokenizer.roles import named_roles, with_names, with_roles
 from ..tokenizer.settings import CONFIG
 from .card import CARD, card_text
 from .chat import with_template
@@ -53,6 +53,7 @@ def export(
     *,
     corpus: Corpus | None = None,
     chat_template: str | Path | None = None,
+    rename: Mapping[str, str] | None = None,
     bos_token: str | None = None,
     eos_token: str | None = None,
     pad_token: str | None = None,
@@ -76,11 +77,12 @@ def export(
             Without it only the kit's probe texts are used.
         chat_template: Jinja source, a file of it, or "chatml", in place of the tokenizer's own. It is tried
             on sample chats, and refused if it fails or writes a marker that is not one token.
+        rename: New names for reserved slots, as {"<reserved_0>": "<think>"}. No id changes.
         bos_token: The special token that starts a text, in every file. None keeps the tokenizer's.
         eos_token: The same for the end, such as "<|im_end|>".
         pad_token: The same for padding.
         sep_token: The same for the separator of a pair.
-        cls_token: The same for an encoder's first token.
+        cls_token: The same for an encoder's first token. With `sep_token`, it frames texts as in BERT.
         mask_token: The same for a masked token.
         allow_differences: Export even if the libraries give other ids or decoded text, and keep a
             `tokenizer.tiktoken` or `tokenizer.gguf` that did. Also accept a template's markers as plain text.
@@ -90,7 +92,7 @@ def export(
     True
     """
     roles = named_roles(locals())
-    tok, folder = with_roles(load(tok), roles), Path(folder).expanduser()
+    tok, folder = with_roles(with_names(load(tok), rename or {}), roles), Path(folder).expanduser()
     if chat_template is not None and not any(choose_writers(tok, tok.settings, folder, ["tokenizers"])):
         raise OptionError(
             f"chat_template needs {CONFIG}, which only SentencePiece BPE and Unigram, rank files and "
@@ -154,7 +156,10 @@ def _sift_writers(writers: Iterable[Writer], output: Output, lenient: bool) -> t
             notes.append(f"{writer.name} is left out: the folder has one that no export wrote.")
         elif reason := next(iter(writer.obstacles()), None):
             notes.append(f"{writer.name} is left out: {reason}.")
+        elif (flaws := list(writer.flaws())) and not lenient:
+            notes.append(f"{writer.name} is left out: {flaws[0]}. Pass allow_differences=True to keep it.")
         else:
+            notes += [f"{writer.name} is kept, though {flaw}." for flaw in flaws]
             kept.append(writer)
     return kept, notes
 

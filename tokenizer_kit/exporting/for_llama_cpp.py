@@ -12,9 +12,10 @@ import regex
 
 from ..errors import InputError
 from ..tokenizer.cutting.patterns import cuts_of
-from ..tokenizer.formats.gguf import KINDS, PRE_NAMES, PREFIX, ROLE_KEYS
+from ..tokenizer.formats.gguf import KINDS, PRE_NAMES
 from ..tokenizer.formats.json_writer import gaps
-from ..tokenizer.vocabulary import ESCAPES
+from ..tokenizer.vocabulary import ESCAPES, SPACE_MARK, Json
+from .converter_hook import add_fields
 from .merges import BpeWriter
 
 _PROGRAM = "llama-tokenize"
@@ -27,14 +28,26 @@ llama-tokenize -m FOLDER/tokenizer.gguf --no-parse-special --no-escape --ids -p 
 
 `tokenizer.gguf` holds the vocabulary and no weights. It says whether to add BOS, EOS or a space."""
 _ROUGH = (
-    "llama.cpp only approximates the {} pattern: it tells case in ASCII alone, and some versions cut "
-    "at combining marks, as in Hindi and Thai. Ids can differ on such text, which the probes leave out."
+    "llama.cpp only approximates the {} pattern: it tells case in ASCII alone. The probes allow for that."
 )
 _ROUGH_TEXT = regex.compile(r"(?V1)[\p{M}\p{Lu}\p{Ll}\p{Lt}--\p{ASCII}]")
 _NO_ESCAPE = (
     "llama.cpp has no step that escapes a literal U+2581, and takes it for a space. Texts with that "
     "character or U+FDD0 get other ids there, and were not compared."
 )
+# Under these names for a pattern, and no others are known for theirs, llama.cpp decodes "x != y" as "x!= y".
+_CLEANING = ("llama-bpe", "dbrx", "falcon")
+# llama.cpp takes pieces of these names for control tokens, and those of `_AS_SYMBOL` for user symbols.
+_AS_CONTROL = (
+    "<|eot_id|> <|eot|> <|eom_id|> <|im_end|> <|ifm|im_end|> <|end|> <|endoftext|> <|end_of_text|> </s> "
+    "<eos> <end_of_turn> <end_of_utterance> <EOT> _<EOT> [EOT] [EOS] <turn|> <|tool_response> [e~[ "
+    "<|return|> <|call|> <|calls|> <|flush|> <PAD> [PAD] <REPO> <reponame> <|repo_name|> <|file_sep|> "
+    "<｜end▁of▁sentence｜> <｜fim▁begin｜> <｜fim▁hole｜> <｜fim▁end｜>"
+)
+_FILLING = regex.compile(
+    r"▁?<(PRE|SUF|MID)>|<\|?(fim[-_]|code_|plamo:fim_|(?<=\|))(prefix|suffix|middle|pad|repo)\|?>"
+)
+_AS_SYMBOL = ("<|channel|>", "<|message|>", "<|start|>", "<|constrain|>")
 
 
 class Gguf(BpeWriter):
@@ -53,6 +66,8 @@ class Gguf(BpeWriter):
         rewrites = (self.normalizers or normalizer.charsmap) and not normalizer.escapes
         if rewrites or normalizer.remove_extra_whitespace:
             yield "llama.cpp does not normalize text for BPE, and this tokenizer does"
+        if self.tok.eos_id is None:
+            yield "llama.cpp would take an ordinary piece for the end token, so give one as eos_token"
         if self.tok.kind == "sentencepiece":
             if not vocabulary.byte_fallback:
                 yield "llama.cpp needs byte fallback"
@@ -70,37 +85,55 @@ class Gguf(BpeWriter):
             yield "under this pattern, llama.cpp has another rule for pieces that no merge leads to"
         yield from super().obstacles()
 
+    def flaws(self) -> Iterator[str]:
+        tok, (before, _, after) = self.tok, self.tok.frame(False)
+        if before not in ((), (tok.bos_id,)) or after not in ((), (tok.eos_id,)):
+            yield "llama.cpp frames a text with BOS and EOS alone"
+        controls = set(_AS_CONTROL.split())
+        for name, kind in zip(tok.pieces, tok.piece_kinds, strict=True):
+            if kind in ("normal", "user") and (name in controls or _FILLING.fullmatch(name)):
+                yield f"llama.cpp takes {name!r} for a control token"
+            elif kind == "control" and name in _AS_SYMBOL:
+                yield f"llama.cpp finds {name!r} in plain text"
+            elif kind == "user" and SPACE_MARK in name and tok.kind == "sentencepiece":
+                yield f"llama.cpp does not find the user symbol {name!r:.80}, which has a space"
+        if self._pre in _CLEANING:
+            yield "some versions of llama.cpp drop spaces before punctuation when they decode this pattern"
+        if self._rough and regex.search(
+            r"\p{L}\p{M}", b" ".join(tok.all_piece_bytes).decode(errors="replace")
+        ):
+            yield "some versions of llama.cpp cut this pattern at combining marks, as in Hindi and Thai"
+
+    def fields(self) -> Json:
+        """The metadata, by the names that the methods of `gguf.GGUFWriter` have after `add_`."""
+        tok, vocabulary, kinds = self.tok, self.tok.definition, self.tok.piece_kinds
+        fields: Json = {
+            "tokenizer_model": "llama",
+            "tokenizer_pre": "default",
+            "token_scores": vocabulary.scores,
+        }
+        if tok.kind != "sentencepiece":
+            merges = [" ".join(pair) for pair in self.model["merges"]]
+            fields = {"tokenizer_model": "gpt2", "tokenizer_pre": self._pre, "token_merges": merges}
+            kinds = tuple("normal" if kind == "byte" else kind for kind in kinds)  # or it reads "<0x41>"
+        before, _, after = tok.frame(False)
+        return fields | {
+            "token_list": [name or f"[PAD{id}]" for id, name in enumerate(tok.pieces)],
+            "token_types": [_TYPES[kind] for kind in kinds],
+            **{f"{role}_token_id": id for role, id in tok.role_ids.items()},
+            "add_bos_token": before == (tok.bos_id,),
+            "add_eos_token": after == (tok.eos_id,),
+            "add_space_prefix": vocabulary.normalizer.dummy_prefix,
+            **({"chat_template": self.settings.chat_template} if self.settings.chat_template else {}),
+        }
+
     def files(self) -> dict[str, bytes]:
         import gguf
 
-        tok, vocabulary = self.tok, self.tok.definition
         with tempfile.TemporaryDirectory() as scratch:
             writer = gguf.GGUFWriter(path := Path(scratch, self.name), "llama")
-            writer.add_vocab_size(tok.vocab_size)
-            kinds = tok.piece_kinds
-            if tok.kind == "sentencepiece":
-                writer.add_tokenizer_model("llama")
-                writer.add_tokenizer_pre("default")
-                writer.add_token_scores(vocabulary.scores)
-            else:
-                writer.add_tokenizer_model("gpt2")
-                writer.add_tokenizer_pre(self._pre or "")
-                writer.add_token_merges([" ".join(pair) for pair in self.model["merges"]])
-                kinds = tuple("normal" if kind == "byte" else kind for kind in kinds)  # or it reads "<0x41>"
-            writer.add_token_list([name or f"[PAD{id}]" for id, name in enumerate(tok.pieces)])
-            writer.add_token_types([_TYPES[kind] for kind in kinds])
-            named = {role: token for role, token in tok.role_tokens.items() if role in ROLE_KEYS}
-            roles = {role: tok.piece_ids[token] for role, token in named.items() if token in tok.piece_ids}
-            for role, id in roles.items():
-                writer.add_uint32(f"{PREFIX}{ROLE_KEYS[role]}_token_id", id)
-            # As AutoTokenizer does with the same folder.
-            framed = tok.kind != "sentencepiece" or tok.settings.roles
-            before, _, after = tok.frame(False) if framed else ((), (), ())
-            writer.add_add_bos_token(before == (roles.get("bos"),))
-            writer.add_add_eos_token(after == (roles.get("eos"),))
-            writer.add_add_space_prefix(vocabulary.normalizer.dummy_prefix)
-            if self.settings.chat_template:
-                writer.add_chat_template(self.settings.chat_template)
+            writer.add_vocab_size(self.tok.vocab_size)
+            add_fields(writer, self.fields())
             writer.write_header_to_file()
             writer.write_kv_data_to_file()
             writer.close()

@@ -8,7 +8,7 @@ from itertools import pairwise
 import tiktoken
 
 from ..markup import markdown_block
-from ..tokenizer.cutting.patterns import PATTERNS, cuts_of
+from ..tokenizer.cutting.patterns import PATTERNS, cuts_of, portable_pattern
 from ..tokenizer.formats.json_steps import library_errors
 from ..tokenizer.formats.ranks import RULES, TEXT_BYTES, RankTokenizer, rank_file, read_ranks
 from ..tokenizer.vocabulary import Json
@@ -51,6 +51,8 @@ class RankFile(BpeWriter):
         vocabulary, ids = self.tok.definition, self.tok.piece_ids
         if self.normalizers not in ([], ["NFC"]):
             yield "tiktoken has no normalizer"
+        if any(portable_pattern(cut) != cut for cut in cuts_of(vocabulary) or ()):
+            yield "tiktoken reads the split pattern otherwise than tokenizers"
         if len(cuts_of(vocabulary) or ()) != 1:
             yield "tiktoken cuts text by one pattern and does nothing else, and this tokenizer does more"
         if missing := [byte for byte in TEXT_BYTES if byte not in self._ranks]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +9,8 @@ import tokenizers
 
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import first_difference
-from ..tokenizer.formats.json_writer import gaps, json_bytes, tokenizer_json
+from ..tokenizer.cutting.patterns import portable_pattern
+from ..tokenizer.formats.json_writer import gaps
 from ..tokenizer.settings import TOKENIZER_JSON
 from .writer import Difference, Writer
 
@@ -18,33 +18,25 @@ from .writer import Difference, Writer
 _TIE = 2.0**-22
 _EXAMPLES = 20  # kept of each kind of difference
 _LOADERS = """```python
-{imports}import tokenizers
-import transformers
-{native}
-fast = tokenizers.Tokenizer.from_file("FOLDER/tokenizer.json")
-fast.encode_special_tokens = True
+import tokenizers
 
-auto = transformers.AutoTokenizer.from_pretrained("FOLDER")
+fast = tokenizers.Tokenizer.from_file("FOLDER/tokenizer.json")
+if hasattr(fast, "compile"):  # tokenizers 1.0
+    ids = fast.compile().encode("Some text", encode_special_tokens=True).ids
+else:
+    fast.encode_special_tokens = True
+    ids = fast.encode("Some text").ids
 ```
 
-| loader | text that spells a control token |
-|---|---|
-| tokenizer_kit, sentencepiece | is plain text |
-| tokenizers | becomes the control id, unless `encode_special_tokens` is set: the file cannot store it |
-| transformers | {control} |
+```python
+import transformers
 
-{frame} tokenizers applies any truncation, padding or dropout that the file stores; `contract.json` has its
-ids with these off. Beside the `config.json` of some models, such as Qwen2, `AutoTokenizer` applies that
-model's own rules and gives other ids: use `PreTrainedTokenizerFast.from_pretrained` there."""
-_SENTENCEPIECE = '\nsp = sentencepiece.SentencePieceProcessor(model_file="FOLDER/tokenizer.model")\n'
-_FRAMED = "tokenizers and transformers add BOS or EOS unless `add_special_tokens=False`."
-_UNFRAMED = "No loader adds BOS or EOS by itself."
-_PLAIN = {"clean_up_tokenization_spaces": False, "split_special_tokens": True}
-_SPLIT = "is plain text, since `split_special_tokens` is on; pass `split_special_tokens=False` to parse it"
-_PARSED = (
-    "becomes the control id, as a chat template needs, inside messages too; "
-    "pass `split_special_tokens=True` for plain text"
-)
+auto = transformers.AutoTokenizer.from_pretrained("FOLDER")
+ids = auto("Some text", split_special_tokens=True)["input_ids"]
+```
+
+These options keep text that spells a control token as text. Leave them out for rendered chats. Beside the
+`config.json` of some models, such as Qwen2, load with `PreTrainedTokenizerFast`, or the ids differ."""
 
 
 def open_json(folder: Path) -> tokenizers.Tokenizer:
@@ -67,29 +59,12 @@ class JsonFile(Writer):
         return self.tok.kind != "huggingface" and self.tok.batch_encoder != "tokenizers"
 
     def files(self) -> dict[str, bytes]:
-        plain = _PLAIN | {"split_special_tokens": self._splits}
-        stated = self._is_bare and (self._converts or self._splits)
-        files = self.tok.config_files(
-            replace(self.settings, options=(plain if stated else {}) | self.settings.options)
-        )
-        if self._converts and TOKENIZER_JSON not in files:
-            files[TOKENIZER_JSON] = json_bytes(tokenizer_json(self.tok.definition))
-        return files
+        return self.tok.config_files(self.settings)
 
     def obstacles(self) -> Iterable[str]:
+        if self.tok.kind == "tiktoken" and not portable_pattern(self.tok.info["tiktoken"]["pattern"]):
+            return ["tokenizers reads the split pattern otherwise than tiktoken, so ids can differ."]
         return gaps(self.tok.definition) if self._converts else ()
-
-    @property
-    def _is_bare(self) -> bool:
-        """Whether the export, and no model's folder, says how transformers treats the tokenizer."""
-        trained = self.tok.kind == "huggingface" and "settings" in self.tok.info
-        return trained or (self._converts and not self.settings.roles)
-
-    @property
-    def _splits(self) -> bool:
-        """Whether transformers takes the spelling of a control token as plain text."""
-        usual = self._is_bare and self.settings.chat_template is None
-        return bool(self.settings.options.get("split_special_tokens", usual))
 
     @cached_property
     def _theirs(self) -> tokenizers.Tokenizer:
@@ -150,14 +125,7 @@ class JsonFile(Writer):
         return notes
 
     def loading(self) -> str:
-        native = self.tok.kind == "sentencepiece" and self._converts
-        framed = (self.settings.roles or self.tok.kind == "huggingface") and any(self.tok.frame(False))
-        return _LOADERS.format(
-            imports="import sentencepiece\n" * native,
-            native=_SENTENCEPIECE * native,
-            control=_SPLIT if self._splits else _PARSED,
-            frame=_FRAMED if framed else _UNFRAMED,
-        )
+        return _LOADERS
 
 
 def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str:

@@ -68,6 +68,10 @@ class Writer(ABC):
         """What the format cannot hold of this tokenizer, whether or not a text would show it."""
         return ()
 
+    def flaws(self) -> Iterable[str]:
+        """How the consumer is known to depart from a file that it runs, whether or not it is installed."""
+        return ()
+
     def manifest(self) -> Json:
         """What the consumer needs and the file cannot hold."""
         return {}

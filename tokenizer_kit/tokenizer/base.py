@@ -270,7 +270,7 @@ class Tokenizer(ABC):
 
     def config_files(self, settings: Settings) -> dict[str, bytes]:
         """What transformers needs beside the native file."""
-        return {CONFIG: replace(settings, roles={**self.role_tokens}).config()}
+        return {CONFIG: replace(settings, roles={**self.role_tokens}).config(self.frame(True), self.pieces)}
 
     @property
     def role_tokens(self) -> dict[str, str]:
@@ -354,9 +354,10 @@ class Tokenizer(ABC):
         return list(map(self._encode_with_offsets, texts))
 
     def frame(self, pair: bool) -> Template:
-        """The special ids that a model expects before, between and after one sequence or a pair."""
-        before, after = (() if id is None else (id,) for id in (self.bos_id, self.eos_id))
-        return before, after if pair else (), after
+        """The special ids before, between and after one text or a pair, as every exported file adds them."""
+        before, after = self.settings.frame_tokens(self.role_tokens)
+        start, end = (tuple(map(self.piece_ids.__getitem__, tokens)) for tokens in (before, after))
+        return start, (end + start * (not self.settings.has_cls_frame)) * pair, end
 
     def _check_ids(self, ids: Any) -> list[int]:
         ids = ids if isinstance(ids, list) else ids.tolist()

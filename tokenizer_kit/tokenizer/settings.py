@@ -1,12 +1,13 @@
 """What a model's folder says beside its vocabulary, as one plain value."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from .vocabulary import Json as Json
+from .vocabulary import Template
 
 CONFIG = "tokenizer_config.json"
 TOKENIZER_JSON = "tokenizer.json"
@@ -17,6 +18,7 @@ TEMPLATE = "chat_template.jinja"
 COMPANIONS = (CONFIG, MODEL_CONFIG, ROLE_MAP, ADDED, TEMPLATE)
 # In the order in which transformers gives ids to those that the vocabulary lacks.
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+FRAMING = ("add_bos_token", "add_eos_token")
 _KEY = "folder_settings"
 _ROLES_KEY = "token_roles"  # saved folders may hold roles alone, under this key
 
@@ -61,13 +63,30 @@ class Settings:
             if token and not self.roles.get(role) and f"{role}_token" not in self.options
         }
 
-    def config(self) -> bytes:
-        """A `tokenizer_config.json`, to go beside a `tokenizer.json` that holds every added token."""
+    @property
+    def has_cls_frame(self) -> bool:
+        """Whether a text that is framed at both ends gets BERT's frame, where no post-processor says how."""
+        return all([self.roles.get("cls"), self.roles.get("sep"), *map(self.options.get, FRAMING)])
+
+    def frame_tokens(self, roles: Mapping[str, str]) -> list[list[str]]:
+        """The tokens before and after a text, where no post-processor says which."""
+        ends = zip(FRAMING, ("cls", "sep") if self.has_cls_frame else ("bos", "eos"), strict=True)
+        return [[roles[role]] if role in roles and self.options.get(key) else [] for key, role in ends]
+
+    def config(self, pair: Template, pieces: Sequence[str]) -> bytes:
+        """A `tokenizer_config.json`, to go beside a `tokenizer.json` with this frame and all added tokens."""
+        # With `split_special_tokens`, trainers spell out the end token and the chat markers that they add.
+        left_out = ("split_special_tokens", *FRAMING)
+        before, between, after = ([pieces[id] for id in ids] for ids in pair)
+        # Some readers believe these two keys, and not the post-processor.
+        plain = before in ([], [self.roles.get("bos")]) and after in ([], [self.roles.get("eos")])
+        stated = zip(FRAMING, map(bool, (before, after)), strict=True)
         config = {
             "tokenizer_class": f"{self.family}Tokenizer" if self.family else "PreTrainedTokenizerFast",
             **{f"{role}_token": token for role, token in self.roles.items() if token},
-            # With that option on, trainers spell out the end token and chat markers that they add as text.
-            **{key: value for key, value in self.options.items() if key != "split_special_tokens"},
+            **({} if self.family else {"clean_up_tokenization_spaces": False}),
+            **{key: value for key, value in self.options.items() if key not in left_out},
+            **(dict(stated) if plain and between == after + before else {}),
             **({} if self.chat_template is None else {"chat_template": self.chat_template}),
         }
         return json.dumps(config, indent=1).encode()

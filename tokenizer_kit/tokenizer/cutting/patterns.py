@@ -1,7 +1,9 @@
 """The regular expressions by which byte-level BPE cuts text, and their names."""
 
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...errors import OptionError
 from ..vocabulary import Vocabulary, steps_of
 
 if TYPE_CHECKING:
@@ -42,9 +44,15 @@ PATTERNS = {
 # The scanner also knows the patterns that `extend(join_marks=True)` makes.
 SCANNED = PATTERNS | {f"{name}+marks": with_marks(PATTERNS[name]) for name in ("gpt2", "cl100k")}
 
-# tiktoken's latest cl100k is left out, since it is another pattern: it keeps "\n " whole at the end of a
-# text, and tokenizers reads its `{1,3}+` as any number of digits.
 _SHORT_ENDINGS = "[sdmt]|ll|ve|re"
+# Not among the names below: it keeps "\n " whole at the end of a text, and in a tokenizer.json, its `{1,3}+`
+# means any number of digits.
+TIKTOKEN_CL100K = (
+    rf"'(?i:{_SHORT_ENDINGS})|{_LEAD}+\p{{L}}++|\p{{N}}{{1,3}}+|{_SIGNS}+[\r\n]*+"
+    r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
+)
+_PART = re.compile(r"(?s)\\[pPx]\{.*?}|\\(?:[pP].|x..|u....|.)|\[\^?\]?(?:\\.|[^\]])*\]|\{[\d,]+}[+?]?|.")
+_AMBIGUOUS = re.compile(r"(?<!\\)(?:\\\\)*(?:\\[hHZ<>]|\[:\^?[a-z]+:\]|\(\?[-i]*[a-hj-zU][-a-z]*[:)])")
 _NAMES = {text: name for name, text in PATTERNS.items()} | {
     PATTERNS["gpt2"].replace(_ENDINGS, f"'(?:{_SHORT_ENDINGS})"): "gpt2",
     rf"'(?:{_SHORT_ENDINGS})| ?\p{{L}}++| ?\p{{N}}++|{_SIGNS}+|\s++$|\s+(?!\S)|\s": "gpt2",
@@ -55,6 +63,33 @@ _NAMES = {text: name for name, text in PATTERNS.items()} | {
 def pattern_name(text: str) -> str | None:
     """The name of the pattern that `text` spells, if it has one."""
     return _NAMES.get(text)
+
+
+def portable_pattern(text: str) -> str | None:
+    """What tiktoken means by a pattern, spelled so that tokenizers and `regex` mean the same. Or None."""
+    parts, groups = list[str](), []
+    for part in _PART.findall(text):
+        if part == "(":
+            groups.append(len(parts))
+        elif part == ")" and groups:
+            start = groups.pop()
+            parts[start:], part = [], "".join([*parts[start:], part])
+        elif parts and re.fullmatch(r"\{[\d,]+}\+", part):  # tokenizers repeats the whole, without limit
+            part = f"(?>{parts.pop()}{part[:-1]})"
+        elif re.fullmatch(r"\{\d+}\?", part):  # it makes the whole optional
+            part = part[:-1]
+        parts.append({"^": r"\A", "$": r"(?![\s\S])"}.get(part, part))  # it matches these at every line
+    return None if _AMBIGUOUS.search(text) else text if pattern_name(text) else "".join(parts)
+
+
+def read_pattern(text: str) -> str:
+    """A user's `split_pattern`, as it goes into a tokenizer.json."""
+    if (pattern := PATTERNS["cl100k"] if text == TIKTOKEN_CL100K else portable_pattern(text)) is None:
+        raise OptionError(
+            f"split_pattern={text!r:.200} has a flag other than i, a POSIX class, or an escape such as \\h "
+            "or \\Z, which tiktoken and tokenizers read differently. Spell it out, or give a split_rule."
+        )
+    return pattern
 
 
 def scanner_name(text: str) -> str | None:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from ..base import SpecialParser, Template, Tokenizer
-from ..settings import TOKENIZER_JSON, Settings
+from ..base import SpecialParser, Tokenizer
+from ..settings import Settings
 from ..vocabulary import Json
 from .json_steps import metaspace, numbered, step, with_frame
-from .json_writer import json_bytes, tokenizer_json
+from .json_writer import tokenizer_json
 from .sentencepiece import SentencePieceTokenizer
 from .tokenizer_json import HuggingFaceTokenizer
 
@@ -44,13 +44,6 @@ class ConfiguredModel(SentencePieceTokenizer):
     def _rules_beside(self) -> bytes:
         return self.twin.native if self._departs else b""
 
-    def frame(self, pair: bool) -> Template:
-        before, after = (
-            (id,) if id is not None and self.settings.options.get(f"add_{role}_token") else ()
-            for role, id in (("bos", self.bos_id), ("eos", self.eos_id))
-        )
-        return before, after + before if pair else (), after
-
     @cached_property
     def spec(self) -> Json:
         """The same tokenizer as a `tokenizer.json`."""
@@ -65,8 +58,7 @@ class ConfiguredModel(SentencePieceTokenizer):
         spec["added_tokens"] = numbered(
             spec["added_tokens"] + settings.added, self.piece_ids, self.vocab_size
         )
-        before, _, after = ([self.pieces[id] for id in ids] for ids in self.frame(False))
-        return with_frame(spec, before, after)
+        return with_frame(spec, self.frame(True), self.pieces)
 
     @cached_property
     def twin(self) -> HuggingFaceTokenizer:
@@ -75,11 +67,6 @@ class ConfiguredModel(SentencePieceTokenizer):
     def _parsing(self, tokens: frozenset[str] | None) -> Tokenizer | SpecialParser:
         flagged = any(one["lstrip"] or one["rstrip"] or one["single_word"] for one in self.settings.added)
         return self.twin._parsing(tokens) if flagged else super()._parsing(tokens)
-
-    def config_files(self, settings: Settings) -> dict[str, bytes]:
-        # The class's rules are in the file, and a class would rank its merges anew.
-        twin = json_bytes(self.spec)
-        return super().config_files(replace(settings, family=None)) | {TOKENIZER_JSON: twin}
 
 
 def _follow_class(spec: Json, settings: Settings) -> None:

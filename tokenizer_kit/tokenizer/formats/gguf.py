@@ -11,7 +11,7 @@ from ...errors import InputError, KitError
 from ..base import Tokenizer
 from ..batches import MAX_PIECES
 from ..building import from_file, from_vocabulary
-from ..cutting.patterns import DIGIT, PATTERNS
+from ..cutting.patterns import DIGIT, PATTERNS, read_pattern
 from ..loading.given import Given
 from ..settings import Settings
 from ..vocabulary import Json, Normalizer, Spelling, Splitter, Vocabulary
@@ -33,9 +33,10 @@ _DEEPSEEK_CODER = ("[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\
 _BLOOM = " ?[^(\\s|.,!?\u2026\u3002\uff0c\u3001\u0964\u06d4\u060c)]+"
 _SEED = PATTERNS["qwen2"].replace(r"\p{N}]+[\r\n]*", r"\p{N}\r\n]+")
 # The patterns that cut in turn, whether a segment that is a piece stays whole, and the values of
-# `tokenizer.ggml.pre` that mean so in llama.cpp's llama-vocab.cpp. An export writes the first.
+# `tokenizer.ggml.pre` that mean so in llama.cpp's llama-vocab.cpp. An export writes the first,
+# which decodes to the same text if any does: under many names, llama.cpp drops spaces before punctuation.
 PRE_NAMES = (
-    (("gpt2",), False, "gpt-2 phi-2 mpt olmo jais roberta-bpe gigachat modern-bert exaone4 trillion"),
+    (("gpt2",), False, "trillion gpt-2 phi-2 mpt olmo jais roberta-bpe gigachat modern-bert exaone4"),
     (("gpt2",), False, "jina-es jina-de jina-v2-es jina-v2-de jina-v2-code a.x-4.0 mellum granite-docling"),
     (("cl100k",), True, "llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 midm-2.0 jina-v5-nano glm4 glm5"),
     (("cl100k",), False, "dbrx smaug-bpe chatglm-bpe"),
@@ -48,7 +49,7 @@ PRE_NAMES = (
     ((r"[\p{P}$+<=>^~|`]+", "gpt2", "[0-9][0-9][0-9]"), False, "falcon"),
     (_DEEPSEEK, False, "deepseek-v3 hunyuan-dense joyai-llm"),
     (_DEEPSEEK_CODER, False, "deepseek-coder"),
-    ((_BLOOM,), False, "bloom poro-chat gpt3-finnish"),
+    ((_BLOOM,), False, "poro-chat bloom gpt3-finnish"),
     ((_BLOOM, DIGIT), False, "viking"),
     ((_SEED,), False, "seed-coder"),
 )
@@ -155,7 +156,9 @@ def _byte_level(
         ((cuts, whole) for cuts, whole, known in PRE_NAMES if pre in known.split()), ((), False)
     )
     problem = f"names its pattern {pre!r:.40}, which the kit does not know" if pre else "names no pattern"
-    patterns = [PATTERNS.get(cut, cut) for cut in cuts] or [given.needed_pattern(f"{name} {problem}")]
+    patterns = [PATTERNS.get(cut, cut) for cut in cuts] or [
+        read_pattern(given.needed_pattern(f"{name} {problem}"))
+    ]
     names = ["" if kind == "unused" else name for name, kind in zip(names, kinds, strict=True)]
     pairs = [merge.decode().split(" ") for merge in fields["merges"]]
     vocabulary = Vocabulary(
@@ -169,6 +172,6 @@ def _byte_level(
         splitter=Splitter(steps=byte_level_steps(*patterns)),
     )
     settings = _settings(fields, names, roles, whole and not pre.startswith("glm"), [])
-    ends = ([names[roles[end]]] if settings.options[f"add_{end}_token"] else [] for end in ("bos", "eos"))
-    spec = with_frame(byte_level_json(vocabulary), *ends)
+    start, end = ((roles[end],) if settings.options[f"add_{end}_token"] else () for end in ("bos", "eos"))
+    spec = with_frame(byte_level_json(vocabulary), (start, end + start, end), names)
     return from_file("huggingface", json_bytes(spec), settings.as_info())

@@ -1,7 +1,7 @@
 """Reads, builds and edits the parts of a parsed `tokenizer.json`."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -131,16 +131,15 @@ def numbered(tokens: Iterable[Json], ids: Mapping[str, int], size: int) -> list[
     return sorted(found.values(), key=lambda token: token["id"])
 
 
-def with_frame(spec: Json, before: list[str], after: list[str]) -> Json:
-    """`spec` with a template that puts these tokens around each text."""
-    ids = ids_of(spec)
+def with_frame(spec: Json, pair: Template, names: Sequence[str]) -> Json:
+    """`spec` with a template that puts these ids before, between and after texts."""
 
-    def items(sequence: str, type_id: int) -> list[Json]:
-        marks = [{"SpecialToken": {"id": token, "type_id": type_id}} for token in (*before, *after)]
-        marks.insert(len(before), {"Sequence": {"id": sequence, "type_id": type_id}})
-        return marks
+    def marks(ids: Sequence[int], type_id: int) -> list[Json]:
+        return [{"SpecialToken": {"id": names[id], "type_id": type_id}} for id in ids]
 
-    single, second = items("A", 0), items("B", 1)
-    tokens = {token: {"id": token, "ids": [ids[token]], "tokens": [token]} for token in (*before, *after)}
+    before, between, after = pair
+    single = [*marks(before, 0), {"Sequence": {"id": "A", "type_id": 0}}, *marks(after, 0)]
+    second = [*marks(between[len(after) :], 1), {"Sequence": {"id": "B", "type_id": 1}}, *marks(after, 1)]
+    tokens = {names[id]: {"id": names[id], "ids": [id], "tokens": [names[id]]} for id in (*before, *after)}
     template = step("TemplateProcessing", single=single, pair=single + second, special_tokens=tokens)
     return spec | {"post_processor": template} if tokens else spec

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...errors import InputError, OptionError
-from ..base import Template, Tokenizer
+from ..base import Tokenizer
 from ..batches import MAX_PIECES, check_pieces
-from ..cutting.patterns import pattern_name
+from ..cutting.patterns import PATTERNS, TIKTOKEN_CL100K, pattern_name, portable_pattern
 from ..loading.given import placed
 from ..settings import TOKENIZER_JSON, Settings
 from ..vocabulary import TEXT_BYTES, Json, Spelling, Splitter, Vocabulary, steps_of
-from .json_steps import library_errors
+from .json_steps import library_errors, with_frame
 from .json_writer import byte_level_json, byte_level_steps, json_bytes
 from .tokenizer_json import _USUAL_NAMES
 
@@ -33,6 +33,7 @@ _TEKKEN_SPECIAL = (
     "[TOOL_CALLS] [IMG] <pad> [IMG_BREAK] [IMG_END] [PREFIX] [MIDDLE] [SUFFIX] [SYSTEM_PROMPT] "
     "[/SYSTEM_PROMPT] [TOOL_CONTENT]"
 )
+_SPACE_AFTER_NEWLINE = re.compile(rb"[\r\n][^\r\n!-~]+\Z")  # only such a piece tells the two cl100k apart
 # Whisper's last piece is empty, and is spelled "=".
 _LINE = re.compile(rb"\s*((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?|=)[ \t]+(\d{1,9})\s*")
 
@@ -96,7 +97,7 @@ class RankTokenizer(Tokenizer):
         super().__init__(rank_file(ranks), info)
         self._rules = self.info[RULES]
         self._pattern, special = self._rules["pattern"], self._rules["special_tokens"]
-        self._named = pattern_name(self._pattern) is not None
+        self._named = pattern_name(self._pattern) is not None or self._pattern == TIKTOKEN_CL100K
         try:
             self._library = tiktoken.Encoding(
                 "", pat_str=self._pattern, mergeable_ranks=ranks, special_tokens={}
@@ -129,20 +130,19 @@ class RankTokenizer(Tokenizer):
 
     @cached_property
     def definition(self) -> Vocabulary:
+        plain, pattern = super().definition, portable_pattern(self._pattern) or self._pattern
+        if self._pattern == TIKTOKEN_CL100K and not any(map(_SPACE_AFTER_NEWLINE.search, plain.pieces)):
+            pattern = PATTERNS["cl100k"]
         return replace(
-            super().definition,
+            plain,
             scores=tuple(map(float, range(0, -self.vocab_size, -1))),
             whole_segments=True,
-            splitter=Splitter(steps=byte_level_steps(self._pattern)),
+            splitter=Splitter(steps=byte_level_steps(pattern)),
         )
 
     def config_files(self, settings: Settings) -> dict[str, bytes]:
-        twin = json_bytes(byte_level_json(self.definition))
+        twin = json_bytes(with_frame(byte_level_json(self.definition), self.frame(True), self.pieces))
         return super().config_files(settings) | {TOKENIZER_JSON: twin}
-
-    def frame(self, pair: bool) -> Template:
-        """As in the `tokenizer.json` that it is exported as: the file says nothing of marks."""
-        return (), (), ()
 
     def _encode(self, text: str) -> list[int]:
         with library_errors("tiktoken cannot encode the text ({}). Split it, at line ends for example."):

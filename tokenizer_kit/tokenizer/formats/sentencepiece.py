@@ -1,6 +1,8 @@
 """The SentencePiece `.model` format: its tokenizer, and the only code that reads or writes its protobuf."""
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +18,9 @@ from ...storage.arrays import Array, to_numpy
 from ..base import Tokenizer
 from ..batches import as_texts, check_pieces
 from ..saving import SAME_AS
+from ..settings import TOKENIZER_JSON, Settings
 from ..vocabulary import SPACE_MARK as SPACE_MARK
-from ..vocabulary import Normalizer, Source, Splitter, Vocabulary, undo_escapes
+from ..vocabulary import Json, Normalizer, Source, Splitter, Vocabulary, undo_escapes
 
 if TYPE_CHECKING:
     from ..bulk.driver import Encoder
@@ -84,6 +87,30 @@ class SentencePieceTokenizer(Tokenizer):
         twin = type(self)(public, self.info)
         twin.info[SAME_AS] = {twin.checksum: self.checksum}
         return twin.saved_files()
+
+    @cached_property
+    def spec(self) -> Json:
+        """The same tokenizer as a `tokenizer.json`."""
+        from .json_writer import tokenizer_json
+
+        return tokenizer_json(self.definition)
+
+    def config_files(self, settings: Settings) -> dict[str, bytes]:
+        """They also say what llama.cpp's converter would guess, in ways that `save_pretrained` keeps."""
+        spec, roles = self.spec, set(self.role_tokens.values())
+        others = [self.pieces[id] for id in sorted(self.special_ids) if self.pieces[id] not in roles]
+        prefix = self.definition.normalizer.dummy_prefix
+        options = {"add_prefix_space": prefix, "additional_special_tokens": others}
+        if not self.frame(False)[0]:
+            # The one post-processor that the converter reads as "no BOS". With these flags it does nothing.
+            idle = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+            processors = [idle, *filter(None, [spec["post_processor"]])]
+            spec = spec | {"post_processor": {"type": "Sequence", "processors": processors}}
+        # A class's rules are in the file, and a class would rank its merges anew.
+        settings = replace(settings, family=None, options=options | settings.options)
+        return super().config_files(settings) | {
+            TOKENIZER_JSON: json.dumps(spec, ensure_ascii=False).encode()
+        }
 
     @cached_property
     def definition(self) -> Vocabulary:

@@ -9,6 +9,7 @@ from ...errors import InputError
 from ...storage.manifests import MANIFEST
 from ..base import Tokenizer
 from ..building import from_file, from_vocabulary
+from ..cutting.patterns import read_pattern
 from ..saving import EXPECTED, TABLE, json_object, naming, read_file, read_json
 from ..settings import TOKENIZER_JSON, Settings
 from .beside import Beside
@@ -69,6 +70,11 @@ def _kind_of(suffix: str, content: bytes) -> str:
     content = content.removeprefix(codecs.BOM_UTF8)
     if _is_json(suffix, content):
         spec = json_object(content)
+        if "model" in spec and spec.get("version", "1.0") != "1.0":
+            raise InputError(
+                f"a tokenizer.json of format {spec['version']!r:.20}, as tokenizers 1.0 and later save it. "
+                "transformers and the kit run on tokenizers 0.23, and need the file as it was before that"
+            )
         if isinstance(spec.get("model"), dict):
             return "huggingface"
         return (
@@ -144,7 +150,7 @@ def _load_pairs(path: Path, merges: Path, given: Given) -> Tokenizer | None:
 
     if not is_byte_level(vocab := read_json(path)):
         return None
-    pattern = given.needed_pattern(f"{path} and {merges.name} hold only pieces and merges")
+    pattern = read_pattern(given.needed_pattern(f"{path} and {merges.name} hold only pieces and merges"))
     (special, settings), content = _read_special_tokens(path, given), read_file(merges)
     with naming(merges):
         pairs = read_merges(content)

@@ -8,7 +8,7 @@ from typing import Any
 from ...errors import OptionError
 from ..base import Tokenizer
 from ..batches import MAX_PIECES
-from ..cutting.patterns import PATTERNS, cuts_of, pattern_name
+from ..cutting.patterns import PATTERNS, cuts_of, pattern_name, read_pattern
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Given:
 
     def check(self, tok: Tokenizer) -> Tokenizer:
         """Refuses an option that does not hold for `tok`, whose files have their own say."""
-        if self.pattern and cuts_of(tok.definition) != (pattern_name(self.pattern) or self.pattern,):
+        if self.pattern and not _cuts_by(tok, self.pattern):
             raise OptionError(
                 f"This {tok.kind} tokenizer has its own rules for cutting text, and they are not those of "
                 "split_rule or split_pattern. Leave the option out."
@@ -60,6 +60,15 @@ class Given:
                     "is not among them. Leave it out of special_tokens."
                 )
         return tok
+
+
+def _cuts_by(tok: Tokenizer, pattern: str) -> bool:
+    cuts, stored = cuts_of(tok.definition), tok.info.get("tiktoken", {}).get("pattern")
+    return (
+        pattern == stored
+        or cuts == (pattern,)
+        or cuts == (pattern_name(one := read_pattern(pattern)) or one,)
+    )
 
 
 def placed(names: Mapping[int, str], special: Mapping[str, int]) -> tuple[str, ...]:
