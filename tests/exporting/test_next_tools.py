@@ -234,7 +234,7 @@ def test_the_cards_snippet_runs_in_both_releases_of_tokenizers(train, model_type
 
 
 def test_pip_learns_that_transformers_must_fit_our_tokenizers():
-    """pip replaces an installed package's dependency without a second look, unless that package is ours too."""
+    """pip breaks an installed package whose dependency it replaces, unless we depend on that package."""
     project = tomllib.loads((CACHE.parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
     ours = {one.name: one.specifier for one in map(Requirement, project["dependencies"])}
     theirs = next(
