@@ -50,7 +50,7 @@ def pack(
     allowed_special: Literal["all"] | Sequence[str] | Set[str] = (),
     shuffle_seed: Count | None = None,
     sequence_length: SequenceLength = None,
-    packing: Literal["concatenate", "best_fit"] = "concatenate",
+    packing: Literal["concatenate", "best_fit"] | None = None,
     overwrite: bool = False,
     threads: Positive | None = None,
     memory_limit: MemoryLimit = None,
@@ -76,8 +76,8 @@ def pack(
             rendered chats. Any other is plain text, with a warning if the text is full of them.
         shuffle_seed: Shuffle each split's documents. None keeps their order.
         sequence_length: For "parquet", the tokens in each row. None gives a row for each document.
-        packing: How such rows are filled. "concatenate" cuts wherever a row ends; "best_fit" cuts only
-            the documents that are longer than a row, and pads.
+        packing: How such rows are filled. "concatenate", the default, cuts wherever a row ends;
+            "best_fit" cuts only the documents that are longer than a row, and pads.
         overwrite: Write to a folder that holds other files or other packed output.
         threads: By default, all cores.
         memory_limit: Such as "4GB". Fewer threads run if all would not fit.
@@ -104,7 +104,7 @@ def pack(
         "ids_after": after,
         "shuffle_seed": shuffle_seed,
         "sequence_length": sequence_length,
-        "packing": packing,
+        "packing": packing or "concatenate",
     }
     allowed: AllowedSpecial = "all" if isinstance(allowed_special, str) else sorted(set(allowed_special))
     tok.parser(allowed)  # refuses an unknown token before anything is written
@@ -184,14 +184,13 @@ def _encode_texts(
         as_rows(np.array(some, dtype), np.array([0, len(some)]))[0] for some in (*marks, ())
     )
     if _find_spelling(tok, allowed, marks[0]):
-        rows = pc.if_else(
-            pc.starts_with(rows, start.as_py()), pc.binary_slice(rows, len(start.as_py()), 2**62), rows
-        )
+        first = start.as_py()
+        rows = pc.if_else(pc.starts_with(rows, first), pc.binary_replace_slice(rows, 0, len(first), ""), rows)
     if spelling := _find_spelling(tok, allowed, marks[1]):
         last, spaced = (
             pc.ends_with(rows, end.as_py()),
             pc.ends_with(pc.utf8_rtrim_whitespace(texts), spelling),
         )
-        rows = pc.if_else(last, pc.binary_slice(rows, 0, -len(end.as_py())), rows)
+        rows = pc.if_else(last, pc.binary_replace_slice(rows, -len(end.as_py()), 2**40, ""), rows)
         after = pc.if_else(pc.and_not(spaced, last), nothing, after)  # A file's line end comes after its EOS.
     return Encoded(pc.binary_join_element_wise(before, rows, after, nothing), count_losses(tok, texts, ids))
