@@ -24,10 +24,10 @@ from .windows import IGNORED, Window, batches, context_of, next_token_logits, st
 WINDOW = 256
 _MASKED = 0.15
 _PASSES = 3  # over the new text at most, under a budget of time: after more, the model learns it by heart
-_OLD_EVERY = 4  # steps
-_OLD_WEIGHT = 2.0
+_OLD_EVERY = 3  # steps
+_OLD_WEIGHT = 3.0
 _WARM_UP = 8  # steps
-_ROW_RATE, _UPDATE_RATE = 0.06, 0.003  # Adam's, for each unit of `learning_rate`
+_ROW_RATE, _UPDATE_RATE = 0.06, 0.002  # Adam's, for each unit of `learning_rate`
 _OWN_TEXTS, _OWN_TOKENS = 40, 48
 _FITTED_TOKENS, _FITTING_ROUNDS = 1000, 2
 
