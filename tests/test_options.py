@@ -36,10 +36,10 @@ def test_a_mistake_names_its_option(args, options, message):
         stage(*args, **options)
 
 
-def test_a_path_in_place_of_a_corpus_names_the_class_and_its_maker():
-    with pytest.raises(OptionError, match=r"corpus='folder': .* instance of Corpus. Get one from tk.ingest"):
+def test_a_path_in_place_of_a_corpus_names_the_class():
+    with pytest.raises(OptionError, match=r"corpus='folder': .* instance of Corpus"):
         build_index("folder")
-    with pytest.raises(OptionError, match=r"index='folder': .* Get one from tk.build_index"):
+    with pytest.raises(OptionError, match=r"index='folder': .* instance of Index"):
         train("folder")
 
 

@@ -15,12 +15,6 @@ R = TypeVar("R")
 Positive = Annotated[int, Field(gt=0)]
 Count = Annotated[int, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
-_MAKERS = {
-    "Corpus": "tk.ingest or tk.open_corpus",
-    "Index": "tk.build_index(corpus)",
-    "Packed": "tk.pack or tk.open_packed",
-    "Records": "tk.pack_retrieval or tk.open_records",
-}
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
@@ -41,11 +35,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
         if problem["type"].startswith("missing"):
             return f"{where} is required."
         name = names[where] if isinstance(where, int) else where
-        if problem["type"] in ("dataclass_type", "is_instance_of"):
-            wanted = problem["ctx"].get("class_name") or problem["ctx"]["class"]
-            hint = f" Get one from {_MAKERS[wanted]}." if wanted in _MAKERS else ""
-            return f"{name}={given}: Input should be an instance of {wanted}.{hint}"
-        return f"{name}={given}: {problem['msg']}."
+        return f"{name}={given}: {problem['msg'].replace('a dictionary or ', '')}."
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:

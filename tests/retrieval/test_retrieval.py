@@ -273,8 +273,8 @@ def test_doubled_quotes_are_text_in_a_file_that_has_bare_ones(tok, pack):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"passages": '1,"a b"\n'}, "If this is CSV"),
-        ({"qrels": "1;0;1;1\n"}, "If this is CSV"),
+        ({"passages": '1,"a b"\n'}, "not CSV"),
+        ({"qrels": "1;0;1;1\n"}, "not CSV"),
         ({"qrels": "1 0 1 1\r1 0 1 0\n1 0 1 2\n"}, "one kind of line end"),
     ],
 )
@@ -317,17 +317,23 @@ def test_files_as_users_save_them(pack, suffix, change, options):
             "passages.tsv, line 38: the id '4' is also on line 5",
         ),
         ({"passages": "b\tx\na\tx\nb\tx\na\tx\n"}, "line 3: the id 'b' is also on line 1"),
-        ({"passages": "1\ta\n2\ta\tb\n"}, "line 2: expected 2 tab-separated fields .* found 3"),
-        ({"passages": "D1\tu\tt\tb\n"}, "pass the file as documents"),
+        ({"passages": "1\ta\n2\ta\tb\n"}, "line 2: expected 2 .* found 3"),
+        ({"passages": "D1\tu\tt\tb\n"}, "for passages, found 4"),
         ({"passages": b"1\ta\n2\tcaf\xe9\n"}, "line 2: not UTF-8"),
         ({"passages": "1\ta\n\tb\n"}, "line 2: the id is empty"),
         ({"passages": "pid\ttext\n1\ta\n"}, "line 1: 'pid' starts a header"),
         ({"passages": "My passages\t\n1\ta\n2\tb\n"}, "line 1: 'My passages' starts a header"),
         ({"passages": "\n"}, "is empty"),
         ({"passages": gzip.compress(b"1\ta\n")[:-9], "suffix": ".gz"}, "cut short"),
-        ({"passages": '{"_id": "1", "text": "a"}\n{"_id"\n', "suffix": ".jsonl"}, "line 2: not valid JSON"),
-        ({"passages": '{"id": "1", "text": "a"}\n', "suffix": ".jsonl"}, "line 1: expected an object"),
-        ({"passages": '{"_id": "1", "text": "\\udc00"}\n', "suffix": ".jsonl"}, "line 1: 'text' is"),
+        (
+            {"passages": '{"_id": "1", "text": "a"}\n{"_id"\n', "suffix": ".jsonl"},
+            "line 2: expected valid JSON",
+        ),
+        ({"passages": '{"id": "1", "text": "a"}\n', "suffix": ".jsonl"}, "line 1: expected valid JSON"),
+        (
+            {"passages": '{"_id": "1", "text": "\\udc00"}\n', "suffix": ".jsonl"},
+            "line 1: expected .*Unicode",
+        ),
         (
             {"queries": "1\tq\n", "qrels": "1 0 1 1\n1 0 8 1\n"},
             "qrels.tsv, line 2: the id '8' is not in .*passages",

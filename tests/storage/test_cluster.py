@@ -4,15 +4,13 @@ import socket
 import subprocess
 import sys
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tokenizer_kit.errors import InputError, KitError, KitWarning, OptionError, StorageError
+from tokenizer_kit.errors import InputError, KitError, OptionError, StorageError
 from tokenizer_kit.options import checked
-from tokenizer_kit.storage.cluster import unwrap, wrap
 from tokenizer_kit.storage.shards import Scheduler, map_shards, stop_if_cancelled
 
 
@@ -48,32 +46,14 @@ def test_a_worker_loads_the_function_once(cluster):
     assert sum(dict(map_shards(work, range(20), scheduler=cluster)).values()) >= 18
 
 
-@pytest.mark.parametrize("in_files", [False, True])
-def test_large_arrays_arrive_whole_and_leave_no_file(cluster, tmp_path, in_files):
+def test_large_arrays_arrive_whole_and_leave_no_file(cluster, tmp_path):
     def work(item):
         return np.full(100_001, item, "u1"), np.arange(item, 200_000)
 
-    results = map_shards(work, range(12), scheduler=cluster, workdir=tmp_path if in_files else None)
+    results = map_shards(work, range(12), scheduler=cluster, workdir=tmp_path)
     for item, arrays in enumerate(results):
         assert all(map(np.array_equal, arrays, work(item)))
-        assert len(list(tmp_path.glob("locks/*/*"))) <= 7
     assert not list(tmp_path.glob("locks/*"))
-
-
-def test_a_result_that_was_cut_on_its_way_is_refused(tmp_path):
-    parcel = wrap(np.arange(200_000), tmp_path)
-    os.truncate(parcel.path, 1000)
-    with pytest.raises(StorageError, match="cut short"):
-        unwrap(parcel)
-
-
-def test_every_warning_reaches_the_caller(cluster):
-    def work(item):
-        warnings.warn(f"shard {item // 3} is odd", KitWarning, stacklevel=1)
-
-    with pytest.warns(KitWarning) as caught:
-        list(map_shards(work, range(6), scheduler=cluster))
-    assert [str(warning.message) for warning in caught] == ["shard 0 is odd"] * 3 + ["shard 1 is odd"] * 3
 
 
 def test_an_error_reaches_the_caller_once_the_other_tasks_have_stopped(cluster, tmp_path):
@@ -133,7 +113,7 @@ def test_a_connection_that_ends_in_mid_run(cluster):
         next(results)
     with pytest.raises(KitError, match="The cluster stopped"):
         list(results)
-    with pytest.raises(OptionError, match="is closed"):
+    with pytest.raises(KitError, match="The cluster stopped"):
         next(map_shards(abs, [1], scheduler=client))
 
 

@@ -33,7 +33,7 @@ def damaged(value):
 @pytest.mark.parametrize(
     ("name", "read"), [("packed", read_packed), ("records", read_records), ("tokenizer", tk.load)]
 )
-def test_a_manifest_without_a_seal_is_read_or_called_damaged(tmp_path, name, read):
+def test_a_manifest_with_a_misspelled_key_is_read_or_called_damaged(tmp_path, name, read):
     path = shutil.copytree(STORED / name, tmp_path / name) / "manifest.json"
     for manifest in damaged(json.loads(path.read_bytes())):
         path.write_text(json.dumps(manifest))
@@ -43,17 +43,16 @@ def test_a_manifest_without_a_seal_is_read_or_called_damaged(tmp_path, name, rea
             assert isinstance(error, tk.StorageError), manifest
 
 
-def test_any_change_to_a_sealed_manifest_is_noticed(tmp_path):
-    (tmp_path / "data").write_text("1")
-    written = write_manifest(tmp_path, "any", ["data"], {"counts": {"train": [1, 2]}})
-    (tmp_path / "manifest.json").write_text(json.dumps(written, sort_keys=True, indent=4))
-    assert read_manifest(tmp_path) == written
-    del written["versions"]
-    changes = [each for each in damaged(written) if "seal_" not in each]
-    for manifest in [*changes, [], written | {"counts": {"train": [1, 3]}}, written | {"files": 7}]:
-        (tmp_path / "manifest.json").write_text(json.dumps(manifest))
-        with pytest.raises(tk.StorageError, match="is damaged"):
-            read_manifest(tmp_path)
+def test_a_key_that_a_user_adds_is_read_and_never_lost_unasked(tmp_path):
+    tok, path = tk.load(STORED / "tokenizer"), tmp_path / "manifest.json"
+    tok.save(tmp_path)
+    manifest = json.loads(path.read_bytes())
+    path.write_text(json.dumps(manifest | {"info": manifest["info"] | {"owner": "Ann"}}))
+    with pytest.raises(tk.StorageError, match="overwrite=True"):
+        tok.save(tmp_path)
+    (noted := tk.load(tmp_path)).info["year"] = 2031
+    noted.save(tmp_path)
+    assert tk.load(tmp_path).info == tok.info | {"owner": "Ann", "year": 2031}
 
 
 def test_a_manifest_cannot_list_a_file_outside_its_folder(tmp_path):

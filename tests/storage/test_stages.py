@@ -88,7 +88,7 @@ def test_a_file_system_without_locks_is_named(tmp_path, monkeypatch, number):
         raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
-    with pytest.raises(StorageError, match="gives no file locks"):
+    with pytest.raises(StorageError, match="that has locks"):
         run_stage(tmp_path, "step", {}, Build())
 
 

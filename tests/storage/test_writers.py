@@ -137,6 +137,14 @@ def test_a_folder_without_a_ledger_is_known_by_its_figures(tmp_path, figures):
     assert {path.name for path in folder.glob("[!.]*")} == {"model", "manifest.json", "report.md"}
 
 
+@pytest.mark.parametrize("write", [save, lambda folder: put(folder / "model", "a")])
+def test_a_link_to_a_file_that_is_not_fetched_yet_stays(tmp_path, write):
+    (tmp_path / "model").symlink_to("elsewhere")
+    with pytest.raises(**REFUSED):
+        write(tmp_path)
+    assert (tmp_path / "model").is_symlink()
+
+
 def test_a_single_file_follows_the_rule(tmp_path):
     for _ in range(2):
         put(tmp_path / "file", "a")
@@ -147,7 +155,7 @@ def test_a_single_file_follows_the_rule(tmp_path):
     assert contents(tmp_path) == {"file": b"b"}
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/out", "gs://bucket", "https://me:pw@localhost/out"])
+@pytest.mark.parametrize("url", ["s3://bucket/out", " gs://bucket", "https://me:pw@localhost/out"])
 def test_a_url_never_becomes_a_local_folder(tmp_path, monkeypatch, url):
     monkeypatch.chdir(tmp_path)
     tok, corpus = tk.load(STORED / "tokenizer"), tk.ingest(["one text", "and another"])

@@ -66,9 +66,7 @@ def test_folders(tmp_path):
     folder = tk.load(tmp_path).save(tmp_path / "saved", overwrite=True)
     assert {path.name for path in folder.iterdir()} == {"manifest.json", "tokenizer.json", "vocab.tsv"}
     manifest = json.loads((folder / "manifest.json").read_bytes())
-    (folder / "manifest.json").write_text(
-        json.dumps({key: manifest[key] for key in manifest if key != "seal"} | {"kind": "export"})
-    )
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"kind": "export"}))
     assert tk.load(folder).model_type == "wordpiece"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
+from pydantic_core import from_json
 
 from ..errors import InputError
 from ..read.files import InputFile, damaged, kind_of
 from ..read.lines import decode
-from ..read.records import BadRow, json_value
 from ..storage.arrays import Array, text_array, text_buffers, to_arrow
 from ..tokenizer.batches import as_texts
 from .loops import positions
@@ -36,6 +37,8 @@ _BEIR_HEADER = ["query-id", "corpus-id", "score"]
 _QUOTED = r'"([^"]|"")*"'
 _SAMPLED_LINES = 5000
 _RELEVANCE = re.compile(r"[-+]?[0-9]{1,9}(\.0*)?")
+_FORM = "Save TSV, not CSV, as UTF-8 with one kind of line end. The name of JSON Lines ends in .jsonl."
+_JUDGEMENT = f"Write 'qid 0 pid relevance', or whole scores under the header '{' '.join(_BEIR_HEADER)}'."
 
 
 class Block(NamedTuple):
@@ -66,14 +69,10 @@ class CollectionFile:
 
         It was if an id is quoted, or if some field doubles its quotes and none has a bare one.
         """
-        block = next(self.blocks(_SAMPLED_LINES), None)
-        if block is None or self.file.format == "json":
-            return False
-        lines = self._filled_lines(block)[1]
-        rows = [
-            line.rstrip("\r\n").split("\t")
-            for line in lines.filter(pc.match_substring(lines, '"')).to_pylist()
-        ]
+        blocks = islice(self.blocks(_SAMPLED_LINES), 0 if self.file.format == "json" else 1)
+        filled = (self._filled_lines(block)[1] for block in blocks)
+        lines = (line for each in filled for line in each.filter(pc.match_substring(each, '"')).to_pylist())
+        rows = [line.rstrip("\r\n").split("\t") for line in lines]
         cells = [cell for row in rows for cell in row if '"' in cell]
         regular = all(re.fullmatch(_QUOTED, cell) for cell in cells)
         ids = any(re.fullmatch(_QUOTED, row[0]) for row in rows)
@@ -83,11 +82,9 @@ class CollectionFile:
     def at(cls, where: str | Path, role: str) -> "CollectionFile":
         path = Path(where).expanduser()
         if not path.is_file():
-            problem = "is not a regular file" if path.exists() else "does not exist"
-            raise InputError(f"{path} {problem}. Give the path of the file that holds the {role}.")
+            raise InputError(f"{path} does not exist, or is not a regular file. Give the file of the {role}.")
         format, compression = kind_of(path)
-        suffix = (Path(path.stem) if compression else path).suffix.lower()
-        if suffix in (".tar", ".tgz", ".zip", ".parquet"):
+        if {".tar", ".tgz", ".zip", ".parquet"}.intersection(path.suffixes[-1 - bool(compression) :]):
             raise InputError(f"{path} is not a text file. Give the {role} as TSV or JSON Lines.")
         return cls(InputFile(path, path.name, format or "tsv", compression), role)
 
@@ -119,7 +116,7 @@ class CollectionFile:
         except (OSError, pa.ArrowInvalid) as error:
             raise InputError(f"{self.file}: {damaged(self.file, error)}") from error
 
-    def rows(self, block: Block, *, with_fields: bool = True) -> Rows:
+    def rows(self, block: Block, with_fields: bool = True) -> Rows:
         numbers, lines = self._filled_lines(block)
         if self.file.format == "json":
             ids, *fields = self._json_columns(numbers, lines)
@@ -154,16 +151,12 @@ class CollectionFile:
             if not (trimmed := pc.replace_substring_regex(lines, spare, "\\1\n")).equals(lines):
                 return self._tsv_cells(numbers, trimmed)
         if len(wrong := np.flatnonzero(counts != len(layout))):
-            line, count = lines[wrong[0]].as_py().rstrip("\r\n"), counts[wrong[0]]
-            fix = "Correct the row: a field holds no tab or LF, even between quotes"
-            if line.startswith("{"):
-                fix = "If this is JSON Lines, end the file's name in .jsonl"
-            elif saved := _saved_otherwise(line):
-                fix = saved
-            elif count in (2, 4) and self.role != "queries":
-                fix += f". If all rows are so, pass the file as {'passages' if count == 2 else 'documents'}"
-            expected = f"{len(layout)} tab-separated fields ({', '.join(layout)})"
-            raise self.fault(numbers[wrong[0]], f"expected {expected}, found {count} in {line!r:.80}. {fix}.")
+            line = lines[wrong[0]].as_py().rstrip("\r\n")
+            raise self.fault(
+                numbers[wrong[0]],
+                f"expected {len(layout)} tab-separated fields ({', '.join(layout)}) for {self.role}, found "
+                f"{counts[wrong[0]]} in {line!r:.80}. A field holds no tab or LF, even in quotes. {_FORM}",
+            )
         starts = np.column_stack([offsets[:-1], tabs.reshape(len(lines), len(layout) - 1) + 1])
         return text_array(data, np.append(starts, offsets[-1]))
 
@@ -181,20 +174,17 @@ class CollectionFile:
             table.validate(full=True)
             if len(table) == len(lines) and not table["_id"].null_count + table["text"].null_count:
                 return [table[name].combine_chunks().fill_null(as_texts([""])[0]) for name in names]
-        rows = [self._json_row(*each, names) for each in zip(numbers, lines.to_pylist(), strict=True)]
+        rows = [self._json_row(*each) for each in zip(numbers, lines.to_pylist(), strict=True)]
         return [as_texts([row[name] for row in rows]) for name in names]
 
-    def _json_row(self, number: int, line: str, names: list[str]) -> dict[str, str]:
-        if isinstance(row := json_value(line), BadRow):
-            raise self.fault(number, f"{row.reason} ({row.detail}). Write one object a line.")
-        if not isinstance(row, dict) or not {"_id", "text"} <= row.keys():
-            raise self.fault(number, f"expected an object with '_id' and 'text', found {line.strip()!r:.80}.")
-        row["_id"] = str(row["_id"]) if type(row["_id"]) is int else row["_id"]
-        row["title"] = "" if row.get("title") is None else row["title"]
-        for name in names:
-            if not isinstance(row[name], str) or re.search("[\ud800-\udfff]", row[name]):
-                raise self.fault(number, f"{name!r} is {row[name]!r:.80}, not Unicode text. Correct it.")
-        return row
+    def _json_row(self, number: int, line: str) -> dict[str, str]:
+        with suppress(ValueError, TypeError, KeyError):
+            row = from_json(line.removeprefix("\ufeff"))
+            id = str(row["_id"]) if type(row["_id"]) is int else row["_id"]
+            row = {"_id": id, "title": "" if row.get("title") is None else row["title"], "text": row["text"]}
+            if all(isinstance(each, str) for each in row.values()):
+                return row
+        raise self.fault(number, f"expected valid JSON with Unicode '_id' and 'text', found {line!r:.80}.")
 
     def judgements(self) -> Iterator[tuple[int, str, str, int]]:
         """Line, query, passage and relevance. A line has four fields, or those that BEIR's header names."""
@@ -212,11 +202,7 @@ class CollectionFile:
                 elif set(_BEIR_HEADER) <= set(names := _column_names(line)):
                     width, places = len(names), [names.index(name) for name in _BEIR_HEADER]
                 else:
-                    fix = _saved_otherwise(line.strip()) or (
-                        "Write 'qid 0 pid relevance', with a whole number last, or three "
-                        f"fields under the header '{' '.join(_BEIR_HEADER)}'"
-                    )
-                    raise self.fault(number, f"{line.strip()!r:.80} is not a judgement. {fix}.")
+                    raise self.fault(number, f"{line.strip()!r:.80} is not a judgement. {_JUDGEMENT} {_FORM}")
 
 
 def _unquote(cells: pa.LargeStringArray) -> pa.LargeStringArray:
@@ -229,14 +215,3 @@ def _column_names(line: str) -> list[str]:
     """In BEIR's spelling, so that "Query ID" and "query_id" are "query-id"."""
     names = line.strip().lower().split("\t" if "\t" in line else None)
     return [] if "\r" in line.strip() else [re.sub("[ _]", "-", name.strip()) for name in names]
-
-
-def _saved_otherwise(line: str) -> str | None:
-    """The fix for a line that failed because of how its file was saved."""
-    if "\r" in line:
-        return "Save the file with one kind of line end"
-    if "\0" in line:
-        return "If this is UTF-16, save it as UTF-8"
-    if "\t" not in line and re.match(r"[^\s,;]+[,;]\S", line):
-        return "If this is CSV, save it with tabs between the fields"
-    return None

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..storage.progress import progress
 from ..storage.shards import map_shards
 from ..tokenizer.batches import as_texts
-from .collections import Block, CollectionFile, Rows
+from .collections import CollectionFile
 
 _HEADER = re.compile(r"([pq]|doc|document|passage|query|corpus)?[-_ ]?id", re.IGNORECASE)
 _PICKLED_ROWS = 1 << 16
@@ -46,31 +45,24 @@ class Ids:
 def scan_ids(source: CollectionFile, threads: int | None) -> Ids:
     """Read the whole file, and refuse a malformed row or a repeated id."""
     digest, parts, longest = xxhash.xxh3_128(b"quoted" * source.quoted), [], 0
-    with (
-        progress(None, f"Checking {source.file.name}", None, "rows") as advance,
-        closing(map_shards(partial(_block_ids, source), source.blocks(), threads=threads)) as results,
-    ):
-        for rows, (data, offsets) in results:
+    results = map_shards(lambda block: (block, source.rows(block, False)), source.blocks(), threads=threads)
+    with progress(None, f"Checking {source.file.name}", None, "rows") as advance, closing(results):
+        for block, rows in results:
+            data, offsets = text_buffers(block.lines)
             parts.append(rows)
             digest.update(data[offsets[0] : offsets[-1]].data)
             longest = max(longest, int(np.diff(offsets).max()))
             advance(len(rows.ids))
     if not any(len(rows.ids) for rows in parts):
         raise InputError(f"{source.file.path} is empty. Give a file that holds the {source.role}.")
-    names, lines = (
-        pa.concat_arrays([rows.ids for rows in parts]),
-        np.concatenate([rows.lines for rows in parts]),
-    )
+    names = pa.concat_arrays([rows.ids for rows in parts])
+    lines = np.concatenate([rows.lines for rows in parts])
     parts.clear()
     numbers = _numbers(names, source.role)
     _refuse_repeats(source, names, numbers, lines)
     if numbers is None:
         _check_strays(source, names, lines)
     return Ids(source, names, numbers, digest.hexdigest(), longest)
-
-
-def _block_ids(source: CollectionFile, block: Block) -> tuple[Rows, tuple[Array, Array]]:
-    return source.rows(block, with_fields=False), text_buffers(block.lines)
 
 
 def _numbers(names: pa.LargeStringArray, role: str) -> Array | None:
@@ -130,21 +122,17 @@ def judged_rows(source: CollectionFile, queries: Ids, passages: Ids, skip_absent
             )
     present = np.min(columns, axis=0) >= 0
     if not present.any():
-        raise InputError(
-            f"No judgement in {source.file.path} names both a query of {queries.source.file.path} and a row "
-            f"of {passages.source.file.path}. Give the matching files."
-        )
+        raise InputError(f"No judgement in {source.file.path} names ids that exist. Give the matching files.")
     if skipped := int(np.count_nonzero(~present)):
         warn(f"Judgements in {source.file.path} that name an absent id are left out: {skipped:,}.")
     return np.column_stack([*columns, relevance])[present], skipped
 
 
 def parquet_map(names: pa.LargeStringArray, numbers: Array) -> bytes:
-    table = pa.Table.from_arrays(
-        [names, to_arrow(numbers), to_arrow(np.arange(len(names)))], ["id", "number", "row"]
-    )
+    columns = [names, to_arrow(numbers), to_arrow(np.arange(len(names)))]
     sink = pa.BufferOutputStream()
     encodings = {"id": "DELTA_BYTE_ARRAY", "number": "DELTA_BINARY_PACKED", "row": "DELTA_BINARY_PACKED"}
+    table = pa.Table.from_arrays(columns, list(encodings))
     pq.write_table(table, sink, use_dictionary=False, column_encoding=encodings)
     return sink.getvalue().to_pybytes()
 

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from ..errors import InputError, OptionError, suggest
+from ..errors import InputError, OptionError
 from ..options import Count, Positive, checked
 from ..storage.arrays import Array, to_arrow
 from ..storage.files import checksum
@@ -127,8 +127,7 @@ def pack_retrieval(
     tokenizer = load(tok)
     limits = {"max_seq_length": max_seq_length, "max_query_length": max_query_length}
     options: dict[str, Any] = {
-        **_marks(tokenizer, limits),
-        "pad_id": _pad_id(tokenizer, pad_id),
+        **_special_ids(tokenizer, pad_id, limits),
         "separator": _separator_id(tokenizer) if documents and separator is None else separator,
         "max_doc_character": max_doc_character or max(_CHARACTERS, _CHARACTERS_A_TOKEN * max_seq_length),
         "lowercase": lowercase,
@@ -163,60 +162,39 @@ def pack_retrieval(
 
 
 def _check_splits(splits: list[str], judged: list[str]) -> None:
-    for split in splits:
-        if not _SPLIT_NAME.fullmatch(split) or [name.lower() for name in splits].count(split.lower()) > 1:
-            raise OptionError(
-                f"The split {split!r:.80} cannot name a file. Use letters, digits, '_', '-' and '.', "
-                "and names that differ in more than case."
-            )
-    for split in judged:
-        if split not in splits:
-            fix = suggest(split, splits) if splits else f"Pass queries={{{split!r}: path}}."
-            raise OptionError(f"qrels has the split {split!r}, and queries does not. {fix}")
+    if not all(map(_SPLIT_NAME.fullmatch, splits)) or len(set(map(str.lower, splits))) < len(splits):
+        raise OptionError(f"The splits {splits!r:.80} cannot name files. Give distinct, plain words.")
+    if alone := [split for split in judged if split not in splits]:
+        raise OptionError(f"qrels has the split {alone[0]!r}, and queries does not. Give its queries too.")
 
 
 def _spare_inputs(inputs: list[CollectionFile], folder: Path, outputs: list[str]) -> None:
     for given, name in product(inputs, outputs):
         if (folder / name).exists() and (folder / name).samefile(given.file.path):
-            raise OptionError(
-                f"The output {name} would replace the input {given.file.path}. Choose another folder."
-            )
+            raise OptionError(f"{name} would replace the input {given.file.path}. Choose another folder.")
 
 
-def _marks(tokenizer: Tokenizer, limits: dict[str, int]) -> dict[str, tuple[int, ...]]:
-    """What the tokenizer's template puts on each side, else its BOS or EOS, else nothing."""
-    before, _, after = tokenizer.frame(False)
-    start, end = (
-        marks or (() if id is None else (id,))
-        for marks, id in ((before, tokenizer.bos_id), (after, tokenizer.eos_id))
-    )
+def _special_ids(tok: Tokenizer, pad_id: int | None, limits: dict[str, int]) -> dict[str, Any]:
+    """The pad id, and what the tokenizer's template puts on each side, else its BOS or EOS, else nothing."""
+    before, _, after = tok.frame(False)
+    start = before or (() if tok.bos_id is None else (tok.bos_id,))
+    end = after or (() if tok.eos_id is None else (tok.eos_id,))
     for name, limit in limits.items():
         if limit <= (count := len(start) + len(end)):
-            raise OptionError(
-                f"{name}={limit} leaves no room beside the start and end tokens. Give at least {count + 1}."
-            )
-    return {"start_ids": start, "end_ids": end}
-
-
-def _pad_id(tokenizer: Tokenizer, given: int | None) -> int:
-    pad_id = tokenizer.pad_id if given is None else given
-    if pad_id is None:
+            raise OptionError(f"{name}={limit} leaves no room beside special tokens. Give over {count}.")
+    if (pad_id := tok.pad_id if pad_id is None else pad_id) is None:
         raise OptionError(
-            f"This tokenizer has no pad token. Pass pad_id, such as pad_id={tokenizer.eos_id or 0}: "
+            f"This tokenizer has no pad token. Pass pad_id, such as pad_id={tok.eos_id or 0}: "
             "each record holds its length, so padding can always be told from text."
         )
-    if pad_id >= tokenizer.vocab_size:
-        raise OptionError(f"pad_id={pad_id} is outside the vocabulary. Give 0 to {tokenizer.vocab_size - 1}.")
-    return pad_id
+    if pad_id >= tok.vocab_size:
+        raise OptionError(f"pad_id={pad_id} is outside the vocabulary. Give 0 to {tok.vocab_size - 1}.")
+    return {"start_ids": start, "end_ids": end, "pad_id": pad_id}
 
 
-def _separator_id(tokenizer: Tokenizer) -> int:
-    id = tokenizer.eos_id if tokenizer.sep_id is None else tokenizer.sep_id
-    if id is None:
-        raise OptionError(
-            "This tokenizer has no separator or end token to put between a document's fields. "
-            "Pass a literal one, such as separator=' '."
-        )
+def _separator_id(tok: Tokenizer) -> int:
+    if (id := tok.eos_id if tok.sep_id is None else tok.sep_id) is None:
+        raise OptionError("This tokenizer has no separator or end token for fields. Pass separator=' '.")
     return id
 
 
@@ -262,10 +240,8 @@ def _write_records(
     output, lengths = job.file(part.name), job.file(LENGTHS.format(part.name))
     saved, changed = output.size, f"{source.file.path} changed while it was being read. Run again."
     blocks = islice(source.blocks(min(BLOCK_LINES, BLOCK_TOKENS // part.limit)), counts["blocks"], None)
-    with (
-        progress(None, f"Packing {part.name}", total - counts["read"], "rows") as advance,
-        closing(map_shards(partial(_encode, encoder, part), blocks, threads=threads)) as results,
-    ):
+    results = map_shards(partial(_encode, encoder, part), blocks, threads=threads)
+    with progress(None, f"Packing {part.name}", total - counts["read"], "rows") as advance, closing(results):
         for ids, (records, full_lengths, unknown, cut, dropped, space_marks) in results:
             start, row = counts["read"], counts["rows"]
             if not ids.equals(part.ids.names[start : start + len(ids)]):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..errors import InputError, OptionError, suggest
+from ..errors import InputError, OptionError
 from ..lazy import pd
 from ..markup import counted, summary_html
 from ..options import checked
@@ -93,10 +93,7 @@ class RecordFile:
             at = bisect_left(order, name, key=lambda row: names[row].as_py())
             if at < len(order) and names[order[at]].as_py() == name:
                 return int(order[at])
-        raise InputError(
-            f"{self.path} has no id {id!r:.80}. Its ids look like {self.id_of(0)!r}, "
-            "and queries without a judgement are left out."
-        )
+        raise InputError(f"{self.path} has no id {id!r:.80}. Its ids look like {self.id_of(0)!r}.")
 
     def id_of(self, row: int) -> str:
         """The id of a row, as the input spells it."""
@@ -139,11 +136,9 @@ class Records(Opened):
         """A row for each judgement, in input order: query_row, passage_row, relevance."""
         judged = self.manifest["settings"]["qrels"]
         if split not in judged:
-            fix = suggest(str(split), judged) if judged else "Pass qrels to pack_retrieval."
-            raise OptionError(f"{self.folder} has no qrels for {split!r}. {fix}")
-        columns = ["query_row", "passage_row", "relevance"]
+            raise OptionError(f"{self.folder} has no qrels for {split!r}, only for {list(judged)}.")
         with self.reading(QRELS.format(split)) as path:
-            return pd.read_csv(path, sep="\t", names=columns)
+            return pd.read_csv(path, sep="\t", names=["query_row", "passage_row", "relevance"])
 
     def summary(self) -> pd.DataFrame:
         """A row for each file: rows, limit, tokens, truncated, cut (by characters), dropped (unjudged).
@@ -169,13 +164,8 @@ class Records(Opened):
             characters[file.cuts[:, 0]] = file.cuts[:, 1]
             rows = np.flatnonzero(tokens + characters)
             ids = file._names.take(to_arrow(rows)).to_pandas()
-            columns = {
-                "id": ids,
-                "row": rows,
-                "lost_tokens": tokens[rows],
-                "cut_characters": characters[rows],
-            }
-            frames.append(pd.DataFrame({"file": name, **columns}))
+            frame = pd.DataFrame({"file": name, "id": ids, "row": rows})
+            frames.append(frame.assign(lost_tokens=tokens[rows], cut_characters=characters[rows]))
         return pd.concat(frames, ignore_index=True)
 
     @checked

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate, chain, islice
+from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -222,21 +223,15 @@ class Frame:
         return [self._window(doc, ids[part], tokens[part], offsets[part]) for part in parts]
 
     def _window(self, doc: Document, ids: list[int], tokens: list[str], offsets: list[Range]) -> Window:
-        special, sequences = [0] * len(offsets), [self.sequence] * len(offsets)
-        if self.head or self.tail:
-            after = len(self.tail)
-            ids = self.head + ids + self.tail
-            offsets = [_NOWHERE] * len(self.head) + offsets + [_NOWHERE] * after
-            special = self.head_special + special + [1] * after
-            sequences = self.head_sequences + sequences + [None] * after
-        pieces = self.pieces
+        count, after, pieces = len(offsets), len(self.tail), self.pieces
+        ids = self.head + ids + self.tail
         return Window(
             tokens or [pieces[id] for id in ids],
             ids=ids,
-            offsets=offsets,
-            special_mask=special,
-            sequence_ids=sequences,
-            attention_mask=[1] * len(offsets),
+            offsets=[_NOWHERE] * len(self.head) + offsets + [_NOWHERE] * after,
+            special_mask=self.head_special + [0] * count + [1] * after,
+            sequence_ids=self.head_sequences + [self.sequence] * count + [None] * after,
+            attention_mask=[1] * (len(self.head) + count + after),
             layers={name: [] for name in doc.layers},
             predictions={name: [] for name in doc.predictions} if doc.predictions else {},
             mapping={name: {} for name in (*doc.layers, *doc.predictions)},
@@ -279,7 +274,7 @@ class Placer:
     def place_all(self) -> Alignment:
         result, windows = Alignment(self.doc, self.windows, [], [], []), self.windows
         for predicted, layers in ((False, self.doc.layers), (True, self.doc.predictions)):
-            for name, layer in layers.items():
+            for name, layer in filter(itemgetter(1), layers.items()):
                 targets = [(window.predictions if predicted else window.layers)[name] for window in windows]
                 for item in layer:
                     forms, reason, covered = self._place(item)
@@ -321,18 +316,21 @@ class Placer:
             return {}, "blank", None
         forms, reason, resized = {}, "outside_partition", None
         for part in (0,) if options.partition is None else self._parts_around(*extent(cores)):
-            (low, high), ruler, slices, covered = self.parts[part][0], self._ruler(part), [], []
-            for (start, end), core in zip(wholes, cores, strict=True):
-                fit = ruler.fit(max(start, low), min(end, high), core, options.inside)
-                if isinstance(fit, str):
+            (low, high), slices, covered = self.parts[part][0], [], []
+            ruler = self.rulers.get(part) or self._make_ruler(part)
+            for at, (start, end) in enumerate(wholes):
+                if start < low or end > high:
+                    start, end = max(start, low), min(end, high)
+                if isinstance(fit := ruler.fit(start, end, cores[at], options.inside), str):
                     reason = fit
                     break
                 slices.append(fit[0])
                 covered.append(fit[1])
             else:
                 (first, stop), base = extent(slices), self.firsts[part]
+                count = self.firsts[part + 1] - base
                 reason = "too_long" if stop - first > frame.room else "window_edge"
-                for number in frame.holding(first, stop, self.firsts[part + 1] - base):
+                for number in frame.holding(first, stop, count) if count > 1 else (0,):
                     shift = len(frame.head) - number * frame.step
                     shifted = [(start + shift, end + shift) for start, end in slices] if shift else slices
                     forms[base + number] = move_span(item, shifted)
@@ -347,8 +345,7 @@ class Placer:
         stop = bisect_right(self.parts, start, key=lambda part: part[0][0])
         return [part for part in range(bisect_left(self.reach, end), stop) if self.parts[part][0][1] >= end]
 
-    def _ruler(self, part: int) -> Ruler | OwnRuler:
-        if part not in self.rulers:
-            (_, ids, _, offsets), text, own = self.parts[part], self.doc.text, self.options.char_to_token
-            self.rulers[part] = OwnRuler(text, offsets, own) if own else Ruler(text, offsets, bool(ids))
+    def _make_ruler(self, part: int) -> Ruler | OwnRuler:
+        (_, ids, _, offsets), text, own = self.parts[part], self.doc.text, self.options.char_to_token
+        self.rulers[part] = OwnRuler(text, offsets, own) if own else Ruler(text, offsets, bool(ids))
         return self.rulers[part]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain
+from math import isfinite
 from types import NoneType
 from typing import Annotated, Any, NoReturn, TypeAlias
 
@@ -48,7 +49,8 @@ class Span(_Checked):
 
     def __post_init__(self) -> None:
         plain = type(self.start) is type(self.end) is int and type(self.label) in (str, NoneType)
-        if not (plain and 0 <= self.start <= self.end and self.score is None):  # Alignment makes millions.
+        plain = plain and (self.score is None or (type(self.score) is float and isfinite(self.score)))
+        if not (plain and 0 <= self.start <= self.end):  # Alignment makes millions.
             _Checked.__post_init__(self)
             check_value("slices", self.slices)
 
@@ -131,7 +133,7 @@ _TYPES: dict[str, Any] = {
     "label": StrictStr | None,
     "score": FiniteFloat | None,
     "head tail": InstanceOf[Span] | InstanceOf[MultiSpan] | InstanceOf[Relation],
-    "text": StrictStr,
+    "text question": StrictStr,
     "id": StrictStr | StrictInt | None,
     "metadata": Annotated[dict | None, AfterValidator(_copy_as_json)],
     "layers predictions": Annotated[_Layers, AfterValidator(lambda layers: ReadOnly(layers or {}))],

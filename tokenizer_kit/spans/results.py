@@ -73,10 +73,9 @@ def report_losses(
         what += "" if in_tokens else f" {quote_annotation(item, doc.text)!r:.80}"
         what += "".join(f" at {start}-{end}" for start, end in position(item))
         lines.append(f"  {name_of(doc)}, {layer}: {what}: {entry.why}")
-    listed = "" if in_tokens else " The result lists each with its reason."
     if strict:
-        raise InputError("\n".join([*lines, f"Pass strict=False to go on without them.{listed}"]))
-    errors.warn("\n".join(lines) + listed)
+        raise InputError("\n".join([*lines, "Pass strict=False to go on without them."]))
+    errors.warn("\n".join(lines) + " The result lists each with its reason." * (not in_tokens))
 
 
 @dataclass(slots=True)
@@ -187,7 +186,7 @@ class Alignment:
         return dumps({"format_version": FORMAT_VERSION, **as_record(self), "windows": windows})
 
 
-def move_span(item: Span | MultiSpan, slices: Sequence[Range]) -> Span | MultiSpan:
+def move_span(item: Any, slices: Sequence[Range]) -> Span | MultiSpan:
     """The same kind of span, with the same label and score, somewhere else."""
     if isinstance(item, Span):
         return Span(*slices[0], item.label, item.score)

@@ -22,10 +22,12 @@ def is_tag(name: str) -> bool:
     return isinstance(name, str) and bool(_TAG.fullmatch(name))
 
 
-def split_tag(name: str) -> Tag:
+def tag_of(name: str) -> Tag:
     """The prefix and the label. IOBES's E and S are BILOU's L and U, and BMES's M is I."""
-    if not is_tag(name):
+    if not is_tag(name := "O" if name in BLANK else name):
         raise InputError(f"{name!r:.80} is not a tag. A tag is O, or B, I, L, U, E or S with -LABEL.")
+    if _STACKED.search(name):
+        raise InputError(f"{name!r:.80} is several tags. Give each layer a column of its own.")
     return {"E": "L", "S": "U", "M": "I"}.get(name[0], name[0]), name[2:] or None
 
 
@@ -68,13 +70,6 @@ def holds_tags(cells: Iterable[str]) -> bool:
     """Half will do, so that a mistyped tag is an error and does not hide its column."""
     filled = [is_tag(cell) for cell in cells if cell not in BLANK]
     return 2 * sum(filled) >= len(filled) > 0
-
-
-def tag_of(cell: str) -> Tag:
-    tag = split_tag("O" if cell in BLANK else cell)
-    if _STACKED.search(cell):
-        raise InputError(f"{cell!r:.80} is several tags. Give each layer a column of its own.")
-    return tag
 
 
 def chunk_columns(columns: Mapping[K, Iterable[str]]) -> list[K]:

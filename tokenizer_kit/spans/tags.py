@@ -23,7 +23,7 @@ from .document import (
 )
 from .offsets import characters, trim_range
 from .results import Alignment, Misfit, Window, report_losses
-from .schemes import Scheme, prefix_labels, prefixes_of, spans_of, split_tag, tag_name, tag_names
+from .schemes import Scheme, prefix_labels, prefixes_of, spans_of, tag_name, tag_names, tag_of
 
 _WORD_EDGE = regex.compile(r"\b", regex.WORD)
 IGNORE = -100  # what PyTorch's losses skip
@@ -177,7 +177,7 @@ def from_tags(
     (Span(start=13, end=17, label='LOC', score=None),)
     """
     document, rows = alignment.document, check_value("ids", ids)
-    tags = dict(enumerate(map(split_tag, prefix_labels(names) if "O" in names else names)))
+    tags = dict(enumerate(map(tag_of, prefix_labels(names) if "O" in names else names)))
     tags[IGNORE] = ("O", None)
     if len(rows) != len(alignment.windows):
         raise InputError(f"There are {len(rows):,} rows of tags for {len(alignment.windows):,} windows.")

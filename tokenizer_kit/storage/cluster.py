@@ -8,21 +8,18 @@ import platform
 import threading
 import time
 import uuid
-import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from ..errors import KitError, KitWarning, OptionError, StorageError, warn
-from .files import scratch, writing
+from ..errors import KitError, OptionError, StorageError, warn
+from .files import scratch
 from .manifests import library_versions
-from .progress import this_thread
+from .shards import this_thread
 from .stages import LOCKS, Stage, claim
 
 try:
@@ -37,26 +34,25 @@ except ImportError as error:
 CONNECT_SECONDS = 5
 RECOUNT_SECONDS = 1.0
 ITEMS_A_THREAD = 4  # under way, so that no worker idles during a round trip
-
-FILE_BYTES = 500_000  # from this size on, a result's arrays go by file: the scheduler would copy them all
-
-Outcome = tuple["Parcel | KitError", list[Warning]]
+_LOST = CommClosedError, CancelledError, KilledWorker, ImportError
 
 
 def map_on_cluster(
-    function: Callable[[Any], Any], items: Iterable[Any], scheduler: str | Client, workdir: Path | None
+    function: Callable[[Any], Any], items: Iterable[Any], given: str | Client, workdir: Path | None
 ) -> Generator[Any, None, None]:
     """Dask repeats the tasks of a worker that dies. The items under way follow the number of workers."""
     pending: deque[Future] = deque()
-    with _connected(scheduler) as client, _explaining_loss(client), ExitStack() as stack:
-        exchange = None  # for large results; it is new, so no folder on a worker's own disk has its path
+    with ExitStack() as stack:
+        client = stack.enter_context(closing(_connect(given))) if isinstance(given, str) else given
+        probe = workdir  # A new folder is better: none on a worker's own disk can have its path.
         with suppress(StorageError):  # Evaluating and packing need only read the work directory.
-            exchange = stack.enter_context(scratch(workdir / LOCKS, "cluster")) if workdir else None
-        run = stack.enter_context(_installed(client, _Run(function, workdir, exchange)))
-        threads, counted = sum(client.nthreads().values()), time.monotonic()
-        if not threads:
-            warn("The cluster has no workers yet. Waiting for one.")
+            probe = workdir and stack.enter_context(scratch(workdir / LOCKS, "cluster"))
+        run = f"tokenizer-kit-{uuid.uuid4().hex}"  # Every worker, a later one too, holds it under this name.
         try:
+            client.register_plugin(_Run(function, workdir, probe), name=run)
+            threads, counted = sum(client.nthreads().values()), time.monotonic()
+            if not threads:
+                warn("The cluster has no workers yet. Waiting for one.")
             for number, item in enumerate(items):
                 # As bytes, or Dask would search the item for tasks of its own.
                 task = run, cloudpickle.dumps(item)
@@ -67,107 +63,63 @@ def map_on_cluster(
                     yield _result(pending.popleft())
             while pending:
                 yield _result(pending.popleft())
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, _LOST):
+                raise
+            raise KitError(
+                f"The cluster stopped ({error!r:.200}). See that it runs, and that its workers have the kit "
+                "and enough memory. Then run again: finished shards are kept."
+            ) from error
         finally:
             for future in pending:
                 future.release()
+            if client.status == "running":
+                with suppress(OSError, KeyError, ValueError):
+                    client.unregister_worker_plugin(run)
 
 
-@contextmanager
-def _connected(scheduler: str | Client) -> Iterator[Client]:
-    if isinstance(scheduler, Client):
-        if scheduler.status != "running":
-            raise OptionError(f"The client given as scheduler is {scheduler.status}. Connect a new one.")
-        yield scheduler
-        return
+def _connect(address: str) -> Client:
+    async def greet() -> None:
+        """A client would wait for ever at a port that is open for something else, such as the dashboard's."""
+        security = Security().get_connection_args("client")
+        async with asyncio.timeout(CONNECT_SECONDS), rpc(address, connection_args=security) as server:
+            if (kind := (await server.identity())["type"]) != "Scheduler":
+                raise ValueError(f"a {kind} does")
+
     try:
         with ThreadPoolExecutor(1) as thread:  # A notebook's own thread has an event loop already.
-            thread.submit(asyncio.run, _greet(scheduler)).result()
-        client = Client(scheduler, set_as_default=False)
+            thread.submit(asyncio.run, greet()).result()
+        return Client(address, set_as_default=False)
     except Exception as error:  # Dask reads whatever answers as its own protocol.
         raise OptionError(
-            f"No Dask scheduler answers at {scheduler!r} ({str(error) or 'no reply'}). "
+            f"No Dask scheduler answers at {address!r} ({str(error) or 'no reply'}). "
             "Give the address that `dask scheduler` prints, such as 'tcp://10.0.0.1:8786'."
         ) from None
-    try:
-        yield client
-    finally:
-        client.close()
-
-
-async def _greet(address: str) -> None:
-    """A client would wait for ever at a port that is open for something else, such as the dashboard's."""
-    security = Security().get_connection_args("client")
-    async with asyncio.timeout(CONNECT_SECONDS), rpc(address, connection_args=security) as server:
-        if (kind := (await server.identity())["type"]) != "Scheduler":
-            raise ValueError(f"a {kind} does")
-
-
-@contextmanager
-def _explaining_loss(client: Client) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if client.status == "running" and not isinstance(error, CommClosedError | CancelledError):
-            raise
-        raise KitError(
-            f"The cluster stopped or restarted ({type(error).__name__}). Run again once it is back: "
-            "finished shards are kept."
-        ) from error
-
-
-@contextmanager
-def _installed(client: Client, run: "_Run") -> Iterator[str]:
-    """Yield the name under which every worker, a later one too, holds `run`."""
-    name = f"tokenizer-kit-{uuid.uuid4().hex}"
-    try:
-        client.register_plugin(run, name=name)
-    except ImportError as error:
-        raise OptionError(
-            f"A worker cannot import the kit ({error}). Start workers in an environment like this one."
-        ) from None
-    else:
-        yield name
-    finally:
-        if client.status == "running":
-            with suppress(OSError, KeyError, ValueError):
-                client.unregister_worker_plugin(name)
 
 
 def _result(future: Future) -> Any:
     try:
-        outcome, warned = future.result()
-    except KilledWorker as killed:
-        raise KitError(
-            f"{killed.allowed_failures + 1} workers died on one task, most likely for lack of memory. "
-            "Give each more memory or fewer threads, and run again."
-        ) from None
+        outcome = future.client.gather(future, direct=True)  # The scheduler would copy every array.
     finally:
         future.release()
-    for warning in warned:
-        warnings.warn(warning, stacklevel=2)
     if isinstance(outcome, KitError):
         raise outcome
-    if isinstance(value := unwrap(outcome), Stage):
-        claim(value.folder)  # This process goes on using it after the worker has ended.
-    return value
+    if isinstance(outcome, Stage):
+        claim(outcome.folder)  # This process goes on using it after the worker has ended.
+    return outcome
 
 
 class _Run(WorkerPlugin):
     """One `map_shards` on one worker. The function is loaded once, so its tables serve all its tasks."""
 
-    def __init__(self, function: Callable[[Any], Any], workdir: Path | None, exchange: Path | None) -> None:
+    def __init__(self, function: Callable[[Any], Any], workdir: Path | None, probe: Path | None) -> None:
         self.pickled, self.versions = cloudpickle.dumps(function), library_versions()
-        self.workdir, self.exchange = workdir, exchange
+        self.workdir, self.probe = workdir, probe
 
     def setup(self, worker: Any) -> None:
-        self.address, self.lock, self.cancelled = worker.address, threading.Lock(), threading.Event()
-        self.function: Callable[[Any], Any] | None = None
+        self.address, self.cancelled = worker.address, threading.Event()
         self.busy: set[int] = set()
         _reuse_memory(True)
-        # `catch_warnings` would mix up those of a worker's threads.
-        warnings.simplefilter("always", KitWarning)
-        if getattr(warnings.showwarning, "func", None) is not _keep_or_show:
-            warnings.showwarning = partial(_keep_or_show, warnings.showwarning)
 
     async def teardown(self, worker: Any) -> None:
         """As on threads, nothing is still being written when the caller goes on."""
@@ -176,25 +128,20 @@ class _Run(WorkerPlugin):
             await asyncio.sleep(0.01)
         _reuse_memory(False)
 
-    def load(self) -> Callable[[Any], Any]:
-        with self.lock:
-            if self.function is None:
-                self._check()
-                self.function = pickle.loads(self.pickled)
-            return self.function
-
-    def _check(self) -> None:
+    @cached_property
+    def function(self) -> Callable[[Any], Any]:
         for name, version in library_versions().items():
             if version != self.versions.get(name):
                 raise OptionError(
                     f"The worker at {self.address} has {name} {version}, and this process has "
                     f"{self.versions.get(name)}. Install the same on both, or their outputs may differ."
                 )
-        if self.workdir and not (self.exchange or self.workdir).is_dir():
+        if self.probe and not self.probe.is_dir():
             raise StorageError(
                 f"The worker at {self.address} cannot see the work directory {self.workdir}. "
                 "Choose a workdir on storage that every worker mounts under the same path."
             )
+        return pickle.loads(self.pickled)
 
 
 def _reuse_memory(reuse: bool) -> None:
@@ -206,59 +153,19 @@ def _reuse_memory(reuse: bool) -> None:
         mallopt(mmap_threshold, 32 << 20 if reuse else 128 << 10)
 
 
-def _keep_or_show(show: Callable[..., None], message: Any, *details: Any) -> None:
-    warned = getattr(this_thread, "warned", None)
-    if warned is not None and isinstance(message, KitWarning):
-        warned.append(message)
-    else:
-        show(message, *details)
-
-
-def _work(name: str, item: bytes) -> Outcome:
+def _work(name: str, item: bytes) -> Any:
     """A `KitError` is returned, since Dask would log a raised one as a crash."""
-    run, warned = get_worker().plugins.get(name), list[Warning]()
-    if not isinstance(run, _Run):
+    if not isinstance(run := get_worker().plugins.get(name), _Run):
         raise Reschedule
-    this_thread.cancelled, this_thread.warned = run.cancelled, warned
+    this_thread.cancelled = run.cancelled
     run.busy.add(threading.get_ident())
     try:
-        return wrap(run.load()(pickle.loads(item)), run.exchange), warned
+        return run.function(pickle.loads(item))
     except KitError as error:
-        return error, warned
+        return error
     except CancelledError:
         # Only a worker that shuts down cancels a task that is still wanted.
         raise Reschedule from None
     finally:
         run.busy.discard(threading.get_ident())
-        this_thread.cancelled = this_thread.warned = None
-
-
-class Parcel(NamedTuple):
-    """A worker's result. `path` holds only the content of arrays, so nothing in it can run as code."""
-
-    pickled: bytes
-    path: Path | None = None
-    sizes: tuple[int, ...] = ()
-
-
-def wrap(value: Any, folder: Path | None) -> Parcel:
-    buffers: list[pickle.PickleBuffer] = []
-    pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
-    sizes = tuple(buffer.raw().nbytes for buffer in buffers)
-    if folder is None or sum(sizes) < FILE_BYTES:
-        return Parcel(pickle.dumps(value, 5))
-    path = folder / uuid.uuid4().hex
-    with writing(folder.parent), path.open("wb") as file:
-        file.writelines(buffer.raw() for buffer in buffers)
-    return Parcel(pickled, path, sizes)
-
-
-def unwrap(parcel: Parcel) -> Any:
-    buffers = [np.empty(size, np.uint8).data for size in parcel.sizes]
-    if parcel.path:
-        with writing(parcel.path.parent):
-            with parcel.path.open("rb") as file:
-                if tuple(map(file.readinto, buffers)) != parcel.sizes:
-                    raise StorageError(f"{parcel.path}, a worker's result, is cut short. Run again.")
-            parcel.path.unlink()
-    return pickle.loads(parcel.pickled, buffers=buffers)
+        this_thread.cancelled = None

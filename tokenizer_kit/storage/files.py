@@ -1,6 +1,5 @@
 """Files and folders that a killed run does not spoil: atomic writes, their journal, locks and scratch."""
 
-import errno
 import hashlib
 import json
 import os
@@ -20,7 +19,7 @@ from ..lazy import pd
 PARTIAL = ".partial"
 _FORMULA = re.compile(r"\s*[-=+@]")
 JOURNAL = ".journal"  # the files that an unfinished stage has completed
-_SCHEME = re.compile(r"[a-z][a-z0-9+.-]+:", re.IGNORECASE)  # as a `Path` keeps it: s3:/bucket
+_SCHEME = re.compile(r"\s*[a-z][a-z0-9+.-]+:", re.IGNORECASE)  # as a `Path` keeps it: s3:/bucket
 _DEPTH = 3  # of a file below its stage's folder
 LOCK = ".unfinished.lock"
 _ID = "[0-9a-f]" * 12
@@ -35,15 +34,10 @@ def writing(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        full |= error.errno is None and "requested and" in str(error)  # NumPy's words for a short write
-        fix = "Free some space and run again" if full else "Choose a folder that you can write to"
-        if error.errno in (errno.ENOLCK, errno.ENOTSUP):
-            fix = (
-                "Its file system gives no file locks. Choose a folder on a local disk, or mount this one "
-                "with locks (NFS with its lock service, Lustre with flock)"
-            )
-        raise StorageError(f"Cannot write to {folder}: {error.strerror or error}. {fix}.") from error
+        raise StorageError(
+            f"Cannot write to {folder}: {error.strerror or error}. Free some space and run again, or choose "
+            "a folder that you can write to, on a file system that has locks."
+        ) from error
 
 
 @contextmanager

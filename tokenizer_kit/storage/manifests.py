@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -25,26 +25,14 @@ class _MissingKey(StorageError, KeyError):
 
 
 class _Stored(dict[str, Any]):
-    """An object in a manifest. In one that has no seal, damage shows only when a key is missed."""
-
-    path = Path(MANIFEST)
+    """An object in a manifest. A key that was damaged shows when it is missed."""
 
     def __missing__(self, key: str) -> Any:
-        raise _MissingKey(DAMAGED.format(self.path, f"it lacks {key!r}"))
-
-
-def _store(path: Path, items: Manifest) -> _Stored:
-    stored = _Stored(items)
-    stored.path = path
-    return stored
+        raise _MissingKey(DAMAGED.format(MANIFEST, f"it lacks {key!r}"))
 
 
 def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
-
-
-def _seal(manifest: Manifest) -> str:
-    return fingerprint({key: manifest[key] for key in manifest.keys() - {"seal", "versions"}})
 
 
 @cache
@@ -70,15 +58,11 @@ def write_manifest(
 
     `names` may map each name to its `file_record`, and then no file is read.
     """
-    known = names if isinstance(names, Mapping) else {}
-    files = {
-        name: known[name] if isinstance(known.get(name), dict) else file_record(folder / name)
-        for name in sorted(names)
-    }
-    manifest = json.loads(
-        json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **content, "files": files})
-    )
-    manifest |= {"versions": library_versions(), "seal": _seal(manifest)}
+    pairs = names.items() if isinstance(names, Mapping) else ()
+    known = {name: record for name, record in pairs if isinstance(record, dict)}
+    files = {name: known.get(name) or file_record(folder / name) for name in sorted(names)}
+    whole = {"format_version": FORMAT_VERSION, "kind": kind, **content, "files": files}
+    manifest = json.loads(json.dumps(whole | {"versions": library_versions()}))
     write_json(folder / file_name, manifest)
     return manifest
 
@@ -89,30 +73,21 @@ def read_manifest(folder: Path, file_name: str = MANIFEST) -> Manifest | None:
     if not path.is_file():
         return None
     try:
-        manifest = json.loads(path.read_bytes(), object_hook=partial(_store, path))
-        if not (newer := manifest["format_version"] > FORMAT_VERSION):
-            _check(manifest)
-    except _MissingKey:
-        raise
-    except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        manifest = json.loads(path.read_bytes(), object_hook=_Stored)
+        if (stored := manifest["format_version"]) > FORMAT_VERSION:
+            raise StorageError(
+                f"{path} has format version {stored}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade tokenizer_kit; nothing was changed."
+            )
+        if not isinstance(manifest["kind"], str):
+            raise ValueError("it has no kind")
+        for name, record in manifest["files"].items():
+            # A writer removes the files that are listed, so none may lie outside the folder.
+            if Path(name).anchor or ".." in Path(name).parts or record["bytes"] < 0 or not record["sha256"]:
+                raise ValueError(f"it lists {name!r:.80}")
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise StorageError(DAMAGED.format(path, error)) from error
-    if newer:
-        raise StorageError(
-            f"{path} has format version {manifest['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade tokenizer_kit; nothing was changed."
-        )
     return manifest
-
-
-def _check(manifest: Manifest) -> None:
-    if "seal" in manifest and manifest["seal"] != _seal(manifest):
-        raise ValueError("it was changed after it was written")
-    if not isinstance(manifest["kind"], str):
-        raise ValueError("it has no kind")
-    for name, record in manifest["files"].items():
-        # A writer removes the files that are listed, so none may lie outside the folder.
-        if Path(name).anchor or ".." in Path(name).parts or record["bytes"] < 0 or not record["sha256"]:
-            raise ValueError(f"it lists {name!r:.80}")
 
 
 def damaged_files(folder: Path, manifest: Manifest, *, thorough: bool = False) -> list[str]:

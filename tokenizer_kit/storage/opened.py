@@ -28,9 +28,8 @@ class Opened:
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest, self._seen = folder, manifest, (0, 0)
-        self.array = lru_cache(OPEN_FILES)(
-            partial(Opened._map, proxy(self))
-        )  # A cycle would keep files open.
+        # A proxy, since a cycle would keep files open.
+        self.array = lru_cache(OPEN_FILES)(partial(Opened._map, proxy(self)))
         _open.add(self)
 
     @classmethod
@@ -38,13 +37,12 @@ class Opened:
         """Open the finished, intact output of the function called `step`."""
         folder = Path(folder).expanduser().resolve()
         manifest = read_manifest(folder)
-        if manifest is None:
+        if not manifest or manifest["kind"] != kind:
+            cause = f"the output of another step ({manifest['kind']})" if manifest else f"no {MANIFEST}"
             raise NoOutput(
-                f"{folder} holds no finished output of {step}, since it has no {MANIFEST}. "
+                f"{folder} holds no finished output of {step}: it has {cause}. "
                 "Check the path; if a run was interrupted, run it again to finish it."
             )
-        if manifest["kind"] != kind:
-            raise NoOutput(f"{folder} holds the output of another step ({manifest['kind']}), not of {step}.")
         if damaged := damaged_files(folder, manifest):
             raise StorageError(
                 f"{folder / damaged[0]} is missing or altered. Run {step} again with overwrite=True."
@@ -65,12 +63,10 @@ class Opened:
 
     def _is_current(self) -> bool:
         with suppress(OSError):
-            status = (self.folder / MANIFEST).stat()
-            if (now := (status.st_ino, status.st_ctime_ns)) != self._seen:
-                if (read_manifest(self.folder) or {}).get("files") != self.manifest["files"]:
-                    return False
+            now = operator.attrgetter("st_ino", "st_ctime_ns")((self.folder / MANIFEST).stat())
+            if now == self._seen or (read_manifest(self.folder) or {}).get("files") == self.manifest["files"]:
                 self._seen = now
-            return True
+                return True
         return False
 
     def _map(self, name: str, dtype: np.dtype, offset: int = 0) -> Array:

@@ -20,7 +20,7 @@ from typing import Any
 from ..errors import InputError, OptionError, StorageError
 from .files import LOCK, atomic, holding, write_json, writing
 from .manifests import MANIFEST, Manifest, file_record, matches, read_manifest, write_manifest
-from .ownership import FIGURES, LEDGER, REPORTS, files_of, read_ledger, running, write_ledger
+from .ownership import FIGURES, LEDGER, REPORTS, files_of, read_ledger, running
 
 WORK = ".unfinished"
 CHECKPOINT = "checkpoint.json"
@@ -79,16 +79,16 @@ class Output:
         if self.kind:
             manifest = write_manifest(draft, self.kind, new, content or {})
             paths[MANIFEST], new[MANIFEST] = draft / MANIFEST, file_record(draft / MANIFEST)
-        # A manifest may always take the place of another, since the files that they list decide.
-        places = [name.removesuffix(MANIFEST) for name in new if Path(name).name == MANIFEST]
-        listed = {
-            place + name: record
-            for place in places
-            for name, record in (read_manifest(folder / place) or {}).get("files", {}).items()
-        }
+        listed, free = Manifest(), set()
+        for place in (name.removesuffix(MANIFEST) for name in new if Path(name).name == MANIFEST):
+            old, coming = read_manifest(folder / place) or {}, read_manifest(draft / place) or {}
+            listed |= {place + name: record for name, record in old.get("files", {}).items()}
+            # The files that two manifests list decide. If those are equal, no entry may be lost.
+            if old.get("files") != coming["files"] or _keys(old) <= _keys(coming):
+                free.add(place + MANIFEST)
         going = {*new, *stale, *listed}
         again = "settings" in manifest and manifest["settings"] == (self.earlier or {}).get("settings")
-        own = self._guard(going - {place + MANIFEST for place in places}, new, listed, again)
+        own = self._guard(going - free, new, listed, again)
 
         ledger = read_ledger(folder)
         if any(new.get(name) != record for name, record in listed.items()):
@@ -98,7 +98,8 @@ class Output:
             foreign = set() if self.overwrite else listed.keys() - own.keys()
             ledger |= {name: new[name] | {"notebook": self.notebook} for name in new.keys() - foreign}
         if ledger:
-            paths[LEDGER] = write_ledger(draft, ledger)
+            write_manifest(draft, "ledger", ledger, {}, LEDGER)
+            paths[LEDGER] = draft / LEDGER
         self._swap({*going, LEDGER}, paths)
         return manifest
 
@@ -111,8 +112,8 @@ class Output:
             own |= files_of(self.notebook, self.folder, [*names, *REPORTS], listed)
         for name in () if self.overwrite else sorted(names):
             path = self.folder / name
-            if path.is_file() and not matches(path, new.get(name), own.get(name)):
-                cause = "is not this step's own file"
+            if (path.is_file() or path.is_symlink()) and not matches(path, new.get(name), own.get(name)):
+                cause = "holds what this step did not write"
                 if record := own.get(name) or listed.get(name):
                     changed = not matches(path, record)
                     cause = "was changed after it was written" if changed else f"is another result{detail}"
@@ -195,7 +196,7 @@ def publishing(folder: Path, notebook: str, *, overwrite: bool = False, add: boo
     """
     with transaction(folder, None, overwrite=overwrite, notebook=notebook) as output:
         yield output.draft
-        earlier = {} if add else files_of(notebook, folder, (), {})
+        earlier = {} if add else files_of(notebook, folder)
         output.publish(stale=[name for name, record in earlier.items() if matches(folder / name, record)])
 
 
@@ -210,8 +211,14 @@ def new_file(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
         return
     with atomic(path) as temporary:
         yield temporary
-        if not overwrite and path.is_file() and not matches(path, file_record(temporary)):
+        if not overwrite and os.path.lexists(path) and not matches(path, file_record(temporary)):
             raise StorageError(f"{path} exists. Choose another name, or pass overwrite=True to replace it.")
+
+
+def _keys(value: Any) -> set[tuple[str, ...]]:
+    """The paths of keys in a JSON value."""
+    items = value.items() if isinstance(value, dict) else ()
+    return {(key, *path) for key, inner in items for path in [(), *_keys(inner)]}
 
 
 def _roll_back(folder: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from ..errors import StorageError
-from .manifests import MANIFEST, Manifest, file_record, read_manifest, write_manifest
+from .manifests import MANIFEST, Manifest, file_record, read_manifest
 
 LEDGER = ".written.json"
 FIGURES = "figures.json"
@@ -22,11 +22,6 @@ running = SimpleNamespace(notebook=None)  # The name of the notebook that this p
 def read_ledger(folder: Path) -> Manifest:
     """The size, checksum and notebook of each file that a notebook wrote in `folder`."""
     return (read_manifest(folder, LEDGER) or {}).get("files", {})
-
-
-def write_ledger(folder: Path, files: Manifest) -> Path:
-    write_manifest(folder, "ledger", files, {}, LEDGER)
-    return folder / LEDGER
 
 
 def own_files(folder: Path) -> set[str]:

@@ -12,7 +12,6 @@ from ..errors import hide_secrets
 LOG = "log.txt"
 LOG_SECONDS = 2.0
 
-this_thread = threading.local()  # of a task: the event that cancels it, and on a cluster its warnings
 _make_bar: Callable[..., Any] | None = None
 
 

@@ -6,14 +6,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, ByteSize, TypeAdapter, ValidationError
+from pydantic import AfterValidator, ByteSize, TypeAdapter
 
 from ..errors import StorageError
-from .progress import this_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,6 +21,8 @@ DEFAULT_BYTES = 2_000_000_000  # the same on every machine, since it can decide 
 SMALLEST_BYTES = 800_000_000
 RESERVED_BYTES = 500_000_000  # Python, the libraries and the compiled kernels
 DATABASE_THREAD_BYTES = 250_000_000
+
+this_thread = threading.local()  # has the event that cancels its task
 
 
 def _scheduler(value: Any) -> Any:
@@ -37,9 +38,7 @@ Scheduler = Annotated[Any, AfterValidator(_scheduler)]
 
 def thread_count(threads: int | None = None) -> int:
     """`threads`, or else the number of cores that this process may use."""
-    if threads:
-        return threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return threads or (len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
 
 
 def stop_if_cancelled() -> None:
@@ -85,13 +84,10 @@ def map_shards(
 def _as_bytes(limit: int | str | None) -> int | None:
     if limit is None:
         return None
-    try:
-        size = int(TypeAdapter(ByteSize).validate_python(limit))
-    except ValidationError:
-        raise ValueError("give a size such as '4GB'") from None
-    if size < SMALLEST_BYTES:
-        raise ValueError(f"the kit needs at least '{SMALLEST_BYTES // 1_000_000}MB'")
-    return size
+    with suppress(ValueError):
+        if (size := int(TypeAdapter(ByteSize).validate_python(limit))) >= SMALLEST_BYTES:
+            return size
+    raise ValueError(f"give a size such as '4GB', and at least '{SMALLEST_BYTES // 1_000_000}MB'")
 
 
 MemoryLimit = Annotated[int | str | None, AfterValidator(_as_bytes)]

@@ -18,7 +18,7 @@ from ..errors import StorageError
 from .files import JOURNAL, PARTIAL, holding, is_held, resume, scratch, scratch_folders, writing
 from .manifests import MANIFEST, Manifest, damaged_files, read_manifest, write_manifest
 from .manifests import fingerprint as fingerprint
-from .progress import LOG, log
+from .progress import log
 
 LOCKS = "locks"
 MAX_WORKDIRS = 64  # of one process: each takes a file descriptor
@@ -35,10 +35,6 @@ class Stage:
 
 def resolve_workdir(workdir: str | Path | None) -> Path:
     return Path(workdir or os.environ.get("TOKENIZER_KIT_WORKDIR") or "work").expanduser().resolve()
-
-
-def is_workdir(folder: Path) -> bool:
-    return (folder / LOCKS).is_dir() and (folder / LOG).is_file()
 
 
 def locked(folder: Path, workdir: Path) -> AbstractContextManager[None]:
@@ -81,15 +77,13 @@ def run_stage(
         if not force and (stage := finished_stage(folder)) and not (folder / JOURNAL).exists():
             return stage
     with locked(folder, workdir):
-        with writing(folder):
-            stage = None if force else finished_stage(folder)
-            if not stage and (read_manifest(folder) or force):
-                log(workdir, f"Rebuilding {kind}/{folder.name}: {'as asked' if force else 'it is damaged'}")
-                # The journal goes first: without it, no file passes for an interrupted run's work.
-                _delete([folder / JOURNAL, folder / MANIFEST, *folder.iterdir()])
-            if not stage:
+        if force or not (stage := finished_stage(folder)):
+            with writing(folder):
+                if force or read_manifest(folder):
+                    log(workdir, f"Rebuilding {kind}/{folder.name}: {'as asked' if force else 'damaged'}")
+                    # The journal goes first: without it, no file passes for an interrupted run's work.
+                    _delete([folder / JOURNAL, folder / MANIFEST, *folder.iterdir()])
                 resume(folder)
-        if not stage:
             content = build(folder)
             with writing(folder):
                 _delete(folder.rglob(f".*{PARTIAL}"))  # what a killed worker was writing

@@ -23,22 +23,21 @@ _OTHER = {
 def read_brat(path: Path, name: str, reading: Reading) -> list[Document]:
     upper = path.with_suffix(".TXT")
     text = read_text(upper if upper.is_file() else path.with_suffix(".txt"))
-    spans: dict[str, Span | MultiSpan] = {}
+    known: dict[str, Any] = {}  # by id: a span or a relation, or None for an event and what rests on one
     links: dict[str, tuple[int, str, str, str]] = {}
-    events: dict[str, None] = {}
-    skipped: Counter[str] = Counter()
+    skipped = reading.skipped
     for number, line in enumerate(read_lines(path), 1):
         if not line.strip():
             continue
         with at(path, f"line {number}", _EXPECTED):
             id, body, *quoted = line.lstrip().split("\t", 2)
-            if id in spans or id in links:
+            if id[0] in "TR" and (id in known or id in links):
                 raise InputError(f"The id {id} is used twice. Give each line its own.")
             if id[0] == "T":
                 label, places = body.split(maxsplit=1)
                 pairs = [list(map(int, pair.split())) for pair in places.split(";")]
                 slices = reading.offsets.ranges(text, pairs, quoted[0] if quoted else None)
-                spans[id] = Span(*slices[0], label) if len(slices) == 1 else MultiSpan(tuple(slices), label)
+                known[id] = Span(*slices[0], label) if len(slices) == 1 else MultiSpan(tuple(slices), label)
             elif id[0] == "R":
                 label, first, second = body.split()
                 head, tail = (second, first) if first.startswith("Arg2:") else (first, second)
@@ -46,30 +45,22 @@ def read_brat(path: Path, name: str, reading: Reading) -> list[Document]:
             elif id[0] in _OTHER:
                 skipped[_OTHER[id[0]]] += 1
                 if id[0] == "E":
-                    events[id] = None
+                    known[id] = None
             else:
                 raise InputError(f"{id!r:.40} is not a brat id. Expected {_EXPECTED}.")
-    relations = _link_ends(path, links, {**spans, **events})
-    skipped += Counter({"relations to events": len(links) - len(relations)})
-    reading.skipped.update(skipped)
-    layers: dict[str, list[Any]] = {"entities": [*spans.values()], "relations": relations}
-    metadata = {"skipped": skipped} if skipped else {}
-    return [Document(text, id=name, metadata=metadata, layers=layers)]
-
-
-def _link_ends(
-    path: Path, links: dict[str, tuple[int, str, str, str]], known: dict[str, Any]
-) -> list[Relation]:
-    """A relation may name a later line, or another relation. One that rests on an event is left out."""
+    entities = list(filter(None, known.values()))
 
     def find(id: str, line: int, trail: tuple[str, ...]) -> Any:
+        """A relation may name a later line, or another relation."""
         if id not in known:
             if id in trail or id not in links:
-                cause = "which leads in a circle" if id in trail else "which no line defines"
-                raise InputError(f"{path}, line {line}: the relation refers to {id}, {cause}.")
+                raise InputError(f"{path}, line {line}: {id} leads in a circle, or no line defines it.")
             line, label, *ends = links[id]
             head, tail = (find(end, line, (*trail, id)) for end in ends)
             known[id] = head and tail and Relation(head, tail, label)
         return known[id]
 
-    return [relation for id in links if (relation := find(id, 0, ()))]
+    relations = [relation for id in links if (relation := find(id, 0, ()))]
+    skipped += Counter({"relations to events": len(links) - len(relations)})
+    layers = {"entities": entities, "relations": relations}
+    return [Document(text, id=name, metadata={"skipped": skipped} if skipped else {}, layers=layers)]

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from ..offsets import join_tokens
 from ..schemes import BLANK, Tag, chunk_columns, holds_tags, is_tag, prefix_labels, tag_of, word_spans
 from .sources import Reading, read_lines
 
+Columns = dict[int, Sequence[str]]
 _EXPECTED = "a word, then tabs or spaces, then a tag such as O or B-LOC"
 _WORD_NAMES = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
 _is_number = re.compile(r"\d+(\.\d+)?(E\+\d+)?").fullmatch  # also as a spreadsheet writes it
@@ -32,8 +33,11 @@ class Row(NamedTuple):
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
+    def fault(self, path: Path, cause: object = f"Expected {_EXPECTED}.") -> InputError:
+        return InputError(f"{path}, line {self.line}, {' '.join(self.cells)!r:.80}: {cause}")
 
-def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
+
+def read_conll(path: Path, name: str, reading: Reading) -> Iterator[Document]:
     """A document for each sentence. What a column holds is decided once, from the whole file."""
     first, *later = list(_sentences(path)) or [[]]
     sentences = [rows for rows in (first[bool(first) and _is_header(first[0].cells) :], *later) if rows]
@@ -43,8 +47,10 @@ def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
     if conllu:
         sentences = [kept for rows in sentences if (kept := list(_conllu_words(rows)))]
     if not (every := list(chain(*sentences))):
-        return []
-    if reading.tag_names and _tags_are_numbers(every):
+        return
+    numbers = reading.tag_names and all(len(row.cells) > 1 and row.cells[-1].isdecimal() for row in every)
+    between = range(1, len(every[0].cells) - 1)
+    if numbers and not any(holds_tags(row.cell(at) for row in every) for at in between):
         for line, cells in every:
             cells[-1:] = reading.name_tags(f"{path}, line {line}", [int(cells[-1])], reading.tag_names)
     word = _word_column(path, sentences)
@@ -54,9 +60,7 @@ def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
             for row in every:
                 row.cells[word] = pattern.sub(r"\1", row.cells[word], 1)
     width = max(len(row.cells) for row in every)
-    columns: dict[int, Sequence[str]] = {
-        at: [row.cell(at) for row in every] for at in range(width) if at > word
-    }
+    columns: Columns = {at: [row.cell(at) for row in every] for at in range(word + 1, width)}
     if all(row.cell(width - 1) for row in every):  # else the second half of a word could pass for a label
         columns |= _read_io(columns, [row.cell(word) for row in every])
     if word and holds_tags(before := [row.cells[0] for row in every]):
@@ -66,27 +70,21 @@ def read_conll(path: Path, name: str, reading: Reading) -> list[Document]:
         raise InputError(f"{path} is CoNLL-U with no entity tags, such as NER=B-LOC in its last column.")
     if not tagged:
         row = next((row for row in every if not is_tag(row.cells[-1])), every[0])
-        cause = "has one column" if len(row.cells) < 2 else "is not a tag"
-        raise InputError(f"{path}, line {row.line}: {row.cells[-1]!r:.80} {cause}. Expected {_EXPECTED}.")
+        raise row.fault(path)
     names = _layer_names(tagged, word > 0)
     others = [at for at, cells in columns.items() if at not in names and set(cells).difference(BLANK)]
-    documents, cells_left = [], {at: iter(tagged[at]) for at in names}
+    cells_left = {at: iter(tagged[at]) for at in names}
     for number, rows in enumerate(sentences, 1):
-        tags = {
-            layer: [_tag(path, row, word, at, next(cells_left[at]), layer) for row in rows]
-            for at, layer in names.items()
-        }
-        words = [row.cells[word] for row in rows]
+        words, layers = [row.cells[word] for row in rows], {}
         text, offsets = join_tokens(words, " ")
+        for at, layer in names.items():
+            tags = [_tag(path, row, word, next(cells_left[at]), layer) for row in rows]
+            layers[layer] = word_spans(tags, offsets)
         rest = {"columns": {at + 1: [row.cell(at) for row in rows] for at in others}} if others else {}
-        layers = {layer: word_spans(own, offsets) for layer, own in tags.items()}
-        documents.append(
-            Document(text, id=f"{name}:{number}", metadata={"tokens": words, **rest}, layers=layers)
-        )
-    return documents
+        yield Document(text, id=f"{name}:{number}", metadata={"tokens": words, **rest}, layers=layers)
 
 
-def _read_io(columns: dict[int, Sequence[str]], words: list[str]) -> dict[int, Sequence[str]]:
+def _read_io(columns: Columns, words: list[str]) -> Columns:
     """The columns of IO labels, as tags: those that are half O, or else the last if it has an O."""
     places = [at for at, cells in columns.items() if holds_tags(cells)] or list(columns)[-1:]
     return {at: prefix_labels(columns[at]) for at in places if columns[at].count("O") > words.count("O")}
@@ -137,14 +135,6 @@ def _conllu_words(rows: list[Row]) -> Iterator[Row]:
             yield Row(line, [*cells, match[1] if (match := _MISC_TAG.search(cells[-1])) else "_"])
 
 
-def _tags_are_numbers(rows: list[Row]) -> bool:
-    """Whether the last column holds numbers, and none between it and the first holds tags."""
-    between = range(1, len(rows[0].cells) - 1)
-    return all(len(row.cells) > 1 and row.cells[-1].isdecimal() for row in rows) and not any(
-        holds_tags(row.cell(at) for row in rows) for at in between
-    )
-
-
 def _word_column(path: Path, sentences: list[list[Row]]) -> int:
     """The first, unless that numbers the words or holds the only tags."""
     every = list(chain(*sentences))
@@ -153,24 +143,18 @@ def _word_column(path: Path, sentences: list[list[Row]]) -> int:
     wide = [row for row in every if len(row.cells) > 2]
     pairs = [(one.cells[0], two.cells[0]) for rows in sentences for one, two in pairwise(rows)]
     if len(wide) == len(every) and len(pairs) > 1 and 2 * sum(one == two for one, two in pairs) > len(pairs):
-        raise InputError(
-            f"{path}, line {every[0].line}: the first column repeats {every[0].cells[0]!r:.40}, so it "
-            "holds no words. Remove it, and put an empty line after each sentence."
-        )
+        raise every[0].fault(path, "The first column repeats, so it holds no words. Remove it.")
     if 2 * sum(bool(_is_number(row.cells[0])) for row in wide) <= len(every):
         return 0
     steps = sum(float(two) == float(one) + 1 for one, two in pairs if _is_number(one) and _is_number(two))
     if 2 * steps < len(pairs) or holds_tags(row.cells[1] for row in wide):
         return 0
-    for row in every:
-        if len(row.cells) < 3 or not _is_number(row.cells[0]):
-            raise InputError(
-                f"{path}, line {row.line}: Other lines have a number, a word and a tag, but not this one."
-            )
+    if odd := [row for row in every if len(row.cells) < 3 or not _is_number(row.cells[0])]:
+        raise odd[0].fault(path, "Other lines have a number, a word and a tag, but not this one.")
     return 1
 
 
-def _layer_names(tagged: Mapping[int, Sequence[str]], numbered: bool) -> dict[int, str]:
+def _layer_names(tagged: Columns, numbered: bool) -> dict[int, str]:
     """The entities are the last column, but the first after numbered words or where the others nest in it."""
     chunks = chunk_columns(tagged)
     marked = {
@@ -182,23 +166,17 @@ def _layer_names(tagged: Mapping[int, Sequence[str]], numbered: bool) -> dict[in
     ragged = any("" in cells for cells in tagged.values())
     if not (numbered or ragged or all(marked[at] < marked[first] for at in rest)):
         order = [order[-1], *order[:-1]]
-    kinds = {"entities": order, "chunks": chunks}
-    return {
-        at: f"{kind}_{number}" if number > 1 else kind
-        for kind, own in kinds.items()
-        for number, at in enumerate(own, 1)
-    }
+    names: dict[int, str] = {}
+    for kind, own in (("entities", order), ("chunks", chunks)):
+        names |= {at: f"{kind}_{number}" if number > 1 else kind for number, at in enumerate(own, 1)}
+    return names
 
 
-def _tag(path: Path, row: Row, word: int, column: int, cell: str, layer: str) -> Tag:
+def _tag(path: Path, row: Row, word: int, cell: str, layer: str) -> Tag:
     """Only the first layer needs a cell in every row."""
+    if len(row.cells) < 2 or not row.cells[word] or (layer == "entities" and not cell):
+        raise row.fault(path)
     try:
-        if len(row.cells) < 2:
-            raise InputError(f"{row.cells[0]!r:.80} has one column. Expected {_EXPECTED}.")
-        if not row.cells[word]:
-            raise InputError(f"The {('first', 'second')[word]} column is empty. Expected {_EXPECTED}.")
-        if layer == "entities" and not cell:
-            raise InputError(f"Other lines have a tag in column {column + 1}, and this one does not.")
         return tag_of(cell)
     except InputError as error:
-        raise InputError(f"{path}, line {row.line}: {error}") from None
+        raise row.fault(path, error) from None

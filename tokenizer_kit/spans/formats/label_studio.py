@@ -8,11 +8,11 @@ from ..document import Annotation, Document, Label, Relation, Span
 from .sources import Reading
 from .units import convert
 
+_WORK = {"annotations", "completions", "predictions"}
+
 
 def is_task(row: dict[str, Any]) -> bool:
-    return isinstance(row.get("data"), dict) and bool(
-        {"annotations", "completions", "predictions"} & row.keys()
-    )
+    return isinstance(row.get("data"), dict) and not _WORK.isdisjoint(row)
 
 
 def task_documents(task: dict[str, Any], place: str, reading: Reading) -> list[Document]:
@@ -40,17 +40,11 @@ def text_field(data: dict[str, Any], regions: list[dict[str, Any]], reading: Rea
         if all(convert(data[key], unit, pair, quote(each, data[key])) for pair, each in quoted)
     ]
     for candidates in (fitting, fields):
-        if "text" in candidates:
-            return "text"
-        if reading.text_field in candidates:
+        usual = [key for key in ("text", reading.text_field) if key in candidates]
+        if usual or len(candidates) == 1:
+            reading.text_field = (usual or candidates)[0]
             return reading.text_field
-        if len(candidates) == 1:
-            reading.text_field = candidates[0]
-            return candidates[0]
-    raise InputError(
-        f"Label Studio does not say which field was labelled: {', '.join(fields) or 'none is text'}. "
-        "Rename it to 'text'."
-    )
+    raise InputError(f"Label Studio does not say which field of {fields} was labelled. Rename it to 'text'.")
 
 
 def quote(region: dict[str, Any], text: str) -> Any:

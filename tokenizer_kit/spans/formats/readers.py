@@ -1,26 +1,22 @@
 """Annotated files in, documents out. A file's name tells its format."""
 
-from collections.abc import Iterator
-from importlib import import_module
+from collections import Counter
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ...errors import InputError, OptionError, warn
 from ...options import checked
 from ..document import Document
+from .brat import read_brat
+from .conll import read_conll
+from .records import read_json, read_parquet
 from .sources import Reading
-from .units import Offsets, Unit
+from .units import Unit
 
 _CONLL = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bmes", ".annotated", ".tsv")
-# The module and the function that read each format, and its extensions.
-_READERS = {
-    "brat": ("brat", "read_brat", (".ann",)),
-    "conll": ("conll", "read_conll", _CONLL),
-    "squad": ("records", "read_json", (".json",)),
-    "jsonl": ("records", "read_json", (".jsonl", ".ndjson")),
-    "parquet": ("records", "read_parquet", (".parquet",)),
-}
-_FORMATS = {suffix: format for format, (_, _, suffixes) in _READERS.items() for suffix in suffixes}
+_FORMATS = {".ann": "brat", ".json": "squad", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_FORMATS |= dict.fromkeys(_CONLL, "conll")
+_READERS: dict[str, Any] = {"brat": read_brat, "conll": read_conll, "parquet": read_parquet}  # else JSON
 
 
 @checked
@@ -49,36 +45,27 @@ def read_annotations(
         path = Path(__file__).with_name("sample.jsonl")
     path = path.expanduser()
     root = path if path.is_dir() else path.parent
-    documents: list[Document] = []
-    reading = Reading(Offsets(offset_unit), tag_names or None)
+    documents, readings = list[Document](), []
     for file, kind in _files(path, format):
-        module, function, _ = _READERS[kind]
-        read = getattr(import_module(f".{module}", __package__), function)
-        reading.offsets.start_file()
-        reading.text_field, reading.class_names = "", {}
-        documents += read(file, file.relative_to(root).with_suffix("").as_posix(), reading)
+        readings.append(reading := Reading(offset_unit, tag_names or None))
+        name = file.relative_to(root).with_suffix("").as_posix()
+        documents += _READERS.get(kind, read_json)(file, name, reading)
         reading.offsets.check_file(file)
-    counts = ", ".join(f"{kind}: {count:,}" for kind, count in sorted(reading.skipped.items()) if count)
+    skipped = sum((each.skipped for each in readings), Counter[str]())
+    counts = ", ".join(f"{kind}: {count:,}" for kind, count in sorted(skipped.items()))
     if not documents:
         raise InputError(f"{path} holds no documents." + f" Left out: {counts}." * bool(counts))
-    if tag_names and not reading.used_tag_names:
+    if tag_names and not any(each.used_tag_names for each in readings):
         raise OptionError(f"tag_names is set, but {path} has no tags that are numbers. Leave it out.")
-    for message in _notes(path, documents, reading, counts):
-        warn(message)
-    return documents
-
-
-def _notes(path: Path, documents: list[Document], reading: Reading, counts: str) -> Iterator[str]:
     if not any(layer for each in documents for layer in (*each.layers.values(), *each.predictions.values())):
-        fields = ", ".join(key for key in documents[0].metadata if key != "unread") or "none"
-        yield f"{path} holds no annotations that the kit can read. Other fields: {fields}."
-    elif reading.unread:
-        fields = ", ".join(f"{key!r} (rows: {count:,})" for key, count in reading.unread.items())
-        yield f"{path}: {fields} may hold annotations, but stays in the metadata. Name spans 'spans'."
+        warn(f"{path} holds no annotations that the kit can read. Other fields: {[*documents[0].metadata]}.")
+    elif unread := {key for each in readings for key in each.unread}:
+        warn(f"{path}: {sorted(unread)} may hold annotations, but stay in the metadata. Name spans 'spans'.")
     if counts:
-        yield f"Only accepted spans, relations and labels are read. Left out of {path}: {counts}."
-    if (unit := reading.offsets.unit) != "code_point" and not reading.offsets.used:
-        yield f"offset_unit={unit!r} had no effect: {path} holds no offsets."
+        warn(f"Only accepted spans, relations and labels are read. Left out of {path}: {counts}.")
+    if offset_unit not in (None, "code_point") and not any(each.offsets.used for each in readings):
+        warn(f"offset_unit={offset_unit!r} had no effect: {path} holds no offsets.")
+    return documents
 
 
 def _files(path: Path, format: str | None) -> list[tuple[Path, str]]:
@@ -89,7 +76,7 @@ def _files(path: Path, format: str | None) -> list[tuple[Path, str]]:
             return [(path.with_suffix(".ann"), "brat")]
         if kind := format or _FORMATS.get(path.suffix.lower()):
             return [(path, kind)]
-        raise InputError(f"The name of {path} does not tell its format. Set format: {', '.join(_READERS)}.")
+        raise InputError(f"The name of {path} does not tell its format. Set format, such as 'conll'.")
     formats = {suffix: kind for suffix, kind in _FORMATS.items() if format in (None, kind)}
     formats |= {"conll": {".txt": "conll"}, "jsonl": {".json": "jsonl"}}.get(format or "", {})
     files = [
@@ -101,7 +88,5 @@ def _files(path: Path, format: str | None) -> list[tuple[Path, str]]:
     if format is None:  # Parquet beside other annotations is a copy of them, or what was made from them.
         files = [(file, kind) for file, kind in files if kind != "parquet"] or files
     if not files:
-        raise InputError(
-            f"{path} holds no file that ends in {', '.join(formats)}. Name a file, or set format."
-        )
+        raise InputError(f"No file in {path} ends in {', '.join(formats)}. Name a file, or set format.")
     return files

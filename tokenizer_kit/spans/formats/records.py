@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from ...errors import InputError
 from ...read.records import json_values
 from ..document import Document
@@ -40,9 +43,6 @@ def read_json(path: Path, name: str, reading: Reading) -> Iterator[Document]:
 
 def read_parquet(path: Path, name: str, reading: Reading) -> Iterator[Document]:
     """Hugging Face `datasets` stores the names of its class ids with the schema."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     try:
         table = pq.ParquetFile(path).read()
         about = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
@@ -82,9 +82,7 @@ def _list_records(value: Any) -> list[Any] | None:
         return None if _is_pair(value) else value
     if not isinstance(value, dict) or is_task(value) or {"text", "tokens", "words", "context"} & value.keys():
         return None
-    lists = [
-        rows for rows in value.values() if isinstance(rows, list) and rows and all(map(_is_record, rows))
-    ]
+    lists = [rows for rows in value.values() if type(rows) is list and rows and all(map(_is_record, rows))]
     return lists[0] if len(lists) == 1 else None
 
 

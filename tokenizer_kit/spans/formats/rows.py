@@ -5,7 +5,7 @@ from itertools import chain, product
 from typing import Any, TypeAlias
 
 from ...errors import InputError
-from ..document import Annotation, Document, Label, MultiSpan, Relation, Span
+from ..document import Annotation, Document, Label, MultiSpan, Relation, Span, check_value
 from ..schemes import holds_tags
 from .label_studio import quote, text_field
 from .sources import Reading
@@ -32,11 +32,11 @@ def row_document(row: dict[str, Any], place: str, reading: Reading) -> Document:
         key = text_field(own, [each for name in regions for each in row[name]], reading)
     if key not in row:
         raise InputError(f"'text' is missing. Rename the field that holds it: {', '.join(row)}.")
-    if not isinstance(text := row.pop(key), str):
-        raise InputError(f"The text is a string, not {text!r:.80}.")
+    text = check_value("text", row.pop(key))
     for name in _LISTS:
-        if _are_columns(lists := row.get(name, ())):
-            row[name] = [dict(zip(lists, each, strict=True)) for each in zip(*lists.values(), strict=True)]
+        match row.get(name, ()):
+            case {"start": [*_], "end": [*_]} as lists:  # as Hugging Face `datasets` stores objects
+                row[name] = [dict(zip(lists, one, strict=True)) for one in zip(*lists.values(), strict=True)]
     groups = row.pop("spans") if _are_groups(row.get("spans")) else {}
     for key in ("spans", "entities"):
         if row.get(key) and not isinstance(row[key], list):
@@ -44,14 +44,12 @@ def row_document(row: dict[str, Any], place: str, reading: Reading) -> Document:
     keys = [key for key in dict.fromkeys((*_LISTS, *regions)) if isinstance(row.get(key), list)]
     items = [item for key in keys for item in row.pop(key)]
     records = [_record(item) for item in items if not isinstance(item, str)]
-    marks = [_accept_spans(text, record, reading) for record in records]
+    marks = [_spans(text, record, reading) for record in records]
     spans: Marks = list(chain(*marks))
     if records and not reading.offsets.given and not any("text" in record for record in records):
         _refuse_token_numbers(text, spans, words_of(row) or [])
-    layers: dict[str, list[Annotation]] = {
-        "entities": [*(spans or (tagged.pop(next(iter(tagged))) if tagged else ()))]
-    }
-    layers |= {name: [*layer] for name, layer in tagged.items()}
+    entities = tagged.pop(next(iter(tagged))) if tagged and not spans else spans
+    layers: dict[str, list[Any]] = {"entities": entities, **tagged}
     for name, group in groups.items():
         layers.setdefault(name, []).extend(chain(*(_spans(text, _record(item), reading) for item in group)))
     if labels := [*(item for item in items if isinstance(item, str)), *_classes(row)]:
@@ -75,12 +73,6 @@ def _are_regions(value: Any) -> bool:
     )
 
 
-def _are_columns(value: Any) -> bool:
-    """Spans as Hugging Face `datasets` stores a sequence of objects: a list for each field."""
-    listed = isinstance(value, dict) and all(isinstance(each, list) for each in value.values())
-    return listed and {"start", "end"} <= value.keys()
-
-
 def _are_groups(value: Any) -> bool:
     """spaCy's named groups of spans."""
     return isinstance(value, dict) and all(
@@ -92,15 +84,12 @@ def _are_groups(value: Any) -> bool:
 def _looks_annotated(value: Any) -> bool:
     """Whether a field holds offsets or tags, at any depth."""
     if isinstance(value, str):
-        return bool(_OFFSETS_AS_TEXT.match(value)) or (
-            "B-" in value and " " in value and holds_tags(value.split())
-        )
+        tags = "B-" in value and " " in value and holds_tags(value.split())
+        return tags or bool(_OFFSETS_AS_TEXT.match(value))
     if isinstance(value, dict):
         placed = any(_OFFSET_KEY.search(key) and isinstance(each, int | list) for key, each in value.items())
         return placed or any(map(_looks_annotated, value.values()))
-    if not isinstance(value, list):
-        return False
-    return any(
+    return isinstance(value, list) and any(
         (isinstance(each, list) and sum(type(part) is int for part in each) > 1)
         or (isinstance(each, str) and each[:2] in ("B-", "I-"))
         or _looks_annotated(each)
@@ -138,24 +127,18 @@ def _labels(record: dict[str, Any]) -> list[Any]:
             return record[key] or [None] if isinstance(record[key], list) else [record[key]]
     for key, value in record.items():
         if key not in _NO_LABELS and type(value) in (str, list, int):
-            raise InputError(
-                f"An annotation has no 'label', but has {key!r:.40}. Rename that, or add \"label\": null."
-            )
+            raise InputError(f"An annotation has {key!r:.40} but no 'label'. Rename it, or add a null label.")
     return [None]
 
 
-def _accept_spans(text: str, record: dict[str, Any], reading: Reading) -> Marks:
+def _spans(text: str, record: dict[str, Any], reading: Reading) -> Marks:
+    """One for each of the record's labels, unless Prodigy's user did not accept it."""
     if record.get("answer") in ("reject", "ignore"):
         reading.skipped["rejected or ignored spans"] += 1
         return []
     for key in _LABELS:
         if type(record.get(key)) is int and reading.tag_names:
             (record[key],) = reading.name_tags(repr(key), [record[key]], reading.tag_names)
-    return _spans(text, record, reading)
-
-
-def _spans(text: str, record: dict[str, Any], reading: Reading) -> Marks:
-    """One for each of the record's labels."""
     labels, score, quoted = _labels(record), record.get("score"), quote(record, text)
     if "slices" in record:
         slices = tuple(reading.offsets.ranges(text, record["slices"], quoted))

@@ -3,26 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
 from ...read import lines
-from .units import Offsets
+from .units import Offsets, Unit
 
 
-@dataclass
 class Reading:
-    """The options of one call, and what its readers have to tell the caller."""
+    """The options of a call, and what the readers of one file have learned and have to tell."""
 
-    offsets: Offsets
-    tag_names: list[str] | None
-    used_tag_names: bool = False
-    skipped: Counter[str] = field(default_factory=Counter)
-    unread: Counter[str] = field(default_factory=Counter)  # rows, for each field that looks like annotations
-    text_field: str = ""  # the one that an earlier Label Studio task of this file had its spans on
-    class_names: dict[str, list[str]] = field(default_factory=dict)  # what this file says its numbers mean
-    tag_fields: set[str] = field(default_factory=set)  # those that hold the tag O somewhere in this file
+    def __init__(self, unit: Unit | None, tag_names: list[str] | None) -> None:
+        self.offsets, self.tag_names, self.used_tag_names = Offsets(unit), tag_names, False
+        self.skipped: Counter[str] = Counter()
+        self.unread: set[str] = set()  # fields that look like annotations
+        self.text_field = ""  # the one that an earlier Label Studio task had its spans on
+        self.class_names: dict[str, list[str]] = {}  # what the file says its numbers mean
+        self.tag_fields: set[str] = set()  # those that hold the tag O somewhere in the file
 
     def name_tags(self, where: str, ids: list[int], names: Sequence[str] | None) -> list[str]:
         self.used_tag_names |= names is self.tag_names
@@ -32,9 +29,7 @@ class Reading:
                 'Pass their names in order, as in tag_names=["O", "B-PER", "I-PER"].'
             )
         if wrong := [id for id in ids if not 0 <= id < len(names)]:
-            raise InputError(
-                f"{where} holds {wrong[0]}, but there are {len(names)} tag_names, counted from 0."
-            )
+            raise InputError(f"{where} holds {wrong[0]}, but there are {len(names)} tag_names, from 0 on.")
         return [names[id] for id in ids]
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...errors import InputError
-from ..document import Document, Span
+from ..document import Document, Span, check_value
 from .sources import Reading
 from .units import width
 
@@ -27,22 +27,17 @@ def flatten_squad(value: Any) -> list[dict[str, Any]]:
 
 def question_documents(row: dict[str, Any], place: str, reading: Reading) -> list[Document]:
     """The answers are two lists, as Hugging Face `datasets` has them, or a list of objects."""
-    text, question, answers, spans = row["context"], row["question"], row["answers"], []
-    if not isinstance(question, str):
-        raise InputError(f"A question is a string, not {question!r:.80}.")
+    text, answers, spans = row["context"], row["answers"], []
     if isinstance(answers, list):
         answers = {key: [each[key] for each in answers] for key in ("answer_start", "text")}
     for start, answer in zip(answers["answer_start"], answers["text"], strict=True):
-        if not (isinstance(start, int) and isinstance(answer, str)):
-            raise InputError(f"An answer is a whole number and a string, not {(start, answer)!r:.80}.")
-        end = start + width(answer, reading.offsets.unit)
+        end = check_value("start", start) + width(check_value("text", answer), reading.offsets.unit)
         spans.append(Span(*reading.offsets.ranges(text, [(start, end)], answer)[0]))
     if spans and row.get("is_impossible") is True:
         raise InputError("The question is marked is_impossible, but has an answer. Remove one of the two.")
     if not spans and row.get("is_impossible") is False:  # it would be trained on as unanswerable
         reading.skipped["questions that are marked as possible but have no answer"] += 1
         return []
-    metadata = {"question": question} | {
-        key: row[key] for key in ("title", "plausible_answers") if row.get(key)
-    }
+    metadata = {"question": check_value("question", row["question"])}
+    metadata |= {key: row[key] for key in ("title", "plausible_answers") if row.get(key)}
     return [Document(text, id=row.get("id", place), metadata=metadata, layers={"answers": spans})]

@@ -82,7 +82,5 @@ def _offsets(row: dict[str, Any], words: list[str] | None, count: int) -> list[R
     offsets = place_tokens(text, words, None)[1]
     for word, (start, end) in zip(words, offsets, strict=True):
         if start == end and word.strip():
-            raise InputError(
-                f"The word {word!r:.40} is not in the text. Remove 'text' to join the words instead."
-            )
+            raise InputError(f"The word {word!r:.40} is not in the text. Remove 'text' to join the words.")
     return offsets

@@ -11,18 +11,19 @@ from ..document import Range, check_value
 
 Unit: TypeAlias = Literal["code_point", "utf16", "utf8"]
 _UNITS: dict[Unit, str] = {"code_point": "code points", "utf16": "UTF-16 units", "utf8": "UTF-8 bytes"}
+_ACCIDENTS = (
+    "Set offset_unit if they count in another unit. Else see whether the end is inclusive, or whether the "
+    "text's line ends (CRLF), BOM or accents (NFC) changed after it was annotated."
+)
 _HOPELESS = -20  # a unit that is this many spans behind is not tried any more
 
 
 class Offsets:
-    """Reads offsets in the `given` unit, or else as code points if no other unit fits the file as well."""
+    """Reads a file's offsets in the `given` unit, or else as code points if no other fits as well."""
 
     def __init__(self, given: Unit | None) -> None:
         self.given, self.used = given, False
         self.unit: Unit = given or "code_point"
-        self.start_file()
-
-    def start_file(self) -> None:
         # For each unit that is still possible, by how many spans on whole words it leads code points.
         self._leads: dict[Unit, int] = {} if self.given else {"utf16": 0, "utf8": 0}
         self._examples: dict[Unit, str] = {}
@@ -34,14 +35,12 @@ class Offsets:
             if self._leads and not text.isascii():
                 self._weigh(text, given, quoted)
             return found
-        where = ";".join(f"{start} {end}" for start, end in given)
-        if (found := convert(text, self.unit, given)) is None:
-            problem = (
-                f"lie outside the text ({width(text, self.unit):,} {_UNITS[self.unit]}) or inside a character"
-            )
-        else:
+        problem = f"lie outside the text ({width(text, self.unit):,} {_UNITS[self.unit]}) or cut a letter"
+        if (found := convert(text, self.unit, given)) is not None:
             problem = f"hold {_quote(text, found)!r:.80}, not {quoted!r:.80}"
-        raise InputError(f"The offsets {where} {problem}. {_explain(text, self.unit, given, quoted)}")
+        fitting = [unit for unit in _UNITS if quoted is not None and convert(text, unit, given, quoted)]
+        fix = f"They fit as {_UNITS[fitting[0]]}: pass offset_unit={fitting[0]!r}." if fitting else _ACCIDENTS
+        raise InputError(f"The offsets {';'.join(f'{start} {end}' for start, end in given)} {problem}. {fix}")
 
     def _weigh(self, text: str, given: list[Range], quoted: str | None) -> None:
         for unit, lead in list(self._leads.items()):
@@ -106,28 +105,3 @@ def _quote(text: str, ranges: list[Range]) -> str:
 def _words(text: str) -> list[str]:
     """A line of a file cannot quote a line end, and editors strip it: all whitespace is alike."""
     return unicodedata.normalize("NFC", text).split()
-
-
-def _explain(text: str, unit: Unit, given: list[Range], quoted: str | None) -> str:
-    """Try each usual accident, and name the first that explains the offsets."""
-    if quoted is None:
-        return "If they count in another unit, set offset_unit."
-    for other, name in _UNITS.items():
-        if convert(text, other, given, quoted):
-            return f"They fit as {name}: pass offset_unit={other!r}."
-    bare = text.removeprefix("\ufeff")
-    unix = bare.replace("\r\n", "\n")
-    accidents = {
-        "without the text's BOM: save the text without it": bare,
-        "with LF line ends, and the text has CRLF: save it with LF": text.replace("\r\n", "\n"),
-        "without the text's BOM and CRLF line ends: save it with LF and no BOM": unix,
-        "with CRLF line ends, and the text has LF: save it with CRLF": unix.replace("\n", "\r\n"),
-        "with a BOM, which the text has lost: put it back": "\ufeff" + bare,
-        "in Unicode's composed form: normalize the text to NFC": unicodedata.normalize("NFC", text),
-    }
-    for cause, counted in accidents.items():
-        if convert(counted, unit, given, quoted):
-            return f"They were probably counted {cause}."
-    if convert(text, unit, [(start, end + 1) for start, end in given], quoted):
-        return "The end seems to be inclusive: add 1 to it."
-    return "The text may have been edited or normalized after it was annotated."
