@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenizer_kit as tk
-from tokenizer_kit.read.compressed import zstd
+from tokenizer_kit.read.files import zstd
 
 A, B, C = "The river rose overnight, and the ferry stayed in.", "Der Fluss stieg.", "Is the ferry running?"
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12\n"
@@ -65,7 +65,6 @@ def chat(*texts):
         ({"id": "7", "turns": [{"speaker": "Ann", "text": A}]}, "turns.text"),
         ({"id_str": "9", "full_text": A, "user": {"description": A}}, "full_text"),
         ({"title": C, "selftext": A}, "selftext"),
-        ({"system_prompt": C, "chat": chat(A)}, "chat"),
         ({"body": A, "author_flair_text": "Ferry fan"}, "body"),
         ({"sentence": A, "label_text": "very positive"}, "sentence"),
         ({"article_link": "https://example.org/a", "headline": A}, "headline"),
@@ -286,12 +285,31 @@ def test_skipping_bad_input_does_not_answer_the_question(save):
         read(save("a.jsonl", [{"text": C, "response": A}]).parent, on_error="skip")
 
 
-def test_what_sets_up_a_chat_is_told_on_a_rerun_too(save):
-    path = save("a.jsonl", [{"m": chat(C)}] * 250 + [{"m": chat(C), "system": A}])
-    for _ in range(2):
-        with pytest.warns(tk.KitWarning, match="other text in 'system'") as caught:
-            read(path)
-        assert caught[0].filename == __file__
+@BOTH
+def test_what_sets_up_a_chat_is_read_before_it_however_late_it_starts(save, extension):
+    tools = [{"type": "function", "function": {"name": "level", "description": "Tell the level."}}]
+    full = {"m": chat(C), "system": A, "tools": tools, "documents": [{"text": B}]}
+    bare = dict.fromkeys(full) | {"m": chat(C)}
+    path = save(f"a.{extension}", [bare] * 250 + [full])
+    with warnings.catch_warnings(action="error", category=tk.KitWarning):
+        assert read(path) == [C] * 250 + ["\n".join([A, json.dumps(tools), B, C])]
+    assert read(path, text_column="m") == [C] * 251
+
+
+@pytest.mark.parametrize("extension", ["jsonl", "parquet", "csv"])
+@pytest.mark.parametrize("others", [{}, {"title": "T"}])
+def test_rows_that_are_marked_as_tests_are_left_out_unless_asked_for(save, extension, others):
+    def saved(name, marks):
+        rows = [{"text": f"row {n}", "Split": mark, **others} for n, mark in enumerate(marks)]
+        content = pd.DataFrame(rows).to_csv(index=False) if extension == "csv" else rows
+        return save(f"{name}.{extension}", content)
+
+    marks, options = ["test", "train", None, "Validation", "contest"], {"text_column": [*others, "text"]}
+    for corpus in (tk.ingest(saved("a", marks)), tk.ingest(saved("a", marks), **options)):
+        assert [text[-1] for text in corpus.texts()] == ["1", "2", "4"]
+        assert corpus.skipped()[["reason", "count"]].values.tolist() == [["a test or validation split", 2]]
+    assert len(read(saved("a_test", marks))) == 5
+    assert len(read(saved("b", ["test", "dev"]))) == 2
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json"])

@@ -48,8 +48,14 @@ class Chunk:
         keep = self.held_out(to_numpy(table["hash"])) == (self.split == "held_out")
         return table if keep.all() else table.filter(to_arrow(keep))
 
-    def read(self) -> pa.LargeStringArray:
-        return _one_array(self.table(["text"])["text"].chunks)
+    def read(self, rows: Array | None = None) -> pa.LargeStringArray:
+        texts = _one_array(self.table(["text"])["text"].chunks)
+        return texts if rows is None else texts.take(to_arrow(rows))
+
+    def measure(self) -> tuple[Array, Array]:
+        """The hash and the length of each document."""
+        table = self.table(["bytes"])
+        return to_numpy(table["hash"]), to_numpy(table["bytes"])
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ class Corpus:
         kinds = ["nulls", "empty", "skipped", "replaced", *(note["kind"] for note in self._notes)]
         rows = {name: dict.fromkeys(sizes + kinds, 0) for name in self.sources}
         for chunk in self._chunks:
-            hashes, lengths = _hashes_and_lengths(chunk)
+            hashes, lengths = chunk.measure()
             held = lengths[chunk.held_out(hashes)]
             for column, amount in zip(sizes, (len(lengths), chunk.bytes, len(held), held.sum()), strict=True):
                 rows[chunk.source][column] += int(amount)
@@ -114,13 +120,11 @@ class Corpus:
         """The bytes of each document; of a source with over 50,000, those of an even sample."""
         tables = []
         for source in self.sources:
-            hashes, lengths = np.empty(0, np.uint64), np.empty(0, np.int64)
+            pairs = np.empty((2, 0), np.uint64)
             for chunk in chunks(self, source=source):
-                new_hashes, new_lengths = _hashes_and_lengths(chunk)
-                hashes, lengths = np.append(hashes, new_hashes), np.append(lengths, new_lengths)
-                keep = np.sort(np.argsort(hashes, kind="stable")[:MAX_LENGTHS])
-                hashes, lengths = hashes[keep], lengths[keep]
-            tables.append(pd.DataFrame({"source": source, "bytes": lengths}))
+                pairs = np.hstack([pairs, np.array(chunk.measure(), np.uint64)])
+                pairs = pairs[:, np.sort(np.argsort(pairs[0], kind="stable")[:MAX_LENGTHS])]
+            tables.append(pd.DataFrame({"source": source, "bytes": pairs[1].astype(np.int64)}))
         return pd.concat(tables, ignore_index=True)
 
     @checked
@@ -154,7 +158,6 @@ class Corpus:
 def make_corpus(
     workdir: Path,
     stages: Mapping[str, Sequence[Stage]],
-    *,
     held_out: float,
     files: Mapping[str, int],
     notes: Sequence[Mapping[str, Any]],
@@ -171,18 +174,12 @@ def make_corpus(
         raise InputError(f"The input holds no text ({reasons}). Check source and text_column.")
 
     def build(_: Path) -> dict[str, Any]:
-        hashes = (_hashes_and_lengths(chunk)[0] for chunk in plain if chunk.supplemental)
+        hashes = (chunk.measure()[0] for chunk in plain if chunk.supplemental)
         protected = {low for some in hashes for low in some[some < plain[0].threshold].tolist()}
         return {"protected": sorted(protected), **about}
 
-    sources = [
-        {
-            "name": source,
-            "files": files[source],
-            "stages": [stage.folder.relative_to(workdir).as_posix() for stage in stages[source]],
-        }
-        for source in stages
-    ]
+    places = {name: [one.folder.relative_to(workdir).as_posix() for one in stages[name]] for name in stages}
+    sources = [{"name": name, "files": files[name], "stages": places[name]} for name in stages]
     record = run_stage(workdir, "corpus", {"sources": sources, "held_out": held_out, "notes": notes}, build)
     return _open_record(record, stages)
 
@@ -257,14 +254,15 @@ def sample_texts(
     """
     every = chunks(corpus, split, source)
     whole = [chunk for chunk in every if chunk.supplemental and split == "train"]
-    picks = [(chunk, chunk.read()) for chunk in whole]
-    every = [chunk for chunk in every if chunk not in whole]
-    if max_bytes is None or sum(chunk.bytes for chunk in every) <= max_bytes:
-        picks += [(chunk, chunk.read()) for chunk in every]
-    else:
-        picks += [(chunk, chunk.read().take(to_arrow(rows))) for chunk, rows in choose_rows(every, max_bytes)]
-    parts = {name: [found for one, found in picks if one.source == name] for name in corpus.sources}
+    picks = pick_rows(whole, None) + pick_rows([chunk for chunk in every if chunk not in whole], max_bytes)
+    parts = {name: [one.read(rows) for one, rows in picks if one.source == name] for name in corpus.sources}
     return {name: _one_array(parts[name]) for name in parts if any(map(len, parts[name]))}
+
+
+def pick_rows(every: list[Chunk], max_bytes: int | None) -> list[tuple[Chunk, Array | None]]:
+    """As `choose_rows`, but with None for the rows if all fit."""
+    fits = max_bytes is None or sum(chunk.bytes for chunk in every) <= max_bytes
+    return [(chunk, None) for chunk in every] if fits else list(choose_rows(every, max_bytes or 0))
 
 
 def choose_rows(every: list[Chunk], max_bytes: int) -> Iterator[tuple[Chunk, Array]]:
@@ -278,7 +276,7 @@ def choose_rows(every: list[Chunk], max_bytes: int) -> Iterator[tuple[Chunk, Arr
 
     parts, waiting = [np.empty((0, 4), np.uint64)], 0
     for number, chunk in enumerate(every):
-        hashes, lengths = _hashes_and_lengths(chunk)
+        hashes, lengths = chunk.measure()
         columns = [hashes, lengths, np.full(len(hashes), number), np.arange(len(hashes))]
         parts.append(np.stack(columns, axis=1, dtype=np.uint64, casting="unsafe"))
         waiting += len(hashes)
@@ -290,11 +288,6 @@ def choose_rows(every: list[Chunk], max_bytes: int) -> Iterator[tuple[Chunk, Arr
     for some in np.split(places, np.flatnonzero(np.diff(places[:, 0])) + 1):
         if len(some):
             yield every[some[0, 0]], some[:, 1]
-
-
-def _hashes_and_lengths(chunk: Chunk) -> tuple[Array, Array]:
-    table = chunk.table(["bytes"])
-    return to_numpy(table["hash"]), to_numpy(table["bytes"])
 
 
 def _one_array(parts: list[pa.Array]) -> pa.LargeStringArray:

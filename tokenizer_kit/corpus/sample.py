@@ -24,25 +24,7 @@ RECIPE = 2  # raise it with any change to the text that this module makes
 SOURCE_BYTES = {"code": 4_000_000, "english": 3_000_000, "multilingual": 3_000_000}
 MIN_BYTES, TARGET_BYTES, MAX_BYTES = 1_000, 2_000, 4_000
 DOCSTRING = re.compile(r'^ *r?"""(.*?)"""\n', re.DOTALL | re.MULTILINE)
-LANGUAGES = {
-    "en": "English",
-    "de": "German",
-    "es": "Spanish",
-    "tr": "Turkish",
-    "vi": "Vietnamese",
-    "sw": "Swahili",
-    "ru": "Russian",
-    "el": "Greek",
-    "ar": "Arabic",
-    "he": "Hebrew",
-    "hi": "Hindi",
-    "ta": "Tamil",
-    "th": "Thai",
-    "am": "Amharic",
-    "zh": "Chinese",
-    "ja": "Japanese",
-    "ko": "Korean",
-}
+PARALLEL_LOCALES = "en de es tr vi sw ru el ar he hi ta th am zh ja ko"
 MORE_LOCALES = "fr pt it nl pl cs hu fi sv id ro uk bg fa ur bn te ka hy my km mr gu kn ml sr da lt"
 NAMES = ("languages", "territories", "scripts", "currency_names")
 PHRASES = (*NAMES, "unit_patterns", "date_fields", "time_zones", "meta_zones", "months", "days")
@@ -66,10 +48,10 @@ def parallel_phrases() -> dict[str, list[str]]:
     >>> phrases["German"][phrases["English"].index("Norway")]
     'Norwegen'
     """
-    tables = {
-        language: {(kind, key): name for kind in NAMES for key, name in data[kind].items()}
-        for language, data in zip(LANGUAGES.values(), map(_locale_data, LANGUAGES), strict=True)
-    }
+    english, tables = _locale_data("en")["languages"], {}
+    for code in PARALLEL_LOCALES.split():
+        data = _locale_data(code)
+        tables[english[code]] = {(kind, key): name for kind in NAMES for key, name in data[kind].items()}
     shared = sorted(set.intersection(*map(set, tables.values())))
     return {language: [table[key] for key in shared] for language, table in tables.items()}
 
@@ -77,13 +59,12 @@ def parallel_phrases() -> dict[str, list[str]]:
 def _build(folder: Path) -> dict[str, Any]:
     modules = [*_modules("pandas"), *_modules("matplotlib")]
     docstrings = (textwrap.dedent(found).strip() for text in modules for found in DOCSTRING.findall(text))
-    paragraphs = dict.fromkeys(
-        part for text in docstrings for part in text.split("\n\n") if ">>>" not in part
-    )
+    paragraphs = {part: None for text in docstrings for part in text.split("\n\n") if ">>>" not in part}
+    codes = f"{PARALLEL_LOCALES} {MORE_LOCALES}".split()[1:]
     sources = {
         "code": [text for module in modules for text in _cut(DOCSTRING.sub("", module).split("\n"), "\n")],
         "english": list(_cut(paragraphs, "\n\n")),
-        "multilingual": [text for code in [*LANGUAGES, *MORE_LOCALES.split()][1:] for text in _locale(code)],
+        "multilingual": [text for code in codes for text in _locale(code)],
     }
     for source, texts in sources.items():
         table = pa.Table.from_arrays([joined(_thin(texts, SOURCE_BYTES[source]))], ["text"])

@@ -18,15 +18,8 @@ from ..storage.shards import MemoryLimit, spare_bytes
 GROUP_BYTES = 2_000_000
 GROUP_ROWS = 100_000
 COPIES = 10  # of a long document, that are in memory while it is read or cleaned
-SCHEMA = pa.schema(
-    [
-        ("text", pa.large_string()),
-        ("hash", pa.uint64()),
-        ("bytes", pa.int64()),
-        ("file", pa.large_string()),
-        ("row", pa.int64()),
-    ]
-)
+TEXT, NUMBER = pa.large_string(), pa.int64()
+SCHEMA = pa.schema({"text": TEXT, "hash": pa.uint64(), "bytes": NUMBER, "file": TEXT, "row": NUMBER})
 
 
 def room_for_documents(memory_limit: MemoryLimit, threads: int) -> int:
@@ -38,12 +31,15 @@ def joined(texts: Sequence[bytes]) -> pa.LargeStringArray:
     return text_array(b"".join(texts), offsets_of(np.fromiter(map(len, texts), np.int64, len(texts))))
 
 
-def documents(texts: pa.LargeStringArray, file: str, rows: Array) -> pa.Table:
-    """The rows that a shard stores for `texts`, which come from `rows` of `file`."""
+def digest_texts(texts: pa.LargeStringArray, digest: Any = xxh3_64_intdigest) -> Iterator[Any]:
     data, offsets = text_buffers(texts)
     view, edges = data.data, offsets.tolist()
-    pieces = map(view.__getitem__, map(slice, edges, edges[1:]))
-    hashes = np.fromiter(map(xxh3_64_intdigest, pieces), np.uint64, len(texts))
+    return map(digest, map(view.__getitem__, map(slice, edges, edges[1:])))
+
+
+def documents(texts: pa.LargeStringArray, file: str, rows: Array) -> pa.Table:
+    """The rows that a shard stores for `texts`, which come from `rows` of `file`."""
+    hashes, offsets = np.fromiter(digest_texts(texts), np.uint64, len(texts)), text_buffers(texts)[1]
     files = pa.repeat(joined([file.encode()])[0], len(texts))
     columns = [texts, to_arrow(hashes), to_arrow(np.diff(offsets)), files, to_arrow(rows)]
     return pa.Table.from_arrays(columns, schema=SCHEMA)
@@ -61,7 +57,7 @@ def write_shards(
     group = next(groups, None)
     while group is not None:
         name, sizes, count = f"{first:05}.parquet", list[int](), 0
-        with atomic(folder / name) as path, _writer(path) as writer:
+        with atomic(folder / name) as path, _open_writer(path) as writer:
             while group is not None and (not sizes or sum(sizes) + _size(group) <= shard_bytes):
                 writer.write_table(group)
                 sizes.append(_size(group))
@@ -77,20 +73,12 @@ def read_group(path: Path, group: int, columns: list[str]) -> pa.Table:
         with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
             return file.read_row_group(group, columns, use_threads=False)
     except (OSError, pa.ArrowException) as error:
-        raise StorageError(
-            f"{path} is missing or damaged ({error}). Remove its folder and ingest again."
-        ) from error
+        raise StorageError(f"{path} is missing or damaged ({error}). Remove its folder and rerun.") from None
 
 
-def _writer(path: Path) -> pq.ParquetWriter:
-    return pq.ParquetWriter(
-        path,
-        SCHEMA,
-        compression="lz4",
-        use_dictionary=["file"],
-        write_statistics=False,
-        write_page_checksum=True,
-    )
+def _open_writer(path: Path) -> pq.ParquetWriter:
+    options = {"use_dictionary": ["file"], "write_statistics": False, "write_page_checksum": True}
+    return pq.ParquetWriter(path, SCHEMA, compression="lz4", **options)
 
 
 def _size(table: pa.Table) -> int:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import InputError, StorageError
@@ -11,24 +10,13 @@ from ..storage.manifests import MANIFEST, Manifest, read_manifest
 from ..storage.stages import Stage, finished_stage
 
 REMOVED_FILE = "removed.parquet"
-REMOVED = pa.schema(
-    {
-        "source": pa.large_string(),
-        "file": pa.large_string(),
-        "row": pa.int64(),
-        "bytes": pa.int64(),
-        "reason": pa.large_string(),
-        "similarity": pa.float64(),
-        "kept_source": pa.large_string(),
-        "kept_file": pa.large_string(),
-        "kept_row": pa.int64(),
-    }
-)
+REMOVED = ["source", "file", "row", "bytes", "reason", "similarity", "kept_source", "kept_file", "kept_row"]
 
 
 def read_removed(folder: Path) -> pd.DataFrame:
-    tables = [pq.ParquetFile(path).read().cast(REMOVED) for _, path in find_cleanings(folder)]
-    return pa.concat_tables([REMOVED.empty_table(), *tables]).to_pandas().astype({"kept_row": "Int64"})
+    tables = [pq.ParquetFile(path).read().to_pandas() for _, path in find_cleanings(folder)]
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=REMOVED, dtype=str)
+    return table.astype({"row": "int64", "bytes": "int64", "similarity": "float64", "kept_row": "Int64"})
 
 
 def find_cleanings(folder: Path) -> list[tuple[Path, Path]]:
@@ -51,17 +39,15 @@ def find_record(folder: Path) -> Path:
         raise InputError(f"There is no corpus at {folder}. Give a corpus's folder, or its work directory.")
     if len(records) == 1:
         return records[0].parent
-    choices = []
-    for path in sorted(records, key=lambda path: -path.stat().st_mtime):
-        settings = _read_settings(path.parent)
-        cleaned = any(at.startswith("cleaned/") for one in settings["sources"] for at in one["stages"])
-        names = ", ".join(one["name"] for one in settings["sources"])
-        choices.append(
-            f"\n  {path.parent} ({names:.100}; held_out={settings['held_out']}{'; cleaned' * cleaned})"
-        )
-    raise InputError(
-        f"{folder} holds {len(records)} corpora. Give one; the newest is first:{''.join(choices)}"
-    )
+    choices = "".join(map(_describe, sorted(records, key=lambda path: -path.stat().st_mtime)))
+    raise InputError(f"{folder} holds {len(records)} corpora. Give one; the newest is first:{choices}")
+
+
+def _describe(record: Path) -> str:
+    settings = _read_settings(record.parent)
+    cleaned = any(at.startswith("cleaned/") for one in settings["sources"] for at in one["stages"])
+    names = ", ".join(one["name"] for one in settings["sources"])
+    return f"\n  {record.parent} ({names:.100}; held_out={settings['held_out']}{'; cleaned' * cleaned})"
 
 
 def _read_settings(folder: Path) -> Manifest:

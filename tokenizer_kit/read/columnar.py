@@ -10,6 +10,7 @@ from .files import FREE_EXPANSION_BYTES, BadRow, check_expansion
 
 BATCH_BYTES = 4_000_000
 
+Column = tuple[str, ...]
 Batches = Iterator[tuple[int, pa.RecordBatch]]
 
 
@@ -23,15 +24,17 @@ class Columnar:
         self.schema: pa.Schema = self._parquet.schema_arrow if self._parquet else self._open_arrow().schema
 
     def batches(
-        self, columns: Sequence[str], most: int, after: int = 0, advance: Callable[[int], None] | None = None
+        self, paths: Sequence[Column], most: int, after: int = 0, advance: Callable[[int], None] | None = None
     ) -> Batches:
         """The rows past `after`, `most` at a time, with the number of each batch's first.
 
-        A batch has at least the dotted `columns`. `advance` hears roughly how many file bytes it took.
+        A batch has the columns in which `paths` lie. `advance` hears roughly how many file bytes it took.
         """
+        columns, tops = list(dict.fromkeys(map(".".join, paths))), {path[0] for path in paths}
         found = self._parquet_batches(columns, most, after) if self._parquet else self._arrow_batches(most)
         for done, batch, size in found:
             if done + len(batch) > after:
+                batch = batch.select([at for at, name in enumerate(batch.schema.names) if name in tops])
                 yield max(done, after) + 1, batch.slice(max(0, after - done))
             if advance:
                 advance(size)

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..storage.shards import stop_if_cancelled
 from .files import EMPTY, MAX_DOCUMENT_BYTES, BadRow, NoRow, Records
 from .lines import TextFile
-from .records import drain, take_head
+from .records import peek
 
 TITLE_ROWS = 20
 NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -23,92 +23,70 @@ RETURN = "\ud800"  # stands for a CR inside a line, where `csv` would end the ro
 Row = tuple[int, list[str]]
 
 
-class Table:
-    """The `header`, which is in row `header_row`, and the `head` of the rows below it.
+def read_table(
+    file: TextFile, stream: TextIO, usual: str, names: set[str], column_names: list[str] | None = None
+) -> tuple[int, list[str], list[list[str]], Records]:
+    """The header's row and cells, the first rows below it, and all rows as dicts or what stands in for them.
 
-    `names`, in lower case, are cells that mark a row as the header. A table without one takes `column_names`.
+    `names`, in lower case, are cells that mark a row as the header. `column_names` is a header in row 0.
     """
+    head, rows = peek(_parse(file, stream, usual, names, len(column_names or ()) == 1), stream)
+    if not head:
+        raise InputError(EMPTY)
+    if column_names:
+        first, *below = (fields for _, fields in head)
+        place = int(first != column_names and all(map(is_name, first)) and names_numbers(first, below))
+        at, header, body = 0, column_names, [fields for _, fields in head[place:]]
+    else:
+        place = _header_place(head, names)
+        (at, header), body = head[place], [fields for _, fields in head[place + 1 :]]
+    # A delimiter at the end of the header alone, or of every row but the header, adds no column.
+    width, widths = len(header), {*map(len, body)}
+    widths = {_width(header), max(width, *widths) if len(body) > 1 and len(widths) == 1 else width}
 
-    def __init__(
-        self,
-        file: TextFile,
-        stream: TextIO,
-        delimiter: str,
-        names: set[str],
-        column_names: Sequence[str] | None = None,
-    ) -> None:
-        csv.field_size_limit(MAX_DOCUMENT_BYTES)
-        self._rows = self._parse(file, stream, delimiter, names, len(column_names or ()) == 1)
-        head = take_head(self._rows, stream)
-        if not head:
-            raise InputError(EMPTY)
-        if column_names:
-            place = int(head[0][1] != list(column_names) and _names_numbers(head))
-            self.header_row, self.header, self.head = 0, list(column_names), head[place:]
-        else:
-            place = _header_place(head, names)
-            (self.header_row, self.header), self.head = head[place], head[place + 1 :]
-        self._above = head[:place]
-        # A delimiter at the end of the header alone, or of every row but the header, adds no column.
-        self._widths = {len(self.header), _width(self.header)}
-        if len(self.head) > 1 and len(widths := {len(fields) for _, fields in self.head}) == 1:
-            self._widths |= {width for width in widths if width > len(self.header)}
-
-    def records(self) -> Records:
-        """Each row's fields, as many as the header has, or what stands in for them."""
-        for row, _ in self._above:
-            yield row, NoRow("above the header" if self.header_row else "a header, replaced by column_names")
-        header, width = self.header, len(self.header)
-        for row, fields in chain(drain(self.head), self._rows):
-            if fields == header and (row == 1 or (self.header_row and width > 1)):
+    def records() -> Records:
+        for row, _ in islice(rows, place):
+            yield row, NoRow("above the header" if at else "a header, replaced by column_names")
+        for row, fields in islice(rows, bool(at), None):
+            if fields == header and (row == 1 or (at and width > 1)):
                 yield row, NoRow("repeats the header")
             elif len(fields) == width:
-                yield row, fields
+                yield row, dict(zip(header, fields))  # noqa: B905  (`strict` slows this line)
             elif len(fields) == 1 and not fields[0].strip():
                 continue
-            elif not any(fields) or (len(fields) in self._widths and not any(fields[width:])):
-                yield row, (fields + [""] * width)[:width]
+            elif not any(fields) or (len(fields) in widths and not any(fields[width:])):
+                yield row, dict(zip(header, fields + [""] * width, strict=False))
             else:
-                what = f"the header in row {self.header_row}" if self.header_row else "column_names"
+                what = f"the header in row {at}" if at else "column_names"
                 yield row, BadRow("wrong number of fields", f"{len(fields)}, but {what} has {width}")
 
-    def _parse(
-        self, file: TextFile, stream: TextIO, usual: str, names: set[str], single: bool
-    ) -> Iterator[Row]:
-        row, first = next(((row, line) for row, line in enumerate(stream, 1) if line.strip()), (1, ""))
-        start = [first, *take_head(islice(stream, 2 * TITLE_ROWS), stream)]
-        if declared := re.fullmatch(r"sep=(.)\s*", first):
-            delimiter, start[0] = declared[1], ""
-        elif single:
-            delimiter = usual
-        else:
-            plain = usual if usual in first else max(usual + ",;\t|", key=first.count)
-            named = names & {cell.strip(' "\r\n').lower() for cell in first.split(plain)}
-            delimiter = plain if named else _delimiter(start, plain)
-        quoted = not (delimiter == "|" or delimiter == usual == "\t") or _is_quoted(file, delimiter)
-        spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ") and delimiter != "\t"
-        spaced = spaced and all(f"{delimiter} " in line for line in start if delimiter in line)
-        quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        hidden: list[bool] = []
-        lines = _hide_returns(chain(drain(start), stream), hidden)
-        reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True)
-        above, width, blank = row, 0, 0
-        try:
-            for fields in reader:
-                if not fields:
-                    blank += 1
-                else:
-                    width = max(width, len(fields))
-                    if blank and width == 1 and row > above + blank:
-                        # In a table of one column, an empty line is a row.
-                        yield from ((empty, [""]) for empty in range(row - blank, row))
-                    blank = 0
-                    yield row, [field.replace(RETURN, "\r") for field in fields] if hidden else fields
-                row = above + reader.line_num
-        except csv.Error as error:
-            if "field limit" in str(error):
-                raise InputError(f"row {row} has a field of over 200 MB, or an unclosed quote.") from error
-            raise InputError(f"row {row} has a stray or unclosed quote ({error}). Correct it.") from error
+    return at, header, [(fields + [""] * width)[:width] for fields in body if fields != header], records()
+
+
+def _parse(file: TextFile, stream: TextIO, usual: str, names: set[str], single: bool) -> Iterator[Row]:
+    csv.field_size_limit(MAX_DOCUMENT_BYTES)
+    row, first = next(((row, line) for row, line in enumerate(stream, 1) if line.strip()), (1, ""))
+    declared, hidden = re.fullmatch(r"sep=(.)\s*", first), list[bool]()
+    start, lines = peek(_hide_returns(chain(["" if declared else first], stream), hidden), stream)
+    del start[2 * TITLE_ROWS :]
+    delimiter = declared[1] if declared else usual if single else _find_delimiter(start, usual, names)
+    quoted = not (delimiter == "|" or delimiter == usual == "\t") or _is_quoted(file, delimiter)
+    spaced = 0 < first.count(delimiter) == first.count(f"{delimiter} ") and delimiter != "\t"
+    spaced = spaced and all(f"{delimiter} " in line for line in start if delimiter in line)
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True)
+    above, width, blank, start = row, 0, 0, []
+    try:
+        for fields in reader:
+            if fields:
+                width = max(width, len(fields))
+                if blank and width == 1 and row > above + blank:  # In one column, an empty line is a row.
+                    yield from ((empty, [""]) for empty in range(row - blank, row))
+                yield row, [field.replace(RETURN, "\r") for field in fields] if hidden else fields
+            row, blank = above + reader.line_num, 0 if fields else blank + 1
+    except csv.Error as error:
+        fault = "a field of over 200 MB, or an" if "field limit" in str(error) else "a stray or"
+        raise InputError(f"row {row} has {fault} unclosed quote ({error}). Correct it.") from error
 
 
 def _hide_returns(lines: Iterable[str], hidden: list[bool]) -> Iterator[str]:
@@ -119,37 +97,36 @@ def _hide_returns(lines: Iterable[str], hidden: list[bool]) -> Iterator[str]:
         yield line
 
 
-def _delimiter(lines: list[str], likely: str) -> str:
-    """The one that cuts most of the first rows into the same number of fields, several at least."""
+def _find_delimiter(lines: list[str], usual: str, names: set[str]) -> str:
+    """The one that sets off a known name, or else cuts most of the first rows into as many fields."""
 
-    def agreeing(delimiter: str) -> int:
+    def count_agreeing(delimiter: str) -> int:
         widths: Counter[int] = Counter()
         with suppress(csv.Error):
-            widths.update(
-                len(row) for row in csv.reader(_hide_returns(lines, []), delimiter=delimiter) if row
-            )
+            widths.update(len(row) for row in csv.reader(lines, delimiter=delimiter) if row)
         width, count = widths.most_common(1)[0] if widths else (0, 0)
         return count if width > 1 else 0
 
+    likely = usual if usual in lines[0] else max(usual + ",;\t|", key=lines[0].count)
+    named = names & {cell.strip(' "\r\n').lower() for cell in lines[0].split(likely)}
     # One word on the first line, with rows right below it, is the header of a single column.
-    if re.fullmatch(r"\w+\s*", lines[0]) and "".join(lines[1:2]).strip():
-        return likely
-    return max(likely + ",;\t|", key=agreeing)
+    single = re.fullmatch(r"\w+\s*", lines[0]) and "".join(lines[1:2]).strip()
+    return likely if named or single else max(likely + ",;\t|", key=count_agreeing)
 
 
 def _width(fields: list[str]) -> int:
     return max((place for place, field in enumerate(fields, 1) if field.strip()), default=0)
 
 
-def _names_numbers(head: list[Row]) -> bool:
-    """Whether the first row is all names, and one of them stands above a column of numbers."""
-    first, *rows = (fields for _, fields in head)
-    if not rows or not all(NAME.fullmatch(cell) and len(cell.split()) <= 3 for cell in first):
-        return False
-    columns = zip(first, *rows, strict=False)
-    return any(
-        name and not NUMBER.fullmatch(name) and all(map(NUMBER.fullmatch, below)) for name, *below in columns
-    )
+def is_name(cell: str) -> bool:
+    return bool(NAME.fullmatch(cell)) and len(cell.split()) <= 3
+
+
+def names_numbers(first: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether a cell of the first row is no number, and stands above a column of numbers."""
+    columns = ((name, list(filter(str.strip, below))) for name, *below in zip(first, *rows, strict=False))
+    named = (below for name, below in columns if name.strip() and below and not NUMBER.fullmatch(name))
+    return any(all(map(NUMBER.fullmatch, below)) for below in named)
 
 
 def _header_place(head: list[Row], names: set[str]) -> int:

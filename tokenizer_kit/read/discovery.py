@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, OptionError, is_url, without_secrets
-from .files import FORMATS, SUPPLEMENTAL, InputFile, kind_of, printable
-from .patterns import matches, why_filtered
+from .files import FORMATS, SUPPLEMENTAL, InputFile, kind_of
+from .folders import list_repository, list_source
+from .names import TEST_SPLIT, find_test_splits
+from .patterns import Globs, matches
 
 
 @dataclass
@@ -22,33 +24,36 @@ class Inputs:
     files: dict[str, list[InputFile]] = field(default_factory=dict)
     notes: list[dict[str, Any]] = field(default_factory=list)
 
-    def add(
-        self, where: Any, source: str | None, include: Sequence[str] = (), exclude: Sequence[str] = ()
-    ) -> None:
+    def add_source(self, source: Any, include: Globs = (), exclude: Globs = ()) -> None:
+        """Add what `ingest` takes as its `source`, which may be a dict of named ones."""
+        if not isinstance(source, Mapping):
+            return self.add(source, None, include, exclude)
+        for name in source:
+            if not isinstance(name, str):
+                raise OptionError(f"ingest: the name of a source is a string, and {name!r:.80} is none.")
+        tests = find_test_splits([f"{name}/" for name in source])
+        for name, where in source.items():
+            if not name.strip():
+                raise InputError(f"The source at {without_secrets(where):.200} has an empty name. Name it.")
+            if f"{name}/" in tests:
+                self._leave_out(str(name), str(name), TEST_SPLIT)
+            else:
+                self.add(where, without_secrets(name), include, exclude)
+
+    def add(self, where: Any, source: str | None, include: Globs = (), exclude: Globs = ()) -> None:
         """Add data files, or data in memory. With no `source`, first-level folders name the sources."""
-        if isinstance(where, str | Path):
-            return self._add_path(where, source, include, exclude)
-        from .memory import copy_to_file, paths_or_rows
+        if not isinstance(where, str | Path):
+            from .memory import copy_to_file, paths_or_rows
 
-        paths, data = paths_or_rows(where)
-        for path in paths:
-            self._add_path(path, source, include, exclude)
-        if data is not None:
-            name = f"{source or ''} <{type(where).__name__}>".strip()
-            file = self.copies.enter_context(copy_to_file(data, name, self.workdir))
-            self.files.setdefault(source or "text", []).append(file)
-
-    def _add_path(
-        self, where: str | Path, source: str | None, include: Sequence[str], exclude: Sequence[str]
-    ) -> None:
-        if os.path.isfile(path := os.path.expanduser(where)):  # noqa: PTH111, PTH113  (Path raises for some)
-            name = printable(Path(path).name)
-            found: list[Any] = [(name, Path(path), why_filtered(name, include, exclude))]
-            default = name.split(".")[0]
-        else:
-            from .folders import list_source
-
-            found, default = list_source(where, self.workdir, include, exclude, bool(self.format))
+            paths, data = paths_or_rows(where)
+            for path in paths:
+                self.add(path, source, include, exclude)
+            if data is not None:
+                name = f"{source or ''} <{type(where).__name__}>".strip()
+                file = self.copies.enter_context(copy_to_file(data, name, self.workdir))
+                self.files.setdefault(source or "text", []).append(file)
+            return
+        found, default = list_source(where, self.workdir, include, exclude, bool(self.format))
         if all(reason for *_, reason in found):
             seen = "".join(f" {name}: {reason}." for name, _, reason in found[:3])
             raise InputError(
@@ -68,35 +73,17 @@ class Inputs:
             file = InputFile(local, name, format or "unknown", compression, remote, declared)
             self.files.setdefault(home, []).append(file)
 
-    def add_repository(self, folder: str | Path, include: Sequence[str], exclude: Sequence[str]) -> None:
+    def add_repository(self, folder: str | Path, include: Globs, exclude: Globs) -> None:
         """Add every file as text, whatever its extension, in a source named after the folder."""
-        from .folders import list_repository
-
         found, source = list_repository(folder, self.workdir, include, exclude)
         while source in self.files or source in ("", SUPPLEMENTAL):
             source += "-repository"
-        for name, path, reason in found:
+        self.files[source] = [InputFile(path, name, "repository") for name, path, why in found if not why]
+        if not self.files[source]:
+            raise InputError(f"The repository {folder} has no file to read. Check include and exclude.")
+        for name, _, reason in found:
             if reason:
                 self._leave_out(source, name, reason)
-            else:
-                self.files.setdefault(source, []).append(InputFile(path, name, "repository"))
-        if source not in self.files:
-            raise InputError(f"The repository {folder} has no file to read. Check include and exclude.")
-
-    def add_named(self, sources: Mapping[Any, Any], include: Sequence[str], exclude: Sequence[str]) -> None:
-        from .names import TEST_SPLIT, find_test_splits
-
-        for name in sources:
-            if not isinstance(name, str):
-                raise OptionError(f"ingest: the name of a source is a string, and {name!r:.80} is none.")
-        tests = find_test_splits([f"{name}/" for name in sources])
-        for name, where in sources.items():
-            if not name.strip():
-                raise InputError(f"The source at {without_secrets(where):.200} has an empty name. Name it.")
-            if f"{name}/" in tests:
-                self._leave_out(str(name), str(name), TEST_SPLIT)
-            else:
-                self.add(where, without_secrets(name), include, exclude)
 
     def by_source(self) -> dict[str, list[InputFile]]:
         """The files of each source. Supplemental ones come last and only there, and each path once."""

@@ -1,18 +1,23 @@
 """An input file, the limits on what it holds, and what stands in for a row that holds no data."""
 
+import bz2
+import lzma
 import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from ..errors import InputError
+from .remote import Remote
 
-if TYPE_CHECKING:
-    from .remote import Remote
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 SUPPLEMENTAL = "supplemental"
 FORMATS = {
@@ -24,6 +29,7 @@ FORMATS = {
     **dict.fromkeys([".arrow", ".feather"], "arrow"),
 }
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
+DAMAGE = (OSError, EOFError, lzma.LZMAError, zstd.ZstdError, pa.ArrowException)
 MAX_DOCUMENT_BYTES = 200_000_000
 MAX_NESTING = 100
 MAX_EXPANSION = 500
@@ -42,19 +48,21 @@ class NoRoom(MemoryError):
 class InputFile:
     """`name` is what tables and shards call the file: its path from the folder that the user gave.
 
-    A `remote` file can be opened once `fetching` has put a copy at `path`. `declared` is the `format`
+    A `remote` file can be opened once it has been fetched to `path`. `declared` is the `format`
     option, where it stands for the extension. A `given` file holds data that was passed in memory.
-    `room` is the length of the longest document that its reader has memory for.
+    `room` is the length of the longest document that its reader has memory for, and `size` is what a worker
+    must find on disk.
     """
 
     path: Path
     name: str
     format: str
     compression: str | None = None
-    remote: "Remote | None" = None
+    remote: Remote | None = None
     declared: str | None = None
     given: bool = False
     room: int = sys.maxsize
+    size: int | None = None
 
     def __str__(self) -> str:
         return self.name if self.given else str(self.remote or self.path)
@@ -63,14 +71,18 @@ class InputFile:
         if size > self.room:
             raise NoRoom(f"{self} has a document of over {self.room // 10**6:,} MB")
 
-    def open(self, *, decompress: bool = True) -> pa.NativeFile:
+    def open_stored(self) -> pa.NativeFile:
         """All input is opened here."""
-        file = pa.OSFile(os.fsencode(self.path))
-        if not (decompress and self.compression):
-            return file
-        from .compressed import Decompressed
+        return pa.OSFile(os.fsencode(self.path))
 
-        return Decompressed(file, self.compression)
+    def open(self, stored: Any = None) -> Any:
+        """The content of the file, or of its `stored` bytes. Reading it may raise any of `DAMAGE`."""
+        stored = stored or self.open_stored()
+        if self.compression == "zstd":  # Arrow refuses `zstd --long=31`, in which large dumps are published.
+            return zstd.ZstdFile(stored, options={int(zstd.DecompressionParameter.window_log_max): 31})
+        if self.compression == "gzip":
+            return pa.CompressedInputStream(stored, "gzip")
+        return (bz2.open if self.compression == "bz2" else lzma.open)(stored) if self.compression else stored
 
 
 @dataclass(frozen=True)

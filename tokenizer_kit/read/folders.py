@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from os.path import expanduser, isdir, isfile, lexists  # `Path` raises for an unknown user or a long name
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,46 +18,43 @@ from ..storage.progress import LOG
 from ..storage.stages import LOCKS
 from .files import kind_of, printable
 from .names import find_other_files, is_hidden
-from .patterns import is_glob, why_filtered
+from .patterns import Globs, is_glob, why_filtered
 
 TEXT_KINDS = ("text", "cleaned corpus")  # output that is made to be read, if its folder is the source
 MAX_FOLDER_DEPTH = 32
 GENERATED = {"__pycache__", "__MACOSX", "_temporary", "node_modules", "venv", "lost+found"}
 
 Found = tuple[str, Any, str | None]  # a name, its `Path` or `Remote`, and why it is left out
+Listing = tuple[list[Found], str]  # with the source of the files that lie directly in the folder
 Entry = tuple[str, Any, bool, str | None]  # likewise in a folder ("" is that itself), with whether it is one
 Lister = Callable[[Any, tuple[str, ...]], list[Entry]]  # given a folder, and its path from the root
 
 
 def list_source(
-    where: str | Path, workdir: Path, include: Sequence[str], exclude: Sequence[str], any_format: bool
-) -> tuple[list[Found], str]:
-    """The files, and the source of those directly in the folder that their names start from."""
+    where: str | Path, workdir: Path, include: Globs, exclude: Globs, any_format: bool
+) -> Listing:
+    """The files of a path, a glob or a URL, named by their paths from its folder."""
+    root: Any
+    lister: Lister
     if is_url(where):
         from .fetching import locate_url
 
         root, pattern = locate_url(str(where).strip())
-        if not (root.is_folder or pattern):
-            return [(root.name, root, why_filtered(root.name, include, exclude))], root.name.split(".")[0]
-        found, source = list(_walk(root, _list_remote, pattern)) if root.is_folder else [], root.name
+        is_folder, lister, source = root.is_folder, _list_remote, root.name
     else:
-        path = Path(os.path.expanduser(where))  # noqa: PTH111  (Path raises for an unknown user)
-        folder = path if _is_folder(path) else Path(*takewhile(lambda part: not is_glob(part), path.parts))
-        pattern, found, source = list(path.parts[len(folder.parts) :]), [], ""
-        if where and _is_folder(folder):
-            if folder.resolve() == workdir:
-                raise InputError(f"{where} is in the work directory. Set workdir to another folder.")
-            found = list(_walk(folder, _Disk(workdir).list_folder, pattern))
-            source = printable(folder.resolve().name)
-            if not (found or pattern):
-                return [], source
-    if not found:
+        path = Path(expanduser(where))  # noqa: PTH111
+        root = path if lexists(path) else Path(*takewhile(lambda part: not is_glob(part), path.parts))
+        pattern, is_folder = list(path.parts[len(root.parts) :]), bool(where) and isdir(root)  # noqa: PTH112
+        if is_folder and root.resolve() == workdir:
+            raise InputError(f"{where} is in the work directory. Set workdir to another folder.")
+        lister, source = _Disk(workdir).list_folder, printable((root.resolve() if is_folder else root).name)
+    if not (is_folder or pattern) and (is_url(where) or isfile(root)):  # noqa: PTH113
+        return [(source, root, why_filtered(source, include, exclude))], source.split(".")[0]
+    if not (found := list(_walk(root, lister, pattern)) if is_folder else []) and (pattern or not is_folder):
         shown = without_secrets(where)[:200]
-        if is_url(where):
-            raise InputError(f"Nothing is at {shown}. Give a file, folder or glob.")
         raise InputError(
-            f"Nothing is at {shown!r}. Give a file, folder or glob; relative paths start from {Path.cwd()}. "
-            "If this is the text itself, pass pandas.Series(texts)."
+            f"Nothing is at {shown if is_url(where) else repr(shown)}. Give a file, folder or glob; relative "
+            f"paths start from {Path.cwd()}. If this is the text itself, pass pandas.Series(texts)."
         )
     found = [(name, place, reason or why_filtered(name, include, exclude)) for name, place, reason in found]
     names = [name for name, _, reason in found if not reason]
@@ -67,21 +65,15 @@ def list_source(
     return [(name, place, reason or others.get(name)) for name, place, reason in found], source
 
 
-def list_repository(
-    folder: str | Path, workdir: Path, include: Sequence[str], exclude: Sequence[str]
-) -> tuple[list[Found], str]:
+def list_repository(folder: str | Path, workdir: Path, include: Globs, exclude: Globs) -> Listing:
     """The files of a checkout, and its name."""
     root, found = Path(folder).expanduser(), list[Found]()
-    if not folder or not _is_folder(root):
+    if not folder or not isdir(root):  # noqa: PTH112
         raise InputError(f"repository={without_secrets(folder)!r} is not a folder. Give a checkout's path.")
     for name, path, reason in _walk(root, _Disk(workdir, repository=True).list_folder, ()):
         hidden = "hidden, or a link" if is_hidden(name, include) else None
         found.append((name, path, reason or why_filtered(name, include, exclude) or hidden))
     return found, printable(root.resolve().name)
-
-
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112  (Path.is_dir raises for an overlong name)
 
 
 def _walk(

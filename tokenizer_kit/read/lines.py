@@ -1,30 +1,25 @@
 """A file as lines: decompressed, decoded, and refused if too large, before it fills the memory."""
 
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 from ..errors import InputError
-from .compressed import Decompressed
 from .files import FREE_EXPANSION_BYTES, MAX_DOCUMENT_BYTES, InputFile, check_expansion
 
 START_CHARACTERS = 4096
 LINE_END_CHARACTERS = 1_000_000
 LOOK_AHEAD_BYTES = 256_000
-# With no BOM, UTF-16 would pass for UTF-8 with a NUL beside each letter.
-UTF_16 = re.compile("\udcff\udcfe|\udcfe\udcff|\0?([^\0]\0){4}")
 
 
 class Bounded(io.BufferedIOBase):
     """A file's content, up to a line that is too long or an expansion that is too great."""
 
     def __init__(self, file: InputFile, line_end: bytes) -> None:
-        self._file, self.stored, self._line_end = file, file.open(decompress=False), line_end
-        self._stream = Decompressed(self.stored, file.compression) if file.compression else self.stored
-        self.size = self._line = 0
+        self._file, self.stored, self._line_end = file, file.open_stored(), line_end
+        self._stream, self.size, self._line = file.open(self.stored), 0, 0
 
     def readable(self) -> bool:
         return True
@@ -41,7 +36,7 @@ class Bounded(io.BufferedIOBase):
         return block
 
     def close(self) -> None:
-        self._stream.close()
+        self.stored.close()
         super().close()
 
 

@@ -1,7 +1,9 @@
 """What a file's name says of it: that it is hidden, describes the data, or is held for testing."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from .files import kind_of
@@ -20,6 +22,8 @@ BESIDE_TABLES = re.compile(
     r"(?i:(requirements|change(s|log)|urls|(check|md5|sha\d*)sums?|citation|contributing|authors|notice)\.\w+"
     r"|(sources?|about|info|description|dataset|provenance|attribution|credits)\.(md|rst))|[A-Z_-]{4,}\.md"
 )
+# Tables of these names could be data, but not where the data is in text files.
+BESIDE_TEXT = re.compile(r"(?i)(\w+[-_])?(ids|lang(uage)?s|labels|meta(data)?|index|stat(istic)?s)\.[ct]sv")
 ABOUT_JSON = re.compile(
     r"(manifest|dataset[-_](infos?|dict|metadata)|state|croissant|figures|_?meta(data)?|info|stat(istic)?s"
     r"|schema|config|datapackage)\.json",
@@ -38,21 +42,34 @@ FILLER = {"of", "v", "set", "data", "split", "part", "shard"}
 
 def find_other_files(names: Sequence[str], include: Sequence[str]) -> dict[str, str]:
     """Why each file that is no training text is none. A pattern that spells out what it is still reads it."""
-    reasons, tables = {}, any(map(_is_table, names))
+    reasons, lasts = {}, [name.rpartition("/")[2] for name in names]
+    tables = any(_is_table(last) and not BESIDE_TEXT.fullmatch(last) for last in lasts)
+    texts = not tables and any(not (_is_table(last) or _describes(last, True, False)) for last in lasts)
     asked = [one for one in include if one.endswith((".md", ".rst")) or not Path(one).name.startswith("*")]
-    for name in names:
-        last = name.rpartition("/")[2]
+    for name, last in zip(names, lasts, strict=True):
         if MAPPED_COPY.fullmatch(last):
             reasons[name] = "a cache of the datasets library"
         elif is_hidden(name, include) or (
-            _describes(last, tables) and not matches(last, [Path(one).name for one in asked])
+            _describes(last, tables, texts) and not matches(last, [Path(one).name for one in asked])
         ):
             reasons[name] = "hidden, or describes the data"
-    if not any(TEST.fullmatch(word) for one in include for word in _split_words(one)):
-        reasons |= dict.fromkeys(
-            find_test_splits([name for name in names if name not in reasons]), TEST_SPLIT
-        )
-    return reasons
+    rest = [name for name in names if name not in reasons]
+    return reasons | dict.fromkeys(() if names_tests(include) else find_test_splits(rest), TEST_SPLIT)
+
+
+def names_tests(names: Sequence[str]) -> bool:
+    """Whether one of these patterns or files spells out a test or validation split, and so asks for it."""
+    return any(not trains for name in names for trains, *_ in _find_marks(f"{name}/"))
+
+
+def is_test_mark(value: object) -> bool:
+    """Whether a value of a `split` column names a test or validation split."""
+    return isinstance(value, str | bytes) and _names_test(value)
+
+
+@lru_cache(1000)
+def _names_test(value: str | bytes) -> bool:
+    return names_tests([os.fsdecode(value)])
 
 
 def is_hidden(name: str, include: Sequence[str]) -> bool:
@@ -97,9 +114,9 @@ def _split_words(name: str) -> list[str]:
     return [word for word in map(str.lower, words) if word not in FILLER]
 
 
-def _describes(name: str, tables: bool) -> bool:
+def _describes(name: str, tables: bool, texts: bool) -> bool:
     if _is_table(name):
-        return bool(ABOUT_JSON.fullmatch(name))
+        return bool(ABOUT_JSON.fullmatch(name) or (texts and BESIDE_TEXT.fullmatch(name)))
     stem = re.sub(r"(?i)\.(te?xt|md|markdown|rst|html|cff|bib)$", "", name)
     return bool(ABOUT.fullmatch(stem) or (tables and BESIDE_TABLES.fullmatch(name)))
 

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+Globs = Sequence[str]
+
 
 def is_glob(part: str) -> bool:
     return any(mark in part for mark in "*?[")
 
 
-def why_filtered(name: str, include: Sequence[str], exclude: Sequence[str]) -> str | None:
+def why_filtered(name: str, include: Globs, exclude: Globs) -> str | None:
     if matches(name, exclude):
         return "matches exclude"
     return "does not match include" if include and not matches(name, include) else None
 
 
-def matches(name: str, patterns: Sequence[str]) -> bool:
+def matches(name: str, patterns: Globs) -> bool:
     """Whether a pattern matches the path, a folder above it, or any one name in it. `*` crosses folders."""
     if not patterns:
         return False

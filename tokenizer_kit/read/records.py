@@ -19,20 +19,15 @@ VISIBLE = re.compile(r"[^\s\ufeff]")
 JSON = json.JSONDecoder()
 
 
-def take_head(rows: Iterator[Any], stream: Any) -> list[Any]:
-    """The first rows of a `TextFile`'s stream: as many as a choice of column needs, and fewer if long."""
+def peek(rows: Iterator[Any], stream: Any = None) -> tuple[list[Any], Iterator[Any]]:
+    """The first rows, and all rows. Of a `TextFile`'s stream it takes fewer if they are long."""
     head = []
     for row in islice(rows, HEAD_ROWS):
         head.append(row)
-        if stream.buffer.size > HEAD_BYTES and len(head) > 1:
+        if stream and stream.buffer.size > HEAD_BYTES and len(head) > 1:
             break
-    return head
-
-
-def drain(head: list[Any]) -> Iterator[Any]:
-    """The items of a list, which lets go of each, since it may be a long document."""
-    while head:
-        yield head.pop(0)
+    waiting = head[::-1]  # which lets go of each, since it may be a long document
+    return head, chain((waiting.pop() for _ in range(len(head))), rows)
 
 
 def text_records(stream: TextIO, unit: str | None) -> Records:
@@ -80,7 +75,7 @@ def json_records(stream: TextIO, is_row: Callable[[list[Any]], bool]) -> Records
     if not head:
         raise InputError(EMPTY)
     if not _is_one_value(head[0][1].strip(), head[-1][1] if len(head) > 1 else None):
-        for row, line in chain(drain(head), lines):
+        for row, line in chain((head.pop(0) for _ in range(len(head))), lines):
             yield row, json_value(line)
         return
     text = ""

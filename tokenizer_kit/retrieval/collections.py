@@ -17,7 +17,7 @@ import pyarrow.json
 from pydantic_core import from_json
 
 from ..errors import InputError
-from ..read.files import InputFile, damaged, kind_of
+from ..read.files import DAMAGE, InputFile, damaged, kind_of
 from ..read.lines import decode
 from ..storage.arrays import Array, text_array, text_buffers, to_arrow
 from ..tokenizer.batches import as_texts
@@ -113,7 +113,7 @@ class CollectionFile:
                         first += len(lines)
                     if len(rest := data[edges[-1] : size]) > MAX_LINE_BYTES:
                         raise self.fault(first, "longer than 100 MB. Put each row on a line that ends in LF.")
-        except (OSError, pa.ArrowInvalid) as error:
+        except DAMAGE as error:
             raise InputError(f"{self.file}: {damaged(self.file, error)}") from error
 
     def rows(self, block: Block, with_fields: bool = True) -> Rows:

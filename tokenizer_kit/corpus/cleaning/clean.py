@@ -14,17 +14,14 @@ from pydantic import BeforeValidator, Field
 from ...errors import InputError, OptionError
 from ...options import Count, Positive, Share, checked
 from ...storage.arrays import text_buffers, to_arrow
-from ...storage.files import writing
-from ...storage.shards import MemoryLimit, Scheduler, database, stop_if_cancelled, threads_within
+from ...storage.shards import MemoryLimit, Scheduler, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, run_stage
 from ..corpus import Corpus, chunks, make_corpus
 from ..shards import COPIES, SCHEMA, room_for_documents, write_shards
-from ..stored import REMOVED_FILE
-from . import verdicts
 from .filters import Filters
-from .screening import Part, Workers, screen
+from .screening import Part, Workers, map_file, screen
+from .verdicts import GONE, decide
 
-_GONE = "gone"
 _THREAD_BYTES = 200_000_000  # a chunk's shingles, or the signatures of its 100,000 rows, twice over
 
 
@@ -89,60 +86,30 @@ def clean(
     threads = threads_within(memory_limit, threads, max(_THREAD_BYTES, COPIES * longest))
     workers = Workers(corpus.workdir, threads, scheduler)
     screened, parts = screen(corpus, filters, workers)
-    settings = {"screened": screened.folder.name, "dedup": dedup}
     near = similarity if dedup == "near" else None
-    build = partial(_decide, parts, dedup is not None, near, workers, memory_limit)
-    decided = run_stage(
-        corpus.workdir, "verdicts", {**settings, "similarity": near}, build, scratch="scratch"
-    )
+    settings = {"screened": screened.folder.name, "dedup": dedup, "similarity": near}
+    build = partial(decide, parts, dedup, similarity, workers, memory_limit)
+    decided = run_stage(corpus.workdir, "verdicts", settings, build, scratch="scratch")
     if not decided.manifest["kept"]:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in decided.manifest["removed"].items())
         raise InputError(f"Cleaning would remove every document ({counts}). Loosen the filters.")
 
     shards = [list(group) for _, group in groupby(parts, lambda part: (part.chunk.source, part.chunk.path))]
     sizes = [sum(part.chunk.bytes for part in shard) for shard in shards]
-    written = workers.run(
-        "Writing what stays", partial(_rewrite, corpus.workdir, decided.folder), shards, sizes
-    )
+    rewrite = partial(_rewrite, corpus.workdir, decided.folder)
     stages: dict[str, list[Stage]] = {name: [] for name in corpus.sources}
-    for shard, stage in zip(shards, written, strict=True):
+    for stage, shard in zip(workers.run("Writing what stays", rewrite, shards, sizes), shards, strict=True):
         stages[shard[0].chunk.source].append(stage)
     held_out, notes = chunks(corpus)[0].threshold / 2**64, [*corpus._notes, *decided.manifest["notes"]]
     about = {"text_columns": corpus.text_columns, "chat_sources": corpus.chat_sources}
-    return make_corpus(
-        corpus.workdir, stages, held_out=held_out, files=corpus._files, notes=notes, about=about
-    )
-
-
-def _decide(
-    parts: Sequence[Part],
-    dedup: bool,
-    near: float | None,
-    workers: Workers,
-    memory_limit: MemoryLimit,
-    folder: Path,
-) -> dict[str, Any]:
-    """Write the record of removed documents, and their sorted ids."""
-    scratch = folder / "scratch"
-    with writing(scratch), database(scratch / "spill", workers.threads, memory_limit) as engine:
-        verdicts.judge(engine, parts, all_copies=dedup)
-        if near is not None:
-            from .near import find_near_copies
-
-            verdicts.add_near_copies(engine, find_near_copies(engine, parts, scratch, near, workers))
-        verdicts.write_record(engine, folder / REMOVED_FILE)
-        verdicts.write_columns(engine, f"SELECT id AS {_GONE} FROM verdicts ORDER BY id", folder)
-        removed = dict(engine.sql("SELECT reason, count(*) FROM verdicts GROUP BY 1 ORDER BY 1").fetchall())
-        [(total,)] = engine.sql("SELECT count(*) FROM documents").fetchall()
-        notes = verdicts.edit_notes(engine)
-    return {"kept": total - sum(removed.values()), "removed": removed, "notes": notes}
+    return make_corpus(corpus.workdir, stages, held_out, corpus._files, notes, about)
 
 
 def _rewrite(workdir: Path, decided: Path, shard: Sequence[Part]) -> Stage:
     """What stays of one shard. An edited text keeps its hash, and with that its side of the split."""
 
     def tables() -> Iterator[pa.Table]:
-        gone = verdicts.mapped(decided / _GONE)
+        gone = map_file(decided / GONE)
         for part in shard:
             stop_if_cancelled()
             texts = part.chunk.read() if part.chunk.supplemental else part.edited()

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ...storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..shards import joined
 
+REASONS = ("", "too short", "too long", "control characters", "repeated lines", "encoded blob")
 # Patterns that Arrow runs, in linear time. A letter may follow an address at once, as in Chinese.
 _CONTROL = r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x{9f}\x{fffd}]"
 _EMAIL = r"[A-Za-z0-9][\w.%+-]*@(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}"
@@ -46,7 +47,7 @@ class Filters:
     mask_keys: bool = False
 
     def apply(self, texts: pa.LargeStringArray) -> tuple[pa.LargeStringArray, Array, dict[str, Array]]:
-        """The edited texts, why each must go ("" if it stays), and which of them each edit changed."""
+        """The edited texts, the place in `REASONS` of why each must go, and which each edit changed."""
         changed = {name: np.zeros(len(texts), bool) for name in ("repair", "mask_emails", "mask_keys")}
 
         def edit(name: str, function: Callable[[pa.Array], pa.Array]) -> None:
@@ -63,20 +64,11 @@ class Filters:
 
     def _reasons(self, texts: pa.LargeStringArray) -> Array:
         sizes = np.diff(text_buffers(texts)[1])
-        reasons = np.full(len(texts), "", object)
-        shares: list[tuple[str, float | None, Callable[[pa.LargeStringArray], Array]]] = [
-            ("control characters", self.max_control_share, _control_shares),
-            ("repeated lines", self.max_repeated_share, partial(_shares, r"\n", _repeated_share)),
-            ("encoded blob", self.max_blob_share, partial(_shares, _BLOB_RUN.pattern, _blob_share)),
-        ]
-        if self.min_bytes is not None:
-            reasons[sizes < self.min_bytes] = "too short"
-        if self.max_bytes is not None:
-            reasons[sizes > self.max_bytes] = "too long"
-        for reason, limit, measure in shares:
-            if limit is not None:
-                reasons[(measure(texts) > limit) & (reasons == "")] = reason
-        return reasons
+        limits = self.max_control_share, self.max_repeated_share, self.max_blob_share
+        failed = [sizes < (self.min_bytes or 0), sizes > (self.max_bytes or np.inf)]
+        for limit, measure in zip(limits, (_control_shares, _repeated_shares, _blob_shares), strict=True):
+            failed.append(np.zeros(len(texts), bool) if limit is None else measure(texts) > limit)
+        return np.select(failed, [*range(1, len(REASONS))])
 
 
 def _flags(values: pa.BooleanArray) -> Array:
@@ -94,28 +86,25 @@ def _rewrite(pattern: str, function: Callable[[str], str], texts: pa.Array) -> p
     return pc.replace_with_mask(texts, to_arrow(found), joined([function(text).encode() for text in some]))
 
 
-def _shares(pattern: str, function: Callable[[str], float], texts: pa.Array) -> Array:
-    found, some = _matching(pattern, texts)
-    shares = np.zeros(len(texts))
-    shares[found] = [function(text) for text in some]
-    return shares
-
-
 def _control_shares(texts: pa.Array) -> Array:
     return to_numpy(pc.count_substring_regex(texts, _CONTROL)) / to_numpy(pc.utf8_length(texts))
 
 
-def _repeated_share(text: str) -> float:
+def _repeated_shares(texts: pa.Array) -> Array:
     """By characters and not by lines, so that the closing braces of code weigh little."""
-    lines = [line.strip() for line in text.split("\n")]
-    total = sum(map(len, lines))
-    return (total - sum(map(len, set(lines)))) / max(total, 1)
+    (found, some), shares = _matching(r"\n", texts), np.zeros(len(texts))
+    for place, text in zip(np.flatnonzero(found), some, strict=True):
+        total = sum(map(len, lines := [line.strip() for line in text.split("\n")]))
+        shares[place] = (total - sum(map(len, set(lines)))) / max(total, 1)
+    return shares
 
 
-def _blob_share(text: str) -> float:
-    return sum(len(run) for run in _BLOB_RUN.findall(text) if _random(run) or _LONG_HEX.match(run)) / len(
-        text
-    )
+def _blob_shares(texts: pa.Array) -> Array:
+    (found, some), shares = _matching(_BLOB_RUN.pattern, texts), np.zeros(len(texts))
+    for place, text in zip(np.flatnonzero(found), some, strict=True):
+        blobs = (run for run in _BLOB_RUN.findall(text) if _random(run) or _LONG_HEX.match(run))
+        shares[place] = sum(map(len, blobs)) / len(text)
+    return shares
 
 
 def _random(run: str) -> bool:

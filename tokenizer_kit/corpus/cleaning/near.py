@@ -8,7 +8,6 @@ that are mapped into memory.
 import hashlib
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,8 +20,7 @@ from ...kernels import character, inlined, kernel, mix, signed, u
 from ...storage.arrays import Array, text_buffers, to_arrow
 from ...storage.files import atomic
 from ...storage.progress import progress
-from .screening import Part, Workers
-from .verdicts import load, mapped, write_columns
+from .screening import Part, Workers, write_arrays
 
 # Two documents share a band with probability 1 - (1 - similarity**5)**25: 99% at 0.7, and 6% at 0.3.
 BANDS, BAND_ROWS = 25, 5
@@ -38,12 +36,6 @@ MAX_COMPARED = 64
 # Signatures that agree this much less than is asked for are not worth a look: four standard deviations.
 MARGIN = 0.16
 _BATCH = 10_000
-
-_MEMBERS = """
-    WITH live AS (SELECT * FROM bands ANTI JOIN verdicts USING (id)),
-    buckets AS (SELECT key, row_number() OVER () - 1 AS bucket FROM live GROUP BY key HAVING count(*) > 1)
-    SELECT id, bucket FROM live JOIN buckets USING (key) ORDER BY id
-"""
 
 
 @cache
@@ -141,36 +133,24 @@ def _least(hashes: Array, ends: Array, factors: Array, found: Array) -> None:
 
 
 def signatures(texts: pa.LargeStringArray) -> Array:
-    """A row of MinHash values for each text. Each odd factor puts the 32-bit values in another order."""
+    """A row of `_LANES` MinHash values a text. Each odd factor puts the 32-bit values in another order."""
     factors = np.frombuffer(hashlib.shake_128().digest(4 * _LANES), "<u4") | np.uint32(1)
     found = np.full((len(texts), _LANES), 2**32 - 1, np.uint32)
     _least(*shingles(texts), factors, found)
-    return found[:, :HASHES]
+    return found
 
 
-def find_near_copies(
-    database: Any, parts: Sequence[Part], scratch: Path, similarity: float, workers: Workers
-) -> Iterator[pa.Table]:
-    """Tables of `id`, `kept` and `similarity`, among the documents that have no verdict yet."""
-    workers.run("Computing signatures", partial(_sign, scratch), parts, [part.chunk.bytes for part in parts])
-    load(database, "bands", (_bands(scratch, part) for part in parts))
-    ids, buckets = write_columns(database, _MEMBERS, scratch)
-    database.execute("DROP TABLE bands")
-    if not len(ids):
-        return
-    gathered = _gather(parts, ids, scratch, workers)
-    protected = sum(len(np.unique(part.rows_among(ids)[1])) for part in parts if part.chunk.supplemental)
-    index = gathered[0]
-    lengths = {"heads": int(buckets.max()) + 1, "links": 2 * len(buckets), "seen": len(index)}
-    state = [_zeros(scratch / name, n) for name, n in lengths.items()]
-    with progress(workers.workdir, "Confirming near copies", len(index), "documents") as advance:
-        for start in range(0, len(index), _BATCH):
-            ids = index[start : start + _BATCH, 0]
-            kept, scores = np.full(len(ids), -1), np.zeros(len(ids))
-            _choose(*gathered, buckets, *state, start, protected, similarity, kept, scores)
-            columns = {"id": ids, "kept": index[kept, 0], "similarity": scores}
-            yield pa.table({name: to_arrow(values[kept >= 0]) for name, values in columns.items()})
-            advance(len(ids))
+def find_bands(parts: Sequence[Part], scratch: Path, workers: Workers) -> Iterator[pa.Table]:
+    """Tables of each `id` with a `key` for each band. Equal values in different bands give different keys."""
+    sizes = [part.chunk.bytes for part in parts]
+    for _, part in zip(workers.run("Signing", partial(_sign, scratch), parts, sizes), parts, strict=True):
+        rows = np.load(scratch / part.path.stem)
+        keys = np.tile(np.arange(1, BANDS + 1, dtype=np.uint64) << np.uint64(32), (len(rows), 1))
+        for place in range(BAND_ROWS):
+            keys = (keys ^ rows[:, place:HASHES:BAND_ROWS]) * np.uint64(0x2545F4914F6CDD1D)
+            keys ^= keys >> np.uint64(32)
+        ids = np.repeat(part.first_id + np.arange(len(keys)), BANDS)
+        yield pa.table({"id": to_arrow(ids), "key": to_arrow(keys.ravel())})
 
 
 def _sign(scratch: Path, part: Part) -> None:
@@ -179,15 +159,26 @@ def _sign(scratch: Path, part: Part) -> None:
             np.save(file, signatures(part.edited()))
 
 
-def _bands(scratch: Path, part: Part) -> pa.Table:
-    """A key for each band of each signature. Equal values in different bands give different keys."""
-    rows = np.load(scratch / part.path.stem)
-    keys = np.tile(np.arange(1, BANDS + 1, dtype=np.uint64) << np.uint64(32), (len(rows), 1))
-    for place in range(BAND_ROWS):
-        keys = (keys ^ rows[:, place::BAND_ROWS]) * np.uint64(0x2545F4914F6CDD1D)
-        keys ^= keys >> np.uint64(32)
-    ids = np.repeat(part.first_id + np.arange(len(keys)), BANDS)
-    return pa.table({"id": to_arrow(ids), "key": to_arrow(keys.ravel())})
+def confirm_copies(
+    parts: Sequence[Part], ids: Array, buckets: Array, scratch: Path, similarity: float, workers: Workers
+) -> Iterator[pa.Table]:
+    """Tables of `id`, `kept` and `similarity`, from the sorted `ids` that share `buckets`."""
+    paths = [scratch / name for name in ("index", "sets", "sketches")]
+    index, sets, sketches = write_arrays(paths, _gather(parts, ids, scratch, workers))
+    index, sketches = index.reshape(-1, 5), sketches.view(np.uint8).reshape(-1, _LANES)
+    protected = sum(len(np.unique(part.rows_among(ids)[1])) for part in parts if part.chunk.supplemental)
+    # Written out first: filling a sparse file through its mapping would crash on a full disk.
+    edges = np.cumsum([int(buckets.max()) + 1, 2 * len(buckets), len(index)])
+    np.zeros(edges[-1], np.int64).tofile(scratch / "lists")
+    lists = tuple(np.split(np.asarray(np.memmap(scratch / "lists", np.int64, "r+")), edges[:-1]))
+    with progress(workers.workdir, "Confirming near copies", len(index), "documents") as advance:
+        for start in range(0, len(index), _BATCH):
+            ids = index[start : start + _BATCH, 0]
+            kept, scores = np.full(len(ids), -1), np.zeros(len(ids))
+            _choose((index, sets, sketches, buckets), lists, start, protected, similarity, kept, scores)
+            columns = {"id": ids, "kept": index[kept, 0], "similarity": scores}
+            yield pa.table({name: to_arrow(values[kept >= 0]) for name, values in columns.items()})
+            advance(len(ids))
 
 
 def _describe(scratch: Path, task: tuple[Part, Array]) -> tuple[Array, Array, Array]:
@@ -202,34 +193,20 @@ def _describe(scratch: Path, task: tuple[Part, Array]) -> tuple[Array, Array, Ar
     return hashes[new], np.add.reduceat(new, ends[:-1], dtype=np.int64), sketches
 
 
-def _gather(parts: Sequence[Part], ids: Array, scratch: Path, workers: Workers) -> list[Array]:
-    """Write what the comparison needs of each candidate.
+def _gather(parts: Sequence[Part], ids: Array, scratch: Path, workers: Workers) -> Iterator[list[Array]]:
+    """What the comparison needs of each part's candidates: an index, their sets and their sketches.
 
-    A row of the index has its id, the bounds of its entries in `ids`, and the bounds of its set.
+    A row of the index has an id, the bounds of its entries in `ids`, and the bounds of its set.
     """
-    involved = [part for part in parts if len(part.rows_among(ids)[1])]
+    involved, total = [part for part in parts if len(part.rows_among(ids)[1])], 0
     tasks = ((part, np.unique(part.rows_among(ids)[1])) for part in involved)
-    paths, total = [scratch / name for name in ("index", "sets", "sketches")], 0
-    with ExitStack() as stack:
-        files = [stack.enter_context(path.open("wb")) for path in paths]
-        results = stack.enter_context(workers.map(partial(_describe, scratch), tasks))
-        for part, (sets, sizes, sketches) in zip(involved, results, strict=True):
-            where, entries = part.rows_among(ids)
-            rows, firsts, counts = np.unique(entries, return_index=True, return_counts=True)
-            firsts, ends = where.start + firsts, total + np.cumsum(sizes)
-            index = np.stack([part.first_id + rows, firsts, firsts + counts, ends - sizes, ends], axis=1)
-            for file, array in zip(files, (index, sets, sketches), strict=True):
-                file.write(array.tobytes())
-            total += len(sets)
-    return [mapped(paths[0]).reshape(-1, 5), mapped(paths[1]), mapped(paths[2], np.uint8).reshape(-1, HASHES)]
-
-
-def _zeros(path: Path, count: int) -> Array:
-    """Written out first: filling a sparse file through its mapping would crash on a full disk."""
-    with path.open("wb") as file:
-        for start in range(0, count, _BATCH):
-            file.write(bytes(8 * min(_BATCH, count - start)))
-    return np.asarray(np.memmap(path, np.int64, "r+"))
+    results = workers.run("Shingling", partial(_describe, scratch), tasks, [p.chunk.bytes for p in involved])
+    for (sets, sizes, sketches), part in zip(results, involved, strict=True):
+        where, entries = part.rows_among(ids)
+        rows, firsts, counts = np.unique(entries, return_index=True, return_counts=True)
+        firsts, ends, total = where.start + firsts, total + np.cumsum(sizes), total + len(sets)
+        index = np.stack([part.first_id + rows, firsts, firsts + counts, ends - sizes, ends], axis=1)
+        yield [index, sets, sketches]
 
 
 @inlined
@@ -250,24 +227,14 @@ def _jaccard(index: Array, sets: Array, one: int, other: int, least: float) -> f
 
 @kernel
 def _choose(
-    index: Array,
-    sets: Array,
-    sketches: Array,
-    buckets: Array,
-    heads: Array,
-    links: Array,
-    seen: Array,
-    start: int,
-    protected: int,
-    least: float,
-    kept: Array,
-    scores: Array,
+    candidates: Any, lists: Any, start: int, protected: int, least: float, kept: Array, scores: Array
 ) -> None:
     """Give each document from `start` on the earliest kept one that is similar enough, or keep it.
 
     Only kept documents join their buckets' lists, so nothing goes for resembling a removed one. An entry
     of a list is two links: its document, and the next entry plus one.
     """
+    (index, sets, sketches, buckets), (heads, links, seen) = candidates, lists
     for place in range(len(kept)):
         document = start + place
         for entry in range(index[document, 1], index[document, 2] if document >= protected else 0):

@@ -1,7 +1,7 @@
 """The first pass of cleaning: each document's edits, the filters' verdict, and a digest of its text."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from xxhash import xxh3_128_digest
 
-from ...storage.arrays import Array, text_buffers, to_arrow, to_numpy
+from ...storage.arrays import Array, to_arrow, to_numpy
 from ...storage.files import atomic
 from ...storage.progress import progress
 from ...storage.shards import Scheduler, map_shards
 from ...storage.stages import Stage, run_stage
 from ..corpus import Chunk, Corpus, chunks
-from ..shards import joined, read_group
-from .filters import Filters
+from ..shards import digest_texts, joined, read_group
+from .filters import REASONS, Filters
 
 ROW_BITS = 20  # a chunk has fewer than 2**20 rows
 
@@ -59,23 +59,13 @@ class Workers:
     threads: int
     scheduler: Scheduler
 
-    def map(
-        self, function: Callable[[Any], Any], items: Iterable[Any]
-    ) -> "closing[Generator[Any, None, None]]":
-        return closing(
-            map_shards(function, items, threads=self.threads, scheduler=self.scheduler, workdir=self.workdir)
-        )
-
-    def run(
-        self, title: str, function: Callable[[Any], Any], items: Sequence[Any], sizes: Sequence[int]
-    ) -> list[Any]:
-        """All results, with a progress bar over the items' `sizes`."""
-        found = []
-        with progress(self.workdir, title, sum(sizes)) as advance, self.map(function, items) as results:
+    def run(self, title: str, function: Any, items: Iterable[Any], sizes: Sequence[int]) -> Iterator[Any]:
+        """`function` of each item, with a progress bar over their `sizes`."""
+        results = map_shards(function, items, **vars(self))
+        with progress(self.workdir, title, sum(sizes)) as advance, closing(results):
             for size, result in zip(sizes, results, strict=True):
-                found.append(result)
                 advance(size)
-        return found
+                yield result
 
 
 def screen(corpus: Corpus, filters: Filters, workers: Workers) -> tuple[Stage, list[Part]]:
@@ -86,7 +76,7 @@ def screen(corpus: Corpus, filters: Filters, workers: Workers) -> tuple[Stage, l
 
     def build(folder: Path) -> dict[str, Any]:
         sizes = [chunk.bytes for chunk in ordered]
-        workers.run("Screening", partial(_screen_part, filters), parts(folder), sizes)
+        list(workers.run("Screening", partial(_screen_part, filters), parts(folder), sizes))
         return {}
 
     settings = {"corpus": corpus.fingerprint, **asdict(filters)}
@@ -100,12 +90,11 @@ def _screen_part(filters: Filters, part: Part) -> None:
         return
     table = part.chunk.table()
     texts, reasons, changed = filters.apply(table["text"].combine_chunks())
-    data, offsets = text_buffers(pc.utf8_trim_whitespace(texts))  # Surrounding space makes no other document.
-    view, edges, count = data.data, offsets.tolist(), len(texts)
-    digests = b"".join(map(xxh3_128_digest, map(view.__getitem__, map(slice, edges, edges[1:]))))
+    # Surrounding space makes no other document.
+    digests, count = b"".join(digest_texts(pc.utf8_trim_whitespace(texts), xxh3_128_digest)), len(texts)
     low, high = np.frombuffer(digests, np.int64).reshape(count, 2).T
     supplemental = np.full(count, part.chunk.supplemental)
-    reasons[supplemental] = ""
+    reasons[supplemental] = 0
     edited = to_arrow(np.logical_or.reduce(list(changed.values())))
     columns = {
         "id": to_arrow(part.first_id + np.arange(count)),
@@ -115,9 +104,23 @@ def _screen_part(filters: Filters, part: Part) -> None:
         "high": to_arrow(high),
         "supplemental": to_arrow(supplemental),
         "held_out": to_arrow(part.chunk.held_out(to_numpy(table["hash"]))),
-        "reason": joined([reason.encode() for reason in reasons]),
+        "reason": joined([reason.encode() for reason in REASONS]).take(to_arrow(reasons)),
         **{name: to_arrow(flags & ~supplemental) for name, flags in changed.items()},
         "edited": pc.if_else(edited, texts, pa.nulls(count, texts.type)),
     }
     with atomic(part.path) as path:
         pq.write_table(pa.table(columns), path, compression="lz4", write_page_checksum=True)
+
+
+def write_arrays(paths: Sequence[Path], batches: Iterable[Sequence[Array]]) -> list[Array]:
+    """Append each batch's arrays to `paths`, one to each, and return the files mapped into memory."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(path.open("wb")) for path in paths]
+        for batch in batches:
+            for file, array in zip(files, batch, strict=True):
+                file.write(array.tobytes())
+    return list(map(map_file, paths))
+
+
+def map_file(path: Path) -> Array:
+    return np.asarray(np.memmap(path, np.int64, "r")) if path.stat().st_size else np.empty(0, np.int64)

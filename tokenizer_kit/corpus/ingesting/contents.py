@@ -1,8 +1,7 @@
 """What the readers of all formats share: their options, the kinds of columns, and what they give."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -12,7 +11,7 @@ from ...read.files import Records
 COLUMNAR = {"parquet", "arrow"}
 PLAIN = {"text", "unknown", "repository"}
 USUAL_NAMES = ("raw_text", "text", "content", "body_text", "normalized_text")
-TURN_KEYS = ({"role", "content"}, {"from", "value"})
+WHOLE_CHATS = "(whole chats)"  # As `text_column`, it makes each document the JSON of its chat.
 EVIDENCE = 50  # values of each column that decide whether it holds text too
 
 Column = tuple[str, ...]
@@ -26,41 +25,34 @@ class Refusal(InputError):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    text_column: str | list[str] | None
+    """Those of `ingest`. With `test_rows`, rows that are marked as a test split are read too."""
+
+    text_column: list[str] | None
     text_unit: str | None
     encoding: str
     on_error: str
     batch_size: int
     column_names: list[str] | None = None
-
-    @property
-    def wanted(self) -> list[str]:
-        return [self.text_column] if isinstance(self.text_column, str) else self.text_column or []
+    test_rows: bool = False
 
     @property
     def names(self) -> set[str]:
         """The names, in lower case, that a text column is expected to have."""
-        return {name.lower() for name in self.wanted or USUAL_NAMES}
-
-    def settings(self) -> dict[str, Any]:
-        """Those that affect the result."""
-        return {name: value for name, value in asdict(self).items() if name != "batch_size"}
+        return {name.lower() for name in self.text_column or USUAL_NAMES}
 
 
 @dataclass
 class Contents:
-    """The values of the text `columns`: numbered `records`, or for a column of Arrow strings, `arrays`.
+    """A file's numbered `records`, each as the file has it, and the `columns` in which those have their text.
 
-    A value is as the file has it, so a chat is its list of turns; `chats` says that there are such.
-    `unread` has the columns beside a chat that hold text too, and is complete once `records` has ended.
+    For one column of Arrow strings, `arrays` is faster: each batch's first row, its texts, and its `split`.
     """
 
     records: Records = field(default_factory=lambda: iter(()))
     columns: list[Column] = field(default_factory=list)
-    arrays: Iterator[tuple[int, pa.Array]] | None = None
-    structured: bool = True
+    split: Column = ()
     chats: bool = False
-    unread: list[str] = field(default_factory=list)
+    arrays: Iterator[tuple[int, pa.Array, pa.Array]] | None = None
 
 
 def is_usual(path: Column) -> bool:
@@ -68,7 +60,7 @@ def is_usual(path: Column) -> bool:
 
 
 def is_turn(keys: Iterable[str]) -> bool:
-    return any(map(set(keys).issuperset, TURN_KEYS))
+    return any(map(set(keys).issuperset, (("role", "content"), ("from", "value"))))
 
 
 def name_kind(depth: int, chat: bool, inner: bool) -> str:

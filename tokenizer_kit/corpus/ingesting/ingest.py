@@ -2,7 +2,7 @@
 
 import codecs
 import gc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -12,10 +12,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ...errors import OptionError, StorageError, warn
+from ...errors import OptionError, warn
 from ...options import Positive, checked
 from ...read.discovery import Inputs
 from ...read.files import InputFile, NoRoom
+from ...read.names import names_tests
 from ...storage.arrays import release_memory
 from ...storage.files import writing
 from ...storage.progress import log, progress
@@ -23,6 +24,7 @@ from ...storage.shards import MemoryLimit, Scheduler, map_shards, threads_within
 from ...storage.stages import Stage, resolve_workdir
 from ..corpus import SUPPLEMENTAL, Corpus, make_corpus
 from ..shards import room_for_documents
+from .columns import SETUP
 from .contents import COLUMNAR, PLAIN, ReadOptions
 from .tasks import file_size, group_files, store_files
 
@@ -88,28 +90,23 @@ def ingest(
     for option, names in {"text_column": text_column, "column_names": column_names}.items():
         if isinstance(names, list) and len(set(names)) < len(names):
             raise OptionError(f"{option}={names!r:.200} has a name twice. Give each once.")
-    if isinstance(text_column, list) and len(text_column) == 1:
-        [text_column] = text_column
-    options = ReadOptions(text_column, text_unit, _codec(encoding), on_error, batch_size, column_names)
+    wanted = [text_column] if isinstance(text_column, str) else text_column
+    globs = [[given] if isinstance(given, str) else list(given or ()) for given in (include, exclude)]
+    codec, tests = _codec(encoding), names_tests(globs[0])
+    options = ReadOptions(wanted, text_unit, codec, on_error, batch_size, column_names, tests)
     if format and source is None:
         raise OptionError(f"format={format!r} says what the files of source hold. Give source.")
-    globs = [[given] if isinstance(given, str) else list(given or ()) for given in (include, exclude)]
-    if source is None and repository is not None:
-        source = {}
-    if source is None and any(globs):
-        raise OptionError("include and exclude choose among the files of source or repository. Give one.")
-    if source is None:
+    if source is None and repository is None:
+        if any(globs):
+            raise OptionError("include and exclude choose among the files of source or repository. Give one.")
         from ..sample import sample_files
 
         source = sample_files(home)
     with ExitStack() as copies:
         inputs = Inputs(home, format, copies)
-        source_globs = globs if repository is None else [[], []]
-        if isinstance(source, Mapping):
-            inputs.add_named(source, *source_globs)
-        else:
-            inputs.add(source, None, *source_globs)
-        if format and inputs.files and all(file.given for files in inputs.files.values() for file in files):
+        if source is not None:
+            inputs.add_source(source, *(globs if repository is None else ((), ())))
+        if format and all(file.given for file in chain(*inputs.files.values())):
             raise OptionError(f"format={format!r} is for files, and source is in memory. Leave it out.")
         if repository is not None:
             inputs.add_repository(repository, *globs)
@@ -119,49 +116,37 @@ def ingest(
         for pattern in inputs.unused([*globs[0], *globs[1]]):
             warn(f"The pattern {pattern!r} matches no file.")
         _check_options(options, [*chain(*files.values())])
-        stages = _store(files, home, options, shard_bytes, threads, memory_limit, scheduler)
+        store = partial(_store, files, home, shard_bytes, threads, memory_limit, scheduler)
+        stages = store(options)
+        if not any(stage.manifest["shards"] for stage in chain(*stages.values())):  # All may be test rows.
+            stages = store(replace(options, test_rows=True))
 
-    columns = {
-        name: tuple({column: None for stage in stages[name] for column in stage.manifest["columns"]})
-        for name in files
-    }
-    notes = inputs.notes + [
-        {"source": name, **note}
-        for name in files
-        for stage in stages[name]
-        for note in stage.manifest["notes"]
-    ]
-    counts = {name: len(files[name]) for name in files}
-    chats = [name for name in files if any(stage.manifest["chats"] for stage in stages[name])]
-    about = {"text_columns": columns, "chat_sources": chats}
-    corpus = make_corpus(home, stages, held_out=held_out, files=counts, notes=notes, about=about)
-    if text_column is not None and not any(columns.values()):
+    def collect(key: str, name: str) -> list[Any]:
+        return [item for stage in stages[name] for item in stage.manifest[key]]
+
+    columns = {name: tuple(dict.fromkeys(collect("columns", name))) for name in files}
+    notes = inputs.notes + [{"source": name, **note} for name in files for note in collect("notes", name)]
+    about = {"text_columns": columns, "chat_sources": [name for name in files if collect("chats", name)]}
+    corpus = make_corpus(home, stages, held_out, {name: len(files[name]) for name in files}, notes, about)
+    if wanted and not any(columns.values()):
         raise OptionError(
             f"text_column={text_column!r} is given, but the files are read as plain text, which has no "
             "columns. Say what they hold, as in format='jsonl' or format='csv', or leave text_column out."
         )
-    for name, found in columns.items():
-        if unread := sorted({column for stage in stages[name] for column in stage.manifest["unread"]}):
-            warn(
-                f"Only the chats of {name} are read, though there is other text in {str(unread)[1:-1]}. "
-                f"Pass text_column={[*unread, *found]} to read all."
-            )
-        if text_column is None and len(found) > 1:
-            warn(
-                f"The files of {name} have their text in different columns: {', '.join(found)}. "
-                "Use exclude if some are not meant."
-            )
+    for name in () if wanted else files:
+        if len(found := [one for one in columns[name] if not SETUP.fullmatch(one.split(".")[0])]) > 1:
+            warn(f"The text of {name} is in different columns: {', '.join(found)}. Exclude any stray file.")
     return corpus
 
 
 def _store(
     files: Mapping[str, list[InputFile]],
     home: Path,
-    options: ReadOptions,
     shard_bytes: int,
     threads: int | None,
     memory_limit: MemoryLimit,
     scheduler: Scheduler,
+    options: ReadOptions,
 ) -> dict[str, list[Stage]]:
     """The shard stages of each source. If a document needs more memory than a thread has, one reads alone."""
     threads = threads_within(memory_limit, threads, THREAD_BYTES)
@@ -172,15 +157,11 @@ def _store(
     with writing(home):
         log(home, f"Found {sum(map(len, files.values())):,} files of {total:,} bytes")
     stages: dict[str, list[Stage]] = {name: [] for name in files}
-    store = partial(store_files, workdir=home, options=options, shard_bytes=shard_bytes)
-    groups = (group for _, group in tasks)
+    groups = (group if scheduler is None else _for_workers(group) for _, group in tasks)
     try:
         with progress(home, "Ingesting", total) as advance:
-            if scheduler is None:
-                results = map_shards(partial(store, advance=advance), groups, threads=threads)
-            else:
-                sent = map(_for_workers, groups)
-                results = map_shards(partial(_store_if_seen, store), sent, scheduler=scheduler, workdir=home)
+            store = partial(store_files, home, options, shard_bytes, advance if scheduler is None else None)
+            results = map_shards(store, groups, threads=threads, scheduler=scheduler, workdir=home)
             with closing(results):
                 for (name, group), stage in zip(tasks, results, strict=True):
                     advance(0 if scheduler is None else sum(map(file_size, group)))
@@ -192,7 +173,7 @@ def _store(
     finally:
         release_memory()
     gc.collect()  # The stopped readers hold their documents through the error's frames.
-    return _store(files, home, options, shard_bytes, 1, memory_limit, scheduler)
+    return _store(files, home, shard_bytes, 1, memory_limit, scheduler, options)
 
 
 def _check_options(options: ReadOptions, files: list[InputFile]) -> None:
@@ -205,31 +186,14 @@ def _check_options(options: ReadOptions, files: list[InputFile]) -> None:
         warn(f"encoding={options.encoding!r} has no effect: Parquet, Arrow and data in memory hold Unicode.")
 
 
-def _for_workers(files: list[InputFile]) -> tuple[list[InputFile], dict[Path, int]]:
-    """The files by paths that hold in any current folder, and the sizes of those on disk."""
-    files = [replace(file, path=file.path.absolute()) for file in files]
-    return files, {file.path: file_size(file) for file in files if file.path.is_file()}
-
-
-def _store_if_seen(
-    store: Callable[[list[InputFile]], Stage], item: tuple[list[InputFile], dict[Path, int]]
-) -> Stage:
-    """Otherwise `on_error="skip"` would leave out a sound file that a worker has not mounted."""
-    files, sizes = item
-    for path, size in sizes.items():
-        if not path.is_file() or path.stat().st_size != size:
-            raise StorageError(
-                f"A worker cannot see {path}, or sees it with another size. "
-                "Keep the input on storage that every worker mounts under the same path."
-            )
-    return store(files)
+def _for_workers(files: list[InputFile]) -> list[InputFile]:
+    """The files by paths that hold in any current folder, with the sizes that they have here."""
+    return [replace(file, path=file.path.absolute(), size=file_size(file)) for file in files]
 
 
 def _codec(encoding: str) -> str:
     try:
         "a".encode(encoding)
     except (LookupError, ValueError):
-        raise OptionError(
-            f"encoding={encoding!r} is not a text encoding. Try 'utf-8', 'utf-16' or 'cp1252'."
-        ) from None
+        raise OptionError(f"{encoding=} is not a text encoding. Try 'utf-16' or 'cp1252'.") from None
     return codecs.lookup(encoding).name

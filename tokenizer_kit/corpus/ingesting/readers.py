@@ -3,20 +3,22 @@
 import re
 import reprlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
+from ...read import files
 from ...read.columnar import BATCH_BYTES, Columnar
 from ...read.files import EMPTY, MAX_DOCUMENT_BYTES, MAX_NESTING, BadRow, InputFile, NoRow, Records, damaged
+from ...read.names import TEST_SPLIT, is_test_mark, names_tests
 from ...storage.arrays import Array, text_buffers, to_arrow
 from ...storage.shards import stop_if_cancelled
 from ..shards import documents, joined
-from .contents import COLUMNAR, Contents, ReadOptions, Refusal
+from .contents import COLUMNAR, PLAIN, WHOLE_CHATS, Contents, ReadOptions, Refusal
 
 LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:")
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -41,22 +43,17 @@ class Reader:
         try:
             with open_contents(self.file, self.options, after, self.advance) as contents:
                 self.contents = contents
-                if contents.arrays:
-                    yield from self._strings(contents.arrays)
-                else:
-                    yield from self._batches(contents.records, after)
+                yield from self._strings() if contents.arrays else self._batches(contents.records, after)
         except Refusal as error:
             raise InputError(f"{self.file}{', ' if str(error).startswith('row ') else ': '}{error}") from None
         except MemoryError:  # Arrow's want of memory is no fault of the file
             raise
-        except (InputError, UnicodeError, OSError, pa.ArrowException) as error:
+        except (InputError, UnicodeError, *files.DAMAGE) as error:
             reason = str(error) if isinstance(error, InputError) else damaged(self.file, error)
             if isinstance(error, UnicodeError):
                 reason = f"not valid {self.options.encoding}. Set encoding to the one it was saved in."
             if self.options.on_error != "skip":
-                raise InputError(
-                    f"{self.file}: {reason} To go on without it, pass on_error='skip'."
-                ) from error
+                raise InputError(f"{self.file}: {reason} To leave it out, pass on_error='skip'.") from error
             self.notes = {reason: {"kind": "skipped", "row": None, "count": 1}}
             raise UnreadableFile from error
 
@@ -69,7 +66,7 @@ class Reader:
             note["last"] = max(note["last"], int(rows[-1]))
 
     def _batches(self, records: Records, after: int = 0) -> Iterator[pa.Table]:
-        from .values import text_of
+        from . import values
 
         texts: list[bytes] = []
         rows: list[int] = []
@@ -77,7 +74,7 @@ class Reader:
         for row, value in records:
             if not rows or not len(rows) % 256:
                 stop_if_cancelled()
-            if row > after and (text := self._encode(row, value, text_of)):
+            if row > after and (text := self._encode(row, value, values)):
                 texts.append(text)
                 rows.append(row)
                 size += len(text)
@@ -90,19 +87,24 @@ class Reader:
         if rows:
             yield documents(joined(texts), self.file.name, np.array(rows, np.int64))
 
-    def _encode(self, row: int, value: Any, text_of: Callable[[Any], str | None]) -> bytes | None:
+    def _encode(self, row: int, record: Any, values: Any) -> bytes | None:
+        columns = self.contents.columns
+        value = values.pick_columns(record, columns) if columns and type(record) is dict else record
         if type(value) is str and 0 < len(value) <= MAX_DOCUMENT_BYTES // 4:  # nearly every row
             try:
                 return value.encode()
             except UnicodeEncodeError:
                 pass
+        lacking = value is not record and not (columns[-1][0] in record or self.options.text_column)
+        if lacking and {*values.record_kinds([record]).values()} & {"string", "chat"}:
+            value = BadRow("no text field", f"it has no {columns[-1][0]!r}, only {list(record)!r:.100}")
         if isinstance(value, NoRow):
             self._note("skipped", value.reason, [row])
             return None
         if isinstance(value, BadRow):
             return self._refuse(row, value.reason, f" ({value.detail}). Correct it")
         try:
-            text = text_of(value)
+            text = values.text_of(value)
         except RecursionError:
             return self._refuse(row, "nested too deeply", f", over {MAX_NESTING} levels. Flatten it")
         except TypeError:
@@ -114,7 +116,7 @@ class Reader:
             data = text.encode()
         except UnicodeEncodeError as error:
             if self.options.on_error != "replace":
-                if not self.contents.structured:
+                if self.file.format in PLAIN and not columns:
                     row += text.count("\n", 0, error.start)
                 near = text[max(0, error.start - 20) : error.end + 10]
                 fix = "Set encoding if the file has another, or pass on_error='replace' to put U+FFFD there"
@@ -131,17 +133,20 @@ class Reader:
         self._note("skipped", reason, [row])
         return None
 
-    def _strings(self, arrays: Iterator[tuple[int, pa.Array]]) -> Iterator[pa.Table]:
-        for first, values in arrays:
+    def _strings(self) -> Iterator[pa.Table]:
+        for first, texts, marks in self.contents.arrays or ():
             stop_if_cancelled()
-            rows = np.arange(first, first + len(values), dtype=np.int64)
-            values, texts = values.cast(pa.large_binary()), None
-            sizes = np.diff(text_buffers(values)[1])
+            rows, texts = np.arange(first, first + len(texts), dtype=np.int64), texts.cast(pa.large_binary())
+            if len(marks):
+                tests = np.fromiter(map(is_test_mark, marks.cast(pa.large_binary()).to_pylist()), bool)
+                self._note("skipped", TEST_SPLIT, rows[tests])
+                texts, rows = texts.filter(to_arrow(~tests)), rows[~tests]
+            sizes = np.diff(text_buffers(texts)[1])
             self.file.check_room(sizes.max(initial=0))
             with suppress(pa.ArrowInvalid):
-                texts = values.cast(pa.large_string())
-            if texts is None or sizes.max(initial=0) > MAX_DOCUMENT_BYTES:  # to name the rows at fault
-                yield from self._batches(zip(rows.tolist(), values.to_pylist(), strict=True))
+                texts = texts.cast(pa.large_string()) if sizes.max(initial=0) <= MAX_DOCUMENT_BYTES else texts
+            if texts.type != pa.large_string():  # Row by row, those at fault are named.
+                yield from self._batches(zip(rows.tolist(), texts.to_pylist(), strict=True))
                 continue
             if texts.null_count or not sizes.all():
                 null = np.from_dlpack(texts.is_null().cast(pa.uint8())) > 0
@@ -161,20 +166,30 @@ def open_contents(
 
     A format's module is imported only when a file has that format.
     """
-    with file.open(decompress=False) as raw:
+    options = replace(options, test_rows=options.test_rows or names_tests([file.name]))
+    with file.open_stored() as raw, ExitStack() as stack:
         pointer = LFS_POINTER.match(raw.read(min(raw.size(), 1024)))
         if file.format != "repository" and (pointer or not raw.size()):
             raise InputError("it is a Git LFS pointer. Run `git lfs pull`." if pointer else EMPTY)
         if pointer:
-            yield Contents(iter([(1, NoRow("Git LFS pointer"))]))
+            contents = Contents(iter([(1, NoRow("Git LFS pointer"))]))
         elif file.format not in COLUMNAR:
             from .from_lines import open_lines
 
-            with open_lines(file, options) as contents:
-                yield contents
+            contents = stack.enter_context(open_lines(file, options))
         elif file.compression:
             raise InputError(f"{file.format.title()} cannot be read compressed. Decompress it.")
         else:
             from .from_columnar import read_columnar
 
-            yield read_columnar(Columnar(raw, file.format), options, after, advance)
+            contents = read_columnar(Columnar(raw, file.format), options, after, advance)
+        if split := contents.split:
+            from .values import pick
+
+            rows, test = contents.records, NoRow(TEST_SPLIT)
+            contents.records = ((row, test if is_test_mark(pick(one, split)) else one) for row, one in rows)
+        if options.text_column == [WHOLE_CHATS]:
+            from .chats import spell_chat
+
+            contents = Contents(((row, spell_chat(one)) for row, one in contents.records), [(WHOLE_CHATS,)])
+        yield contents

@@ -5,14 +5,14 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import xxhash
 
-from ...errors import InputError
+from ...errors import InputError, StorageError
 from ...read.files import InputFile
 from ...storage.files import scratch, write_bytes, write_json, writing
 from ...storage.progress import log
@@ -51,23 +51,24 @@ def file_size(file: InputFile) -> int:
 
 
 def store_files(
-    files: Sequence[InputFile],
-    *,
-    workdir: Path,
-    options: ReadOptions,
-    shard_bytes: int,
-    advance: Callable[[int], None] = lambda amount: None,
+    workdir: Path, options: ReadOptions, shard_bytes: int, advance: Any, files: Sequence[InputFile]
 ) -> Stage:
-    """The stage that holds the documents of `files`, built unless it is there."""
+    """The stage that holds the documents of `files`, built unless it is there. `advance` may be None."""
     options = replace(options, encoding="utf-8") if files[0].given else options
     states = [_state(file) for file in files]
     left = sum(state[0] for state in states)
+    for file, state in zip(files, states, strict=True):
+        if file.size not in (None, state[0]):  # `on_error="skip"` would leave out a sound file.
+            raise StorageError(
+                f"A worker cannot see {file}, or sees it with another size. "
+                "Keep the input on storage that every worker mounts under the same path."
+            )
 
     def step(amount: int) -> None:
         nonlocal left
-        amount = min(amount, left)
-        left -= amount
-        advance(amount)
+        amount, left = min(amount, left), max(0, left - amount)
+        if advance:
+            advance(amount)
 
     def check_unchanged() -> None:
         for file, state, digest in zip(files, states, digests, strict=True):
@@ -86,7 +87,8 @@ def store_files(
             files = [replace(f, path=copies / str(n)) if f.remote else f for n, f in enumerate(files)]
         digests = [_hash_content(file, _version(file), workdir) for file in files]
         inputs = [[file.name, file.format, file.compression, file.declared] for file in files]
-        settings = options.settings() | {"shard_bytes": shard_bytes, "inputs": inputs, "hashes": digests}
+        settings = asdict(options) | {"shard_bytes": shard_bytes, "inputs": inputs, "hashes": digests}
+        del settings["batch_size"]  # which does not affect the result
         stage = run_stage(workdir, "shards", settings, build, revision=REVISION, scratch=CHECKPOINT)
     step(left)
     return stage
@@ -127,14 +129,9 @@ def _write_stage(
         for reader in readers
         for reason, note in sorted(reader.notes.items(), key=lambda item: item[1]["row"])
     ]
-    contents = [reader.contents for reader in readers]
-    return {
-        "shards": shards,
-        "notes": notes,
-        "columns": list({".".join(path): None for one in contents for path in one.columns}),
-        "unread": sorted({name for one in contents for name in one.unread}),
-        "chats": any(one.chats for one in contents),
-    }
+    columns = list({".".join(path): None for reader in readers for path in reader.contents.columns})
+    chats = [reader.file.name for reader in readers if reader.contents.chats]
+    return {"shards": shards, "notes": notes, "columns": columns, "chats": chats}
 
 
 def _state(file: InputFile) -> tuple[int, ...]:
@@ -171,7 +168,7 @@ def _hash_content(file: InputFile, version: Any, workdir: Path) -> str | None:
             version = file.remote.fetch(copy)
     digest = xxhash.xxh3_128()
     try:
-        with file.open(decompress=False) as stream:
+        with file.open_stored() as stream:
             while block := stream.read(min(stream.size() + 1, 1 << 20)):
                 stop_if_cancelled()
                 digest.update(block)

@@ -64,7 +64,14 @@ def pick_columns(row: Any, columns: Sequence[Column]) -> Any:
         path = columns[0]
         return row.get(path[0]) if len(path) == 1 else pick(row, path)
     values = [pick(row, column) for column in columns]
+    values = [_json(value) if _are_tools(value) else value for value in values]
     return values if any(value is not None for value in values) else None
+
+
+def _are_tools(value: Any) -> bool:
+    """Whether it defines functions, which a model is shown as JSON."""
+    first = value[0] if isinstance(value, list) and value else value
+    return isinstance(first, dict) and not is_turn(first) and ("function" in first or "name" in first)
 
 
 def pick(value: Any, path: tuple[str, ...]) -> Any:

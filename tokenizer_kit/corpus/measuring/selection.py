@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError, OptionError
-from ...storage.arrays import Array, text_buffers, text_bytes, to_arrow, to_numpy
+from ...storage.arrays import Array, text_buffers, text_bytes, to_numpy
 from ...storage.shards import stop_if_cancelled
 from ...tokenizer.base import Tokenizer
 from ...tokenizer.batches import as_texts, cut_by_bytes
-from ..corpus import Chunk, Corpus, choose_rows, chunks, sample_texts
+from ..corpus import Chunk, Corpus, chunks, pick_rows, sample_texts
 from .unseen import TRAINING_TEXT, Unseen, unseen
 
 GIVEN = "given"
@@ -129,17 +129,14 @@ def _corpus_parts(new: Unseen, split: str | None, max_bytes: int | None) -> Iter
 def _group_picks(every: list[Chunk], budget: int | None) -> list[list[Pick]]:
     total, held_out = sum(chunk.bytes for chunk in every), every[0].threshold / 2**64
     share = {"held_out": held_out, "train": 1 - held_out, "all": 1}[every[0].split]
-    picks: list[Pick] = [(chunk, None) for chunk in every]
-    if budget is not None and budget < total:
-        picks, share = list(choose_rows(every, budget)), min(share, budget / total)
+    picks, share = pick_rows(every, budget), share if budget is None else min(share, budget / max(total, 1))
     offsets = np.cumsum([0, *(share * chunk.bytes for chunk, _ in picks)])
     return [picks[some] for some in cut_by_bytes(offsets, BATCH_BYTES // 2, MAX_CHUNKS)]
 
 
 def _read(pick: Pick) -> pa.LargeStringArray:
     stop_if_cancelled()
-    chunk, rows = pick
-    return chunk.read() if rows is None else chunk.read().take(to_arrow(rows))
+    return pick[0].read(pick[1])
 
 
 def by_name(given: Mapping[Any, Any]) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_64_intdigest
 
 from ...errors import KitError, StorageError
 from ...kernels import kernel
@@ -23,6 +22,7 @@ from ...storage.stages import resolve_workdir
 from ...tokenizer.base import Tokenizer
 from ...tokenizer.vocabulary import BUILT_IN
 from ..corpus import Chunk, Corpus, chunks, open_corpus
+from ..shards import digest_texts
 
 UNVERIFIED = "unverified"
 UNVERIFIED_MEANS = "a tokenizer's training corpus is not in the work directory, so it may have seen this text"
@@ -98,8 +98,8 @@ def note_training_text(
         return notes
     samples = [texts[:: len(texts) // _SAMPLE_ROWS + 1] for texts in sources.values()]
     rows = pa.concat_arrays(samples)
-    hashes = np.fromiter(map(xxh3_64_intdigest, rows.view(pa.large_binary()).to_pylist()), np.uint64)
-    seen = np.any([np.isin(hashes, _column(chunk, "hash")) for chunk in training], axis=0)
+    hashes = np.fromiter(digest_texts(rows), np.uint64)
+    seen = np.any([np.isin(hashes, _read_hashes([chunk])) for chunk in training], axis=0)
     seen |= quoted and _quoted_shares([rows], training).max(axis=1) >= 0.5
     for name, texts, found in zip(
         sources, samples, np.split(seen, np.cumsum([*map(len, samples)])), strict=False
@@ -122,7 +122,7 @@ def _count_held_out(own: list[Chunk], among: Array | None = None) -> Counter[str
     """By source, the held-out documents, or those of them whose hashes are `among` these."""
     counts: Counter[str] = Counter()
     for chunk in own:
-        hashes = _column(replace(chunk, split="held_out"), "hash")
+        hashes = _read_hashes([replace(chunk, split="held_out")])
         counts[chunk.source] += len(hashes) if among is None else int(np.isin(hashes, among).sum())
     return +counts
 
@@ -173,12 +173,12 @@ def _recognise(origin: Origin, every: list[Chunk]) -> list[Chunk]:
     sizes = origin.get("sources", {})
     if not (own := [chunk for chunk in every if chunk.source in sizes]):
         return []
-    whole = np.concatenate([_NO_HASHES, *(_column(chunk, "hash") for chunk in own if chunk.supplemental)])
+    whole = _read_hashes(chunk for chunk in own if chunk.supplemental)
     shares = {own[0].threshold, *(int(step / 1000 * 2**64) for step in range(1000))}
     thresholds = np.array(sorted(shares), np.uint64)
     left = {source: np.zeros(len(thresholds), np.int64) for source in sizes}
     for chunk in own:
-        hashes, lengths = _column(chunk, "hash"), _column(chunk, "bytes")
+        hashes, lengths = chunk.measure()
         steps = np.where(np.isin(hashes, whole), len(thresholds), thresholds.searchsorted(hashes, "right"))
         left[chunk.source] += (
             np.bincount(steps - 1, lengths, len(thresholds))[::-1].cumsum()[::-1].astype(int)
@@ -193,10 +193,10 @@ def _find_seen(own: list[Chunk], other: list[Chunk]) -> Array:
     in_supplemental = _find_quoted(held, [chunk for chunk in training if chunk.supplemental])
     if other == own and np.array_equal(other[0].protected, own[0].protected):
         return in_supplemental
-    hashes = np.unique(np.concatenate([_NO_HASHES, *(_column(chunk, "hash") for chunk in held)]))
+    hashes = np.unique(_read_hashes(held))
     known, trained = np.zeros((2, len(hashes)), bool)
     for chunk in other if len(hashes) else ():
-        theirs = _column(chunk, "hash")
+        theirs = _read_hashes([chunk])
         known[_places(hashes, theirs)] = True
         trained[_places(hashes, theirs[~chunk.held_out(theirs)])] = True
     # What is no document there may be a part of one, or made of several.
@@ -236,9 +236,8 @@ def _quoted_shares(texts: list[pa.LargeStringArray], training: list[Chunk]) -> A
     return np.concatenate(shares).reshape(-1, 2)
 
 
-def _column(chunk: Chunk, name: str) -> Array:
-    table = chunk.table([name])
-    return to_numpy(table[name]) if len(table) else _NO_HASHES
+def _read_hashes(some: Iterable[Chunk]) -> Array:
+    return np.concatenate([_NO_HASHES, *(to_numpy(chunk.table([])["hash"]) for chunk in some)])
 
 
 def _places(ordered: Array, values: Array) -> Array:
