@@ -18,7 +18,11 @@ def learned(counts, limit=1000, max_length=32, open_alphabet=False, taken=()):
     segments = load_segments([(pa.array(counts, pa.large_string()), np.array([*counts.values()]))])
     alphabet = [] if open_alphabet else segments.symbols
     options = {"open_alphabet": open_alphabet, "taken": taken, "max_length": max_length, "limit": limit}
-    return list(islice(learn_pieces(segments, alphabet, **options), len(alphabet), len(alphabet) + limit))
+    return list(
+        islice(
+            map("".join, learn_pieces(segments, alphabet, **options)), len(alphabet), len(alphabet) + limit
+        )
+    )
 
 
 def test_a_worked_example():

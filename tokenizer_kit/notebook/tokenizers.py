@@ -58,6 +58,7 @@ def with_plain_model(tok: tk.Tokenizer, index: tk.Index) -> dict[str, tk.Tokeniz
     settings = tok.info["settings"]
     if settings["weights"] or settings.get("parity"):
         plain = settings | {"weights": None, "parity": False, "parallel": None}
+        plain |= {"like": tok} if "like" in plain else {}  # it has all that it was trained like
         try:
             return {"plain": tk.train(index, **plain, threads=parameter("threads")), "ours": tok}
         except tk.OptionError as error:  # A source of weight 0 may have too many characters to fit.

@@ -84,7 +84,7 @@ class Recipe:
     @property
     def open_alphabet(self) -> bool:
         """Whether characters compete with merges for room."""
-        return self.character_coverage is None and self.byte_fallback and not self.parity
+        return self.character_coverage is None and self.byte_fallback and not (self.parity or self.byte_level)
 
     @property
     def control_tokens(self) -> list[str]:
@@ -136,12 +136,11 @@ class Recipe:
         ).with_entries([(BUILT_IN[0], "unknown", 0), *controls])
 
     def check_size(self, fixed: int, characters: int) -> None:
-        if self.vocab_size < fixed + characters:
+        if self.vocab_size < (least := fixed + characters):
+            parts = f"{fixed} special and byte pieces, and {characters} for characters"
             raise OptionError(
-                f"vocab_size={self.vocab_size} is too small: the smallest that works is "
-                f"{fixed + characters} ({fixed} special and byte pieces"
-                + (f", and {characters} for characters)." if characters else ").")
-                + " A lower character_coverage needs fewer." * (characters > 256)
+                f"vocab_size={self.vocab_size} is too small: the smallest that works is {least}"
+                + ("." if self.byte_level else f" ({parts}). A lower character_coverage needs fewer.")
             )
 
     def idle(self) -> dict[str, str]:

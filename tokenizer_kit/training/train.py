@@ -68,7 +68,7 @@ def train(
 ) -> Tokenizer:
     """Train a `Tokenizer` on an index. The result is cached.
 
-    The options from `normalization` to `escape_space_mark` are those of `build_index`, and default to the
+    The options from `normalization` to `escape_space_mark` are described in `build_index`, and default to the
     index's. If one differs, the matching index is built. An option that cannot take effect is refused or
     named in a `KitWarning`, and a vocabulary that is smaller than asked for comes with one too.
 
@@ -102,16 +102,6 @@ def train(
             against those that a merge saves.
         byte_fallback: With False, a character that has no piece becomes `<unk>`, and not its bytes.
         max_piece_length: The most characters in a piece.
-        normalization: "identity"; "nfc" for "byte_bpe"; or else one of sentencepiece's forms of NFKC.
-        dummy_prefix: Put a space before each text.
-        remove_extra_whitespace: Drop leading, trailing and repeated spaces.
-        split_rule: Where no piece is learned across: "default", "compact" or "sentencepiece". For
-            "byte_bpe": "qwen35" (unless the index has a pattern), "gpt2", "cl100k", "qwen2", "o200k" or
-            "tekken".
-        split_pattern: For "byte_bpe", a regular expression in place of `split_rule`. It may be slower.
-        split_digits: Make each digit a token. A pattern decides that itself.
-        user_symbols: Strings that are always one token.
-        escape_space_mark: Keep a literal U+2581, with which a `.model` spells a space, apart from spaces.
         sample_bytes: How much running text superwords and sentencepiece's trainer get.
         verbose: Run sentencepiece's trainer even if its result is cached, and show its log.
         threads: How many threads count text, if any is counted. None is all cores.
@@ -288,9 +278,7 @@ TRAINERS = {
     "bpe": [_KIT, _native("bpe")],
     "byte_bpe": [replace(_KIT, module="byte_bpe", kind="huggingface")],
     "unigram": [_native("unigram")],
-    "wordpiece": [
-        replace(_KIT, module="wordpiece", refuses=("parity",), refusal="parity needs BPE. Use weights.")
-    ],
+    "wordpiece": [replace(_KIT, refuses=("parity",), refusal="parity needs BPE. Use weights.")],
     "char": [_native("char", "max_piece_length", "split_digits")],
     "word": [_native("word", "character_coverage", "split_digits")],
     "character": [replace(_LIST, kind="character")],

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ...errors import OptionError
 from ..base import Tokenizer
 from ..bulk.byte_level import why_not
 from ..loading.load import TokenizerLike, load
-from ..settings import Settings
 from ..vocabulary import SPACE_MARK, Vocabulary
 from .patterns import SCANNED, scan_of
 from .pipeline import steps_json
 from .rule import Rule, split_fields
+
+# What WordPiece is trained like by default. It keeps case, accents and control characters, and takes words of
+# 1,000 characters: BERT's 100 are too few for Thai, which puts no space between words.
+PLAIN_BERT = Path(__file__).with_name("plain_bert") / "tokenizer.json"
 
 
 def matching_rule(tok: Tokenizer, model: Vocabulary, given: Rule) -> Rule:
@@ -62,7 +66,7 @@ def why_unmatched(model: Vocabulary) -> str | None:
 
 def match_like(like: TokenizerLike, own: Rule, given: Mapping[str, Any]) -> tuple[Tokenizer, Rule, str]:
     """The tokenizer to train like, with its rule and `model_type`. Options `given` must agree with it."""
-    tok = _plain_bert() if like is None else load(like)
+    tok = load(PLAIN_BERT if like is None else like)
     if reason := why_unmatched(model := tok.definition):
         raise OptionError(f"like: no tokenizer can be trained like this one: {reason}. Give a model_type.")
     rule = matching_rule(tok, model, own)
@@ -80,22 +84,3 @@ def match_like(like: TokenizerLike, own: Rule, given: Mapping[str, Any]) -> tupl
             )
     symbols = dict.fromkeys([*rule.user_symbols, *(given.get("user_symbols") or ())])
     return tok, replace(rule, user_symbols=(*symbols,)), model_type
-
-
-def _plain_bert() -> Tokenizer:
-    """What WordPiece is trained like by default: a BERT that keeps case, accents and control characters."""
-    import tokenizers as library
-
-    roles = {role: f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")}
-    ids = {token: id for id, token in enumerate(roles.values())}
-    # A longer word is unknown. BERT's 100 characters are too few for Thai, which puts no space between words.
-    made = library.Tokenizer(library.models.WordPiece(ids, max_input_chars_per_word=1000))
-    made.add_special_tokens(list(ids))
-    made.normalizer = library.normalizers.BertNormalizer(clean_text=False, lowercase=False)
-    made.pre_tokenizer = library.pre_tokenizers.BertPreTokenizer()
-    made.post_processor = library.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    made.decoder = library.decoders.WordPiece()
-    options = {"do_lower_case": False, "model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
-    tok = load(made)
-    tok.settings = Settings({**roles}, options=options)
-    return tok

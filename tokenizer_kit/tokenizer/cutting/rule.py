@@ -119,21 +119,17 @@ class Rule:
 
     def prepare(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
         """The parts between user symbols, as a model sees them but with plain spaces."""
-        if self.steps:
-            from .pipeline import run_steps
-
-            return run_steps(self.steps, self._without_symbols(texts))
         if self.split_rule == "whitespace":
             from ..formats.whitespace import split_words
 
             return split_words(texts)[0]
-        if self.pattern:
+        if by_library := self.pattern or self.steps:  # which finds its added tokens first
             texts = self._without_symbols(texts)
-        if self.normalization == "nfc":
+        if self.steps or self.normalization == "nfc":
             from .pipeline import NFC, run_steps
 
-            texts = run_steps(NFC, texts)
-        if self.pattern:
+            texts = run_steps(self.steps or NFC, texts)
+        if by_library:
             return texts
         plain = self.normalization in ("identity", "nfc") and not (
             self.dummy_prefix or self.remove_extra_whitespace

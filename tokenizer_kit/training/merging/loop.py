@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -60,15 +60,12 @@ def load_segments(batches: Iterable[Batch], units: int = CODE_POINTS, merges: in
 
 
 def mark_starts(segments: Segments) -> list[str]:
-    """Give each segment's first character a symbol with a space before it, in cells that are not narrow.
-
-    Returns the characters that also occur later in a segment.
-    """
+    """Give each segment's first character a symbol with a space before it. Returns those that occur later."""
     cells, symbols = segments.cells, segments.symbols
+    assert cells.itemsize == 8, "narrow cells may have no room for these symbols"
     cells[1:][(cells[:-1] == 0) & (cells[1:] != 0)] += len(symbols)
-    used = np.bincount(cells & pairs.SYMBOL)
     segments.symbols = [*symbols, *(f" {text}" for text in symbols)]
-    return [text for text, count in zip(symbols, used[1:], strict=False) if count]
+    return list(compress(symbols, np.bincount(cells & pairs.SYMBOL)[1:]))
 
 
 def covering(characters: list[str], counts: list[int], coverage: float) -> list[str]:
@@ -87,39 +84,40 @@ def learn_pieces(
     limit: int,
     character_weight: float = 1,
     chooser: PairChooser | None = None,
-) -> Iterator[str]:
-    """Yield `alphabet`, then further pieces in rank order; the caller takes up to `limit`.
+    length: Callable[[str], int] = len,
+) -> Iterator[tuple[str, ...]]:
+    """Yield `alphabet`, then further pieces in rank order, each in its parts; the caller takes up to `limit`.
 
     With `open_alphabet`, other characters compete with merges: one becomes a piece when a merge needs it,
     or when `character_weight` times the byte tokens that it saves reach what the next merge saves. So a
     smaller vocabulary is a prefix of a larger. A merge that is too long, or is in `taken`, is skipped.
     By default the most frequent pair is chosen.
     """
-    yield from alphabet
+    yield from zip(alphabet)
     known = {*alphabet, *taken}
-    texts = ["", *segments.symbols]
+    texts, symbols = ["", *segments.symbols], {*segments.symbols}
     waiting = []
     if open_alphabet:
         counted = zip(segments.symbols, segments.counts, strict=True)
         waiting = [(count * max(len(text.encode()) - 1, 1), text) for text, count in counted if count]
         waiting.sort(key=lambda item: (item[0], -ord(item[1])))
-    allowed = {*alphabet, *(text for _, text in waiting)} - {*taken}
+    barred = symbols - {*alphabet, *(text for _, text in waiting)} | symbols & {*taken}
 
     def wanted(left: str, right: str) -> bool:
-        halves = [half for half in (left, right) if len(half) == 1]
-        return len(left + right) <= max_length and left + right not in known and allowed.issuperset(halves)
+        piece = left + right
+        return length(piece) <= max_length and piece not in known and barred.isdisjoint((left, right))
 
-    doubtful = {text[0] for text in taken if len(text) > 1} | {*texts} - allowed
+    doubtful = barred | {text[:2] if text[:2] in symbols else text[:1] for text in taken}
     for count, left, right in _merges(segments, texts, doubtful, wanted, max_length, limit, chooser):
-        found = [half for half in (left, right) if len(half) == 1 and half not in known]
+        found = [] if left in known and right in known else [half for half in (left, right) if half]
         if waiting and waiting[-1][0] * character_weight >= count:
             first = bisect_left(waiting, float(count), key=lambda item: item[0] * character_weight)
             found[:0] = [text for _, text in reversed(waiting[first:])]
             del waiting[first:]
-        for text in (*found, left + right):
+        for text in (*found, piece := left + right):
             if text and text not in known:
                 known.add(text)
-                yield text
+                yield (left, right) if text == piece else (text,)
 
 
 def _merges(
@@ -137,8 +135,9 @@ def _merges(
     """
     merger = chooser or Merger(segments.cells, len(texts), limit, weights=segments.weights)
     if isinstance(merger, Merger):
-        unsure = [text in doubtful or text[:1] in doubtful for text in texts]
-        merger.sizes[: len(texts)] = np.where(unsure, pairs.SYMBOL, [*map(len, texts)])
+        merger.sizes[: len(texts)] = np.where(
+            [text in doubtful for text in texts], pairs.SYMBOL, [*map(len, texts)]
+        )
     while True:
         made, best = merger.merge_sure(max_length) if isinstance(merger, Merger) else ([], None)
         for count, left, right, _ in made:
@@ -153,25 +152,6 @@ def _merges(
             yield count, "", ""
             if not count:
                 return
-
-
-def learn_merges(
-    segments: Segments, *, taken: Collection[bytes], max_length: int, limit: int, chooser: PairChooser | None
-) -> Iterator[tuple[bytes, bytes]]:
-    """Yield the halves of byte-level pieces in rank order, skipping as `learn_pieces` does.
-
-    A piece's own bytes always merge to it, so any two neighbours that spell a piece are its halves. That is
-    why tiktoken, which knows only the pieces, gives the same ids as the list of merges.
-    """
-
-    def wanted(left: str, right: str) -> bool:
-        piece = (left + right).encode("latin-1")
-        return len(piece.decode(errors="replace")) <= max_length and piece not in taken
-
-    texts, doubtful = ["", *segments.symbols], {chr(piece[0]) for piece in taken if piece}
-    for _, left, right in _merges(segments, texts, doubtful, wanted, max_length, limit, chooser):
-        if left:
-            yield left.encode("latin-1"), right.encode("latin-1")
 
 
 def take_pieces(pieces: Iterable[Piece], limit: int, workdir: Path) -> list[Piece]:

@@ -1,15 +1,18 @@
-"""Trains BPE on an index's counts, and writes it as an ordinary SentencePiece model."""
+"""Learns BPE on an index's counts: of characters, of bytes, or of WordPiece's first and later characters."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...corpus.indexing.counting import character_counts, unweighted
 from ...corpus.indexing.index import Index, index_for
+from ...tokenizer.batches import as_texts
 from ...tokenizer.formats.sentencepiece import model_file
-from ...tokenizer.vocabulary import SPACE_MARK, Vocabulary
+from ...tokenizer.vocabulary import Vocabulary
 from ..budget import fit_segments, left_out_notes, segment_budget
-from ..merging.loop import Segments, covering, learn_pieces, load_segments, take_pieces
+from ..merging.loop import Segments, covering, learn_pieces, load_segments, mark_starts, take_pieces
+from ..merging.pairs import SYMBOL
 from ..mixture import required_characters, running_text, weighted_bytes, weighted_segments
 from ..recipe import Recipe, Trained
 
@@ -18,17 +21,40 @@ if TYPE_CHECKING:
 
 
 def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Trained:
-    fixed = recipe.vocabulary()
-    room = recipe.vocab_size - len(fixed)
-    # Byte fallback would decode a space as U+2581, so the space is always a piece.
-    wanted = required_characters(index, recipe.rule, recipe.weights) | {" " for _ in fixed.spelling.spaces}
-    segments, chooser, info = read_segments(index, recipe, room, threads)
-    if not recipe.open_alphabet:
-        coverage = recipe.character_coverage or 1
-        wanted.update(chooser.alphabet if chooser else covering(segments.symbols, segments.counts, coverage))
-    taken = {piece.replace(SPACE_MARK, " ") for piece in fixed.names}
-    wanted -= taken
-    alphabet = [text for text in dict.fromkeys([" ", *segments.symbols]) if text in wanted]
+    model, info = learn_vocabulary(index, recipe, threads)
+    if recipe.superword:
+        model = _add_superwords(model, index, recipe)
+    return model if recipe.like else model_file(model, state_defaults=True), info
+
+
+def learn_vocabulary(index: Index, recipe: Recipe, threads: int | None) -> tuple[Vocabulary, dict[str, Any]]:
+    """The model but for its superwords, and its `info`. A byte is held as the Latin-1 letter of its value."""
+    fixed, encoding = recipe.vocabulary(), "latin-1" if recipe.byte_level else "utf-8"
+    room, spelling = recipe.vocab_size - len(fixed), fixed.spelling
+    segments, chooser, info = _read_segments(
+        index, recipe, SYMBOL if spelling.implied_space else room, threads
+    )
+    held = [spelling.read(name).decode(encoding) for name in fixed.names]
+    # A file has one id for a name, and a rank file should not let text reach a special token's spelling.
+    taken = {*held, *(name.encode().decode(encoding) for name in fixed.names if recipe.byte_level)}
+    alphabet = [*map(chr, range(256))]
+    if not recipe.byte_level:
+        # Byte fallback would decode a space as U+2581, so the space is always a piece.
+        wanted = required_characters(index, recipe.rule, recipe.weights) | {" " for _ in spelling.spaces}
+        if not recipe.open_alphabet:
+            coverage = recipe.character_coverage or 1
+            wanted.update(
+                chooser.alphabet if chooser else covering(segments.symbols, segments.counts, coverage)
+            )
+        alphabet = [text for text in dict.fromkeys([" ", *segments.symbols]) if text in wanted]
+        if not recipe.byte_fallback and (missing := len({*segments.symbols} - wanted)):
+            info["notes"].append(
+                f"{missing:,} characters of the training text have no piece and will encode as <unk>."
+            )
+    if spelling.implied_space:
+        alphabet = _place_characters(alphabet, segments, recipe, fixed, info["notes"])
+        taken.add(f" {spelling.inside[0]}")  # or a word's start could be named as its inside is
+    alphabet = [text for text in alphabet if text not in held]
     recipe.check_size(len(fixed), len(alphabet))
     limit = max(room - round(recipe.superword * recipe.vocab_size), len(alphabet))
     learned = learn_pieces(
@@ -40,48 +66,58 @@ def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None
         limit=limit,
         character_weight=recipe.character_weight,
         chooser=chooser,
+        length=lambda piece: len(piece.encode(encoding).decode(errors="replace")),
     )
-    if not recipe.byte_fallback:
-        info["notes"] += unknown_notes(len({*segments.symbols} - {*alphabet} - taken))
-    model = fixed.with_pieces(map(str.encode, take_pieces(learned, limit, index.corpus.workdir)))
+    halves = take_pieces(learned, limit, index.corpus.workdir)
     del learned, segments, chooser  # and with them the merge loop's arrays
-    if recipe.superword:
-        model = _add_superwords(model, index, recipe)
-    return model if recipe.like else model_file(model, state_defaults=True), info
+    pieces = [*map("".join, halves)]
+    ids = {piece: id for id, piece in enumerate([*held, *pieces])}
+    merges = ((ids[two[0]], ids[two[1]]) for two in halves if len(two) > 1)
+    return fixed.with_pieces((piece.encode(encoding) for piece in pieces), merges), info
 
 
-def unknown_notes(missing: int) -> list[str]:
-    return [f"{missing:,} characters of the training text have no piece and will encode as <unk>."] * (
-        missing > 0
-    )
+def _place_characters(
+    characters: list[str], segments: Segments, recipe: Recipe, fixed: Vocabulary, notes: list[str]
+) -> list[str]:
+    """WordPiece's alphabet. One missing piece makes a word unknown, so each takes all places that it can."""
+    assert fixed.source
+    longest = json.loads(fixed.source.content)["model"]["max_input_chars_per_word"]
+    if long := np.count_nonzero(np.diff(np.flatnonzero(segments.cells == 0)) > longest + 1):
+        notes.append(f"{long:,} words of the text have over {longest:,} characters, and encode as unknown.")
+    words = recipe.rule.prepare(as_texts(["\u0915\u0941", *(2 * text for text in characters)])).to_pylist()
+    if words[0] == "\u0915" and any(
+        "\u0900" <= text <= "\u109f" for text in segments.symbols
+    ):  # Hindi to Burmese
+        notes.append(
+            "The normalizer of like deletes marks, and so vowels of this text. A cased one keeps them."
+        )
+    later = {*mark_starts(segments), *(word[1] for word in words if len(word) > 1)}
+    return [*(f" {text}" for text in characters), *filter(later.__contains__, characters)]
 
 
-def read_segments(
+def _read_segments(
     index: Index, recipe: Recipe, room: int, threads: int | None
 ) -> tuple[Segments, "Parity | None", dict[str, Any]]:
     """The segments to learn `room` pieces from, what chooses the pairs, and the model's `info` on that."""
     index = index_for(index.corpus, recipe.rule, threads=threads, memory_limit=recipe.memory_limit)
-    chooser = None
+    chooser, info = None, dict[str, Any](notes=[])
     if recipe.parity:
         from ..merging.parity import Parity
 
         chooser = Parity(index, recipe, max(room, 0))
         segments, left_out = chooser.segments, chooser.left_out
+        info = {"content_per_byte": chooser.content_per_byte, "notes": chooser.notes}
+        if not recipe.superword and any(recipe.weights.values()):
+            chooser.notes.append("Parity serves all sources alike: weights other than 0 had no effect.")
     else:
         batches, left_out = fit_segments(
             lambda: weighted_segments(index, recipe.weights), segment_budget(recipe.memory_limit)
         )
         # Each batch is freed once it is laid out.
         segments = load_segments((batches.pop() for _ in range(len(batches))), recipe.units, room)
-    notes = left_out_notes(left_out)
-    if recipe.parity and not recipe.superword and any(recipe.weights.values()):
-        notes.append("Parity serves all sources alike: weights other than 0 had no effect.")
-    used = weighted_bytes(index, recipe.weights)
-    info = {"bytes_used": round(used * (1 - left_out)), "share_left_out": left_out, "notes": notes}
-    if chooser:
-        info["content_per_byte"] = chooser.content_per_byte
-        notes += chooser.notes
-    return segments, chooser, info
+    info["notes"] += left_out_notes(left_out)
+    used = round(weighted_bytes(index, recipe.weights) * (1 - left_out))
+    return segments, chooser, info | {"bytes_used": used, "share_left_out": left_out}
 
 
 def _add_superwords(model: Vocabulary, index: Index, recipe: Recipe) -> Vocabulary:

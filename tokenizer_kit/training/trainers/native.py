@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...corpus.indexing.counting import CODE_POINTS, character_counts, unweighted
+from ...corpus.indexing.counting import CODE_POINTS, by_frequency, character_counts, unweighted
 from ...corpus.indexing.index import Index
 from ...errors import InputError, KitError
 from ...storage.arrays import Array, text_bytes
@@ -27,6 +27,7 @@ from ...tokenizer.batches import as_texts
 from ...tokenizer.cutting.rule import as_piece
 from ...tokenizer.formats.sentencepiece import SentencePieceTokenizer, model_file
 from ...tokenizer.vocabulary import BUILT_IN, SPACE_MARK, Vocabulary
+from ..merging.loop import covering
 from ..mixture import repeated_bytes, required_characters, running_text
 from ..recipe import Recipe, Trained
 
@@ -181,15 +182,11 @@ def _run_trainer(folder: Path, workdir: Path | None, verbose: bool) -> Vocabular
 def _alphabet(counts: Array, required: set[str], recipe: Recipe, fixed: Vocabulary) -> list[str]:
     """The characters that get a piece, most used first. `counts` is indexed by code point."""
     coverage, only_characters = recipe.character_coverage, recipe.model_type == "char"
-    taken, codes = {"\0", *fixed.names}, np.flatnonzero(counts)
-    ranked = [
-        chr(code) for code in codes[np.argsort(-counts[codes], kind="stable")] if chr(code) not in taken
-    ]
-    keep = len(ranked)
+    taken = {"\0", *fixed.names}
+    ranked = [character for character in map(chr, by_frequency(counts)) if character not in taken]
     if coverage is not None or (recipe.byte_fallback and not only_characters):
-        covered = np.cumsum(counts[[ord(character) for character in ranked]])
-        keep = int(np.searchsorted(covered, (coverage or _USUAL_COVERAGE) * covered[-1:].sum())) + 1
-    optional = [character for character in ranked[:keep] if character not in required]
+        ranked = covering(ranked, counts[[*map(ord, ranked)]].tolist(), coverage or _USUAL_COVERAGE)
+    optional = [character for character in ranked if character not in required]
     if coverage is None and recipe.byte_fallback:
         room = recipe.vocab_size - len(fixed) - len(required)
         # Characters leave at least half of the room to longer pieces.
