@@ -192,4 +192,4 @@ def test_wordpiece_keeps_case_marks_and_long_words(tmp_path):
 def test_what_wordpiece_loses_is_said(tmp_path, bert):
     index = tk.build_index(corpus_of(tmp_path, {"all": [*LATIN, "a" * 101, "ж"], "hindi": ["हिन्दी में"]}))
     notes = " ".join(tk.train(index, vocab_size=99, like=bert, character_coverage=0.99).info["notes"])
-    assert "over 100 characters" in notes and "have no piece" in notes and "marks" in notes
+    assert "over 100 characters" in notes and "no piece" in notes and "marks" in notes

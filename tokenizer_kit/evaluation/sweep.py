@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -91,12 +90,11 @@ def sweep(
     _check_names(options)
     varied = _varied(options)
     options |= {"threads": threads, "memory_limit": memory_limit}
-    named, types = {}, dict.fromkeys(model_types or [None])
+    types = dict.fromkeys(model_types or [None])
     if like is not None:
         options["like"] = base = load(like)
-        if not isinstance(like, str | os.PathLike):  # a row's settings must say where it is
+        if not isinstance(like, str | Path):  # a row's settings must say where it is
             like = base.save(index.corpus.workdir / "like" / base.checksum[:16], overwrite=True)
-        named["like"] = os.fspath(like)
     given = (weights if isinstance(weights, Sequence) else [weights]) or [None]
     mixtures = {}
     for each in given:
@@ -123,30 +121,23 @@ def sweep(
             name: json.dumps(each, default=_plain) if name in _LISTS else each
             for name, each in chosen.items()
         }
-        curve = {"weights": label}
-        curve |= {"varied": ", ".join(f"{name}={each}" for name, each in cells.items()), **cells}
+        curve = {"weights": label, "varied": ", ".join(f"{name}={each}" for name, each in cells.items())}
         ends: tuple[Any, Any] = None, None
         with warnings.catch_warnings():
             if varied:  # another way to count is then what was asked for
                 warnings.filterwarnings("ignore", "The counting rule differs", KitWarning)
             points = sorted(_curve(index, sizes, fixed, count), key=lambda point: point[0])
         for size, tok, uses in points:
-            model = {
-                "model_type": tok.info["settings"]["model_type"],
-                **curve,
-                "vocab_size": size,
-                "pieces": uses.shape[1],
-            }
+            own = tok.info["settings"] | {"vocab_size": size}
+            model = dict(model_type=own["model_type"], **curve, **cells, vocab_size=size, pieces=len(uses.T))
             ends = ends if ends[0] is tok else (tok, word_ends(tok))
             learned = np.array(tok.piece_kinds[: uses.shape[1]]) == "normal"
             if tok.spelling.byte_level:
                 learned &= [len(piece) > 1 for piece in tok.pieces[: len(learned)]]
             rare = np.count_nonzero(uses[-1, learned] < rare_below) / max(learned.sum(), 1)
-            # A model keeps only the checksum of its parallel text.
-            again = {"vocab_size": size, **named} | {
-                name: fixed[name] for name in {"parallel"} & {*tok.info["settings"]}
-            }
-            settings = json.dumps(tok.info["settings"] | again, ensure_ascii=False, default=_plain)
+            # A model keeps only the checksums of these.
+            own |= {name: (fixed | {"like": like})[name] for name in {"parallel", "like"} & {*own}}
+            settings = json.dumps(own, ensure_ascii=False, default=_plain)
             rows += [
                 {**model, **figures, "rare": rare, "rare_below": rare_below, "settings": settings}
                 for figures in _by_source(tok, reading.result(), uses, ends[1])

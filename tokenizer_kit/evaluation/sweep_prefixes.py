@@ -17,14 +17,12 @@ from ..tokenizer.batches import as_texts
 def is_prefix(tok: Tokenizer, size: int) -> bool:
     """Whether training at `size` is sure to give the first pieces of `tok`: they must hold its alphabet."""
     settings = tok.info["settings"]
-    if "like" in settings or tok.model_type != "bpe":  # a kept token can come last
+    if tok.model_type != "bpe" or settings["trainer"] != "kit" or settings["superword"] or "like" in settings:
         return False
     if tok.spelling.byte_level:
-        return not settings["superword"] and size >= tok.vocab_size - len(tok.definition.merges or ())
-    if settings.get("trainer") != "kit" or settings["superword"] or tok.batch_encoder != "kernel":
-        return False
+        return size >= tok.vocab_size - len(tok.definition.merges or ())
     first = zip(tok.pieces[: size + 1], tok.piece_kinds, strict=False)
-    return any(kind == "normal" and len(piece) > 1 for piece, kind in first)
+    return tok.batch_encoder == "kernel" and any(kind == "normal" and len(piece) > 1 for piece, kind in first)
 
 
 def prefix_uses(tok: Tokenizer, uses: Array, sizes: Iterable[int]) -> Iterator[Array]:

@@ -33,8 +33,7 @@ def write_like(like: Tokenizer, model: Vocabulary) -> tuple[bytes, dict[str, Any
     others keep their ids, as RoBERTa numbers positions from its pad id.
     """
     kept = kept_ids(like)
-    named = {id for id, piece in enumerate(like.pieces) if piece}
-    last = max(named.difference(kept), default=like.vocab_size)
+    last = max({id for id, piece in enumerate(like.pieces) if piece} - {*kept}, default=like.vocab_size)
     order = list(range(len(kept), len(model)))
     for place, id in enumerate(kept):
         order.insert(id if id < last else len(order), place)

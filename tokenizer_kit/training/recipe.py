@@ -1,6 +1,5 @@
 """All that determines a trained model, besides its corpus."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +48,7 @@ class Recipe:
                 f"A word model cuts at every space, so the user symbol {spaced[0]!r} can never be one token. "
                 "Remove its spaces, or choose another model_type."
             )
-        check_symbols("special_tokens and user_symbols", self._fixed)
+        check_symbols("special_tokens and user_symbols", self.fixed_names)
         if short := [token for token in self.special_tokens if len(token) == 1]:
             raise OptionError(
                 f"special_tokens: {short[0]!r} is one character, which text could not be told from. "
@@ -63,14 +62,9 @@ class Recipe:
                 )
 
     @property
-    def _fixed(self) -> list[str]:
+    def fixed_names(self) -> list[str]:
         built_in = () if self.like else BUILT_IN[1:] if self.byte_level else (*BUILT_IN, *BYTES)
         return [*built_in, *self.control_tokens, *self.user_pieces]
-
-    def with_tokens(self, tokens: Iterable[str]) -> "Recipe":
-        """With those of `tokens` that it lacks as further special tokens."""
-        new = [token for token in dict.fromkeys(tokens) if token not in self._fixed]
-        return replace(self, special_tokens=(*self.special_tokens, *new))
 
     @property
     def byte_level(self) -> bool:
@@ -105,9 +99,7 @@ class Recipe:
             "byte": BYTES if model.byte_fallback else (),
         }
         held = set(model.names)
-        return model.with_entries(
-            (name, kind, 0) for kind in kinds for name in kinds[kind] if name not in held
-        )
+        return model.with_entries((one, kind, 0) for kind in kinds for one in kinds[kind] if one not in held)
 
     def _start(self) -> Vocabulary:
         """The model's settings, with the tokens that it has whatever the options."""
@@ -142,6 +134,11 @@ class Recipe:
                 f"vocab_size={self.vocab_size} is too small: the smallest that works is {least}"
                 + ("." if self.byte_level else f" ({parts}). A lower character_coverage needs fewer.")
             )
+
+    def note_unknown(self, lost: list[str]) -> list[str]:
+        """A note on the characters of the text that get no piece, unless bytes stand in for them."""
+        note = "Characters of the corpus with no piece: {:,}, such as {!r}. They will encode as <unk>."
+        return [note.format(len(lost), lost[0])] if lost and not self.byte_fallback else []
 
     def idle(self) -> dict[str, str]:
         """The options that others leave with nothing to do, each with the reason."""

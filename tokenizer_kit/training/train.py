@@ -134,7 +134,9 @@ def train(
 
         values["parallel"] = Translations(read_parallel(parallel))
     roles = named_roles(options)
-    recipe = Recipe(**values).with_tokens(roles.values())
+    recipe = Recipe(**values)
+    new = [token for token in dict.fromkeys(roles.values()) if token not in recipe.fixed_names]
+    recipe = replace(recipe, special_tokens=(*special_tokens, *new))
     # Roles change no piece, so they are no part of the cached model.
     tokenizer = with_roles(_train_once(chosen, index, recipe, verbose, threads), roles)
     tokenizer.info["settings"] |= roles

@@ -52,9 +52,7 @@ def why_unmatched(model: Vocabulary) -> str | None:
     """Why counts of segments cannot give pieces for this model."""
     spelling = model.spelling
     problems = {
-        f"it is a {model.model_type} model, and only BPE, Unigram and WordPiece have parts of words": (
-            model.model_type not in ("bpe", "unigram", "wordpiece")
-        ),
+        "it is no BPE, Unigram or WordPiece model": model.model_type not in ("bpe", "unigram", "wordpiece"),
         "its spaces end pieces, and the index's begin them": model.splitter.space_ends_piece or spelling.end,
         "it marks words in a way that is unusual for its type": (
             spelling.implied_space != (model.model_type == "wordpiece")
@@ -71,16 +69,11 @@ def match_like(like: TokenizerLike, own: Rule, given: Mapping[str, Any]) -> tupl
         raise OptionError(f"like: no tokenizer can be trained like this one: {reason}. Give a model_type.")
     rule = matching_rule(tok, model, own)
     model_type = "byte_bpe" if model.spelling.byte_level else model.model_type
-    has = {"model_type": model_type, "byte_fallback": model.byte_fallback} | (
-        {} if rule.steps else vars(rule)
-    )
+    has = {"model_type": model_type, "byte_fallback": model.byte_fallback}
+    has |= {} if rule.steps else vars(rule)
     for name, value in given.items():
         if name != "user_symbols" and value not in (None, has.get(name)):
-            raise OptionError(
-                f"{name}={value!r:.80} cannot take effect: "
-                + ("WordPiece takes text as BERT does" if like is None else "like decides that")
-                + (f" ({has[name]!r:.80})" if name in has else "")
-                + ". Leave it out, or give like a tokenizer that has it."
-            )
+            cause = "WordPiece takes text as BERT does" if like is None else "like has another value"
+            raise OptionError(f"{name}={value!r:.80}: {cause}. Leave it out, or give a like that has it.")
     symbols = dict.fromkeys([*rule.user_symbols, *(given.get("user_symbols") or ())])
     return tok, replace(rule, user_symbols=(*symbols,)), model_type

@@ -102,14 +102,30 @@ def learn_pieces(
         waiting = [(count * max(len(text.encode()) - 1, 1), text) for text, count in counted if count]
         waiting.sort(key=lambda item: (item[0], -ord(item[1])))
     barred = symbols - {*alphabet, *(text for _, text in waiting)} | symbols & {*taken}
+    merger = chooser or Merger(segments.cells, len(texts), limit, weights=segments.weights)
+    if isinstance(merger, Merger):  # its kernel makes the short merges that hold nothing doubtful
+        doubtful = barred | {text[:2] if text[:2] in symbols else text[:1] for text in taken}
+        merger.sizes[: len(texts)] = [pairs.SYMBOL if text in doubtful else len(text) for text in texts]
 
-    def wanted(left: str, right: str) -> bool:
-        piece = left + right
-        return length(piece) <= max_length and piece not in known and barred.isdisjoint((left, right))
+    def merges() -> Iterator[tuple[int, str, str]]:
+        """The count and the halves of each best pair, which are empty if it is skipped, down to count 0."""
+        count = 1
+        while count:
+            made, best = merger.merge_sure(max_length) if isinstance(merger, Merger) else ([], None)
+            for count, left, right, _ in made:
+                texts.append(texts[left] + texts[right])
+                yield count, texts[left], texts[right]
+            count, left, right = best or merger.pop() or (0, 0, 0)
+            halves, piece = (texts[left], texts[right]), texts[left] + texts[right]
+            if count and length(piece) <= max_length and piece not in known and barred.isdisjoint(halves):
+                yield count, *halves
+                merger.merge(left, right)
+                texts.append(piece)
+            else:
+                yield count, "", ""
 
-    doubtful = barred | {text[:2] if text[:2] in symbols else text[:1] for text in taken}
-    for count, left, right in _merges(segments, texts, doubtful, wanted, max_length, limit, chooser):
-        found = [] if left in known and right in known else [half for half in (left, right) if half]
+    for count, left, right in merges():
+        found = [] if left in known and right in known else [left, right]
         if waiting and waiting[-1][0] * character_weight >= count:
             first = bisect_left(waiting, float(count), key=lambda item: item[0] * character_weight)
             found[:0] = [text for _, text in reversed(waiting[first:])]
@@ -118,40 +134,6 @@ def learn_pieces(
             if text and text not in known:
                 known.add(text)
                 yield (left, right) if text == piece else (text,)
-
-
-def _merges(
-    segments: Segments,
-    texts: list[str],
-    doubtful: Collection[str],
-    wanted: Callable[[str, str], bool],
-    max_length: int,
-    limit: int,
-    chooser: PairChooser | None,
-) -> Iterator[tuple[int, str, str]]:
-    """The count and the halves of each best pair, which are empty if it is not `wanted`. The last count is 0.
-
-    A kernel makes the merges that it is sure of: those within `max_length` that hold nothing `doubtful`.
-    """
-    merger = chooser or Merger(segments.cells, len(texts), limit, weights=segments.weights)
-    if isinstance(merger, Merger):
-        merger.sizes[: len(texts)] = np.where(
-            [text in doubtful for text in texts], pairs.SYMBOL, [*map(len, texts)]
-        )
-    while True:
-        made, best = merger.merge_sure(max_length) if isinstance(merger, Merger) else ([], None)
-        for count, left, right, _ in made:
-            texts.append(texts[left] + texts[right])
-            yield count, texts[left], texts[right]
-        count, left, right = best or merger.pop() or (0, 0, 0)
-        if count and wanted(texts[left], texts[right]):
-            yield count, texts[left], texts[right]
-            merger.merge(left, right)
-            texts.append(texts[left] + texts[right])
-        else:
-            yield count, "", ""
-            if not count:
-                return
 
 
 def take_pieces(pieces: Iterable[Piece], limit: int, workdir: Path) -> list[Piece]:

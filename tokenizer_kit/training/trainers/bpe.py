@@ -1,6 +1,5 @@
 """Learns BPE on an index's counts: of characters, of bytes, or of WordPiece's first and later characters."""
 
-import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from ...corpus.indexing.counting import character_counts, unweighted
 from ...corpus.indexing.index import Index, index_for
 from ...tokenizer.batches import as_texts
 from ...tokenizer.formats.sentencepiece import model_file
+from ...tokenizer.saving import json_object
 from ...tokenizer.vocabulary import Vocabulary
 from ..budget import fit_segments, left_out_notes, segment_budget
 from ..merging.loop import Segments, covering, learn_pieces, load_segments, mark_starts, take_pieces
@@ -30,31 +30,24 @@ def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None
 def learn_vocabulary(index: Index, recipe: Recipe, threads: int | None) -> tuple[Vocabulary, dict[str, Any]]:
     """The model but for its superwords, and its `info`. A byte is held as the Latin-1 letter of its value."""
     fixed, encoding = recipe.vocabulary(), "latin-1" if recipe.byte_level else "utf-8"
-    room, spelling = recipe.vocab_size - len(fixed), fixed.spelling
-    segments, chooser, info = _read_segments(
-        index, recipe, SYMBOL if spelling.implied_space else room, threads
-    )
+    room, spelling, names = recipe.vocab_size - len(fixed), fixed.spelling, set(fixed.names)
+    segments, chooser, info = _read_segments(index, recipe, max(room, 0), threads)
     held = [spelling.read(name).decode(encoding) for name in fixed.names]
     # A file has one id for a name, and a rank file should not let text reach a special token's spelling.
-    taken = {*held, *(name.encode().decode(encoding) for name in fixed.names if recipe.byte_level)}
+    taken = {*held, *(name.encode().decode(encoding) for name in names if recipe.byte_level)}
     alphabet = [*map(chr, range(256))]
     if not recipe.byte_level:
         # Byte fallback would decode a space as U+2581, so the space is always a piece.
         wanted = required_characters(index, recipe.rule, recipe.weights) | {" " for _ in spelling.spaces}
         if not recipe.open_alphabet:
-            coverage = recipe.character_coverage or 1
-            wanted.update(
-                chooser.alphabet if chooser else covering(segments.symbols, segments.counts, coverage)
-            )
+            covered = covering(segments.symbols, segments.counts, recipe.character_coverage or 1)
+            wanted.update(chooser.alphabet if chooser else covered)
         alphabet = [text for text in dict.fromkeys([" ", *segments.symbols]) if text in wanted]
-        if not recipe.byte_fallback and (missing := len({*segments.symbols} - wanted)):
-            info["notes"].append(
-                f"{missing:,} characters of the training text have no piece and will encode as <unk>."
-            )
+        info["notes"] += recipe.note_unknown([text for text in segments.symbols if text not in wanted])
     if spelling.implied_space:
-        alphabet = _place_characters(alphabet, segments, recipe, fixed, info["notes"])
+        alphabet = _place_characters(alphabet, segments, recipe, info["notes"])
         taken.add(f" {spelling.inside[0]}")  # or a word's start could be named as its inside is
-    alphabet = [text for text in alphabet if text not in held]
+    alphabet = [text for text in alphabet if spelling.write(text.encode(encoding)) not in names]
     recipe.check_size(len(fixed), len(alphabet))
     limit = max(room - round(recipe.superword * recipe.vocab_size), len(alphabet))
     learned = learn_pieces(
@@ -76,23 +69,18 @@ def learn_vocabulary(index: Index, recipe: Recipe, threads: int | None) -> tuple
     return fixed.with_pieces((piece.encode(encoding) for piece in pieces), merges), info
 
 
-def _place_characters(
-    characters: list[str], segments: Segments, recipe: Recipe, fixed: Vocabulary, notes: list[str]
-) -> list[str]:
+def _place_characters(alphabet: list[str], segments: Segments, recipe: Recipe, notes: list[str]) -> list[str]:
     """WordPiece's alphabet. One missing piece makes a word unknown, so each takes all places that it can."""
-    assert fixed.source
-    longest = json.loads(fixed.source.content)["model"]["max_input_chars_per_word"]
+    assert recipe.like
+    longest = json_object(recipe.like.native)["model"]["max_input_chars_per_word"]
     if long := np.count_nonzero(np.diff(np.flatnonzero(segments.cells == 0)) > longest + 1):
         notes.append(f"{long:,} words of the text have over {longest:,} characters, and encode as unknown.")
-    words = recipe.rule.prepare(as_texts(["\u0915\u0941", *(2 * text for text in characters)])).to_pylist()
-    if words[0] == "\u0915" and any(
-        "\u0900" <= text <= "\u109f" for text in segments.symbols
-    ):  # Hindi to Burmese
-        notes.append(
-            "The normalizer of like deletes marks, and so vowels of this text. A cased one keeps them."
-        )
+    # A Hindi syllable shows whether the normalizer takes the vowel signs from Hindi to Burmese for accents.
+    words = recipe.rule.prepare(as_texts(["\u0915\u0941", *(2 * text for text in alphabet)])).to_pylist()
+    if words[0] == "\u0915" and any("\u0900" <= text <= "\u109f" for text in segments.symbols):
+        notes.append("The normalizer deletes marks, and so vowels of this text. A cased model's keeps them.")
     later = {*mark_starts(segments), *(word[1] for word in words if len(word) > 1)}
-    return [*(f" {text}" for text in characters), *filter(later.__contains__, characters)]
+    return [*(f" {text}" for text in alphabet), *filter(later.__contains__, alphabet)]
 
 
 def _read_segments(
@@ -104,7 +92,7 @@ def _read_segments(
     if recipe.parity:
         from ..merging.parity import Parity
 
-        chooser = Parity(index, recipe, max(room, 0))
+        chooser = Parity(index, recipe, room)
         segments, left_out = chooser.segments, chooser.left_out
         info = {"content_per_byte": chooser.content_per_byte, "notes": chooser.notes}
         if not recipe.superword and any(recipe.weights.values()):
@@ -113,6 +101,7 @@ def _read_segments(
         batches, left_out = fit_segments(
             lambda: weighted_segments(index, recipe.weights), segment_budget(recipe.memory_limit)
         )
+        room = SYMBOL if recipe.model_type == "wordpiece" else room  # for the symbols of `mark_starts`
         # Each batch is freed once it is laid out.
         segments = load_segments((batches.pop() for _ in range(len(batches))), recipe.units, room)
     info["notes"] += left_out_notes(left_out)

@@ -10,7 +10,7 @@ from ...corpus.indexing.counting import count_segments
 from ...corpus.indexing.index import Index
 from ...tokenizer.formats.json_steps import replacing, step
 from ...tokenizer.formats.json_writer import byte_level_json, byte_level_steps, json_bytes
-from ...tokenizer.vocabulary import Normalizer, Splitter, Vocabulary
+from ...tokenizer.vocabulary import Normalizer, Splitter
 from ..merging.growing import continue_merges
 from ..mixture import running_text
 from ..recipe import Recipe, Trained
@@ -23,29 +23,22 @@ WORDS = rf"(?: |(?<![\p{{L}}\p{{M}}])){_WORD}(?:,? {_WORD}){{1,31}}"
 
 
 def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Trained:
-    pattern, (model, info) = str(recipe.rule.pattern), learn_vocabulary(index, recipe, threads)
+    model, info = learn_vocabulary(index, recipe, threads)
     if recipe.like:
         return model, info
+    pattern, workdir = str(recipe.rule.pattern), index.corpus.workdir
     if recipe.superword:
         pattern = f"{WORDS}|(?:{pattern})"
         texts = running_text(index, recipe.weights, recipe.sample_bytes)
         runs = count_segments(replace(recipe.rule, split_pattern=pattern), texts)
-        limit, longest = recipe.vocab_size - len(model), recipe.max_piece_length
         taken = {name.encode() for name in model.named("control", "user")}
+        limit, longest = recipe.vocab_size - len(model), recipe.max_piece_length
         model = continue_merges(
-            model,
-            runs,
-            limit,
-            index.corpus.workdir,
-            max_length=longest,
-            wanted=lambda piece: piece not in taken,
+            model, runs, limit, workdir, max_length=longest, wanted=lambda piece, _: piece not in taken
         ).model
     normalizer = Normalizer(steps=step("NFC") if recipe.rule.normalization == "nfc" else None)
-    return _file(replace(model, normalizer=normalizer), pattern), info
-
-
-def _file(model: Vocabulary, pattern: str) -> bytes:
-    spec = byte_level_json(replace(model, splitter=Splitter(steps=byte_level_steps(pattern))))
+    splitter = Splitter(steps=byte_level_steps(pattern))
+    spec = byte_level_json(replace(model, normalizer=normalizer, splitter=splitter))
     # The decoder would take the "é" of a user symbol for the name of a byte.
     respelled = [
         replacing(rf"\A{re.escape(name)}\z", model.spelling.write(name.encode()))
@@ -54,4 +47,4 @@ def _file(model: Vocabulary, pattern: str) -> bytes:
     ]
     if respelled:
         spec["decoder"] = step("Sequence", decoders=[*respelled, spec["decoder"]])
-    return json_bytes(spec)
+    return json_bytes(spec), info

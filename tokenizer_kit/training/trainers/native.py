@@ -74,10 +74,8 @@ def train_native(
             (folder / "job.json").write_text(json.dumps(_job(recipe, fixed, alphabet)), encoding="utf-8")
             learned = _run_trainer(folder, workdir, verbose)
     vocabulary = _complete(fixed, learned, alphabet, recipe.vocab_size)
-    return vocabulary if recipe.like else model_file(vocabulary), {
-        **sizes,
-        "notes": _losses(vocabulary, counts),
-    }
+    info = {**sizes, "notes": _losses(vocabulary, counts, recipe)}
+    return vocabulary if recipe.like else model_file(vocabulary), info
 
 
 def _write_texts(
@@ -213,7 +211,7 @@ def _complete(fixed: Vocabulary, learned: Vocabulary, alphabet: Sequence[str], s
     return fixed.with_entries((name.replace(SPACE_MARK, space), kind, score) for name, kind, score in entries)
 
 
-def _losses(vocabulary: Vocabulary, counts: Array) -> list[str]:
+def _losses(vocabulary: Vocabulary, counts: Array, recipe: Recipe) -> list[str]:
     """A sentence for each way in which the finished model changes text."""
     if vocabulary.model_type == "word":
         if not vocabulary.byte_fallback:
@@ -221,10 +219,4 @@ def _losses(vocabulary: Vocabulary, counts: Array) -> list[str]:
         if vocabulary.normalizer.dummy_prefix and not vocabulary.normalizer.remove_extra_whitespace:
             return ["A text that starts with an unknown word gains a space. Set dummy_prefix=False."]
     pieces = {SPACE_MARK, *vocabulary.names}
-    lost = [character for character in map(chr, np.flatnonzero(counts)) if character not in pieces]
-    if vocabulary.byte_fallback or not lost:
-        return []
-    return [
-        f"Characters of the corpus with no piece: {len(lost):,}, such as {lost[0]!r}. They encode as <unk>. "
-        "Set byte_fallback=True to keep them."
-    ]
+    return recipe.note_unknown([text for text in map(chr, np.flatnonzero(counts)) if text not in pieces])

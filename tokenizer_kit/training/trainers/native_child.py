@@ -33,13 +33,10 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def main(folder: Path) -> None:
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
     threading.Thread(target=_end_with_parent, daemon=True).start()
     job = json.loads((folder / "job.json").read_bytes())
     sentences = _sentences(folder / "texts.jsonl", job["cuts"], job["guard"])
     with (folder / "trained.model").open("wb") as model:
         SentencePieceTrainer.Train(sentence_iterator=sentences, model_writer=model, **job["options"])
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
