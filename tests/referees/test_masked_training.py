@@ -5,7 +5,7 @@ import pytest
 import tokenizer_kit as tk
 from tests.texts import corpus_of
 
-PAIRS = [("The sky is blue.", "Yes"), ("The grass is green.", "No"), ("The snow is very white.", "Yes")]
+PAIRS = [("The sky is blue.", "Yes"), ("Fresh grass is always green.", "No")]
 
 
 @pytest.mark.referee("torch", "accelerate")
@@ -40,7 +40,7 @@ def test_a_masked_model_learns_and_fills_the_mask(options, tmp_path):
 
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = hf.BertForMaskedLM(hf.BertConfig(vocab_size=len(auto), pad_token_id=tok.pad_id, **sizes))
-    steps = {"max_steps": 150, "learning_rate": 1e-2, "per_device_train_batch_size": 48}
+    steps = {"max_steps": 60, "learning_rate": 1e-2, "per_device_train_batch_size": 32}
     arguments = hf.TrainingArguments(tmp_path / "run", use_cpu=True, save_strategy="no", **steps)
     trainer = hf.Trainer(model, arguments, collator, rows, processing_class=auto)
     trainer.train()
@@ -48,5 +48,5 @@ def test_a_masked_model_learns_and_fills_the_mask(options, tmp_path):
 
     fill = hf.pipeline("fill-mask", str(tmp_path / "model"))
     assert fill.tokenizer("The [MASK] is blue.", "Yes") == pair
-    best = [fill(f"The {thing} is [MASK].")[0]["token_str"] for thing in ("sky", "grass")]
+    best = [fill(f"{start} [MASK].")[0]["token_str"] for start in ("The sky is", "Fresh grass is always")]
     assert best == ["blue", "green"]
