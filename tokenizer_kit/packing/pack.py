@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence, Set
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -98,7 +98,7 @@ def pack(
     before, after = marks
     if format == "llmc":
         before, after = list(dict.fromkeys(after + before)), []
-    settings = {
+    settings: dict[str, Any] = {
         "format": format,
         "ids_before": before,
         "ids_after": after,
@@ -147,8 +147,7 @@ def _warn_of_markers(tok: Tokenizer, corpus: Corpus, allowed: Iterable[str]) -> 
 
 def _choose_marks(tok: Tokenizer, bos: bool | None, eos: bool | str | None) -> tuple[list[int], list[int]]:
     """The ids before and after a document: the model's own frame, and an end where that has none."""
-    own = type(tok).frame is not Tokenizer.frame  # A bare file says nothing of a frame.
-    before, _, after = map(list, tok.frame(False) if own else ((), (), ()))
+    before, _, after = map(list, tok.frame(False))
     before = [] if bos is False else before or tok.mark_ids(bool(bos), False)[0]
     if isinstance(eos, str):
         if not eos or eos not in tok.piece_ids:

@@ -40,7 +40,8 @@ class ChatTemplate:
     """
 
     def __init__(self, tok: Tokenizer, source: str, tools: Turns | None = None) -> None:
-        self._source, self._variables = source, {**template_tokens(tok), "tools": tools}
+        self._source = source
+        self._variables: dict[str, Any] = {**template_tokens(tok), "tools": tools}
         self._special = {tok.pieces[id] for id in tok.special_ids}
         self._markers = sorted(filter(str.strip, tok.markers), key=len, reverse=True)
         text = f'{{"a":"{_SAID}"}}'

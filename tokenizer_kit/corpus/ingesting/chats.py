@@ -98,6 +98,6 @@ def _are_parts(said: Any) -> bool:
 
 def _read_call(call: dict[str, Any]) -> dict[str, Any]:
     body = call.get("function") or call
-    arguments = next(filter(None, map(body.get, ("arguments", "input", "args", "parameters"))), {})
+    arguments: Any = next(filter(None, map(body.get, ("arguments", "input", "args", "parameters"))), {})
     named = {"id": call["id"]} if call.get("id") else {}
     return {**named, "type": "function", "function": {"name": body["name"], "arguments": arguments}}
