@@ -124,11 +124,11 @@ def test_equal_compute_stops_the_dearer_tokenizer_early(corpus, pair):
 
 def test_bits_and_gradients_are_those_of_the_whole_model(corpus, pair):
     """The learner passes its states to the output layer in parts."""
-    tok, texts = pair["large"], held_out_text(corpus, 1500, 128).texts
+    tok, texts = pair["large"], held_out_text(corpus, 1500, 128)["text"].tolist()
     learner, rows = Learner(Shape.of(tok, 32, 1), 0, torch.device("cpu")), tok.encode_batch(texts)
-    learner._tokens, model, size = 7, learner.model, len("".join(texts.to_pylist()).encode())
+    learner._tokens, model, size = 7, learner.model, len("".join(texts).encode())
     learner.learn(rows, size, 0.003)
-    expected = tk.bits_per_byte(model, texts.to_pylist(), tokenizer=tok)
+    expected = tk.bits_per_byte(model, texts, tokenizer=tok)
     assert learner.bits(rows).sum() / size == pytest.approx(expected, rel=1e-5)
     for ids in (torch.tensor([[tok.bos_id, *ids]]) for ids in rows.to_pylist()):
         (model(ids, labels=ids).loss * (ids.shape[1] - 1) / 1e5).backward()
@@ -184,7 +184,7 @@ def test_text_that_one_tokenizer_saw_is_left_out_for_all_and_repeats_nothing(cor
     fewer = tk.ingest(folder, held_out=0.1, workdir=corpus.workdir)
     both = probe({"small": pair["small"], "saw": trained(fewer)}, corpus, **options)
     assert len(steps) == 2 * taken
-    new = held_out_text(fewer, 10**6, 128).sizes.sum()
+    new = held_out_text(fewer, 10**6, 128)["bytes"].sum()
     assert both.groupby("tokenizer")["bytes"].sum().tolist() == [new, new]
     assert (both["bytes"] + both["left_out_bytes"]).tolist() == alone["bytes"].tolist() * 2
     with pytest.raises(tk.InputError, match="trained on all of the held-out text"):

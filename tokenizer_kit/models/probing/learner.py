@@ -3,8 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,6 @@ from ..windows import IGNORED, Window, batches, tensors
 
 HEAD_WIDTH = 32
 _MLP = 3  # times the width
-_WARM_UP, _DECAY = 0.05, 0.9  # shares of the steps
 # Times the layers' learning rate. With one rate and tied embeddings, two seeds ended 8% apart on 600 kB of
 # the built-in sample, and both needed over 15% more bits than with these.
 _EMBEDDING_RATE, _OUTPUT_RATE = 50, 4
@@ -27,8 +25,7 @@ _CPU_LOGITS, _GPU_LOGITS, _LEAST_TOKENS = 2**19, 2**27, 64
 _seeding = threading.Lock()  # transformers draws its weights from torch's one generator
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """A model has a row for each piece. A tokenizer with neither BOS nor EOS gets one more, to start with."""
 
     width: int
@@ -54,11 +51,6 @@ class Shape:
         """About the bytes that training takes: the weights with gradients and moments, states, and logits."""
         states = 40 * self.depth * self.width * min(batch_bytes, _BATCH_TOKENS)
         return 4 * (16 * self.weights + states + 4 * max(_CPU_LOGITS, _LEAST_TOKENS * self.rows))
-
-
-def rate_at(step: int, steps: int) -> float:
-    """The share of the learning rate: it rises, stays, and falls evenly to 0."""
-    return min(1, (step + 1) / (_WARM_UP * steps), (steps - step) / (_DECAY * steps))
 
 
 class Learner:

@@ -1,17 +1,18 @@
-"""The text of a probe. It is cut by bytes before any tokenizer sees it, so all models get the same."""
+"""The text of a probe. It is cut by bytes before any tokenizer sees it, so all models get the same.
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+Passages are the rows of a DataFrame: `text` and `bytes`, and the `source` and `hash` of their document.
+"""
+
+from collections.abc import Iterator, Mapping
 
 import numpy as np
-import pyarrow as pa
 
 from ...corpus.corpus import Chunk, Corpus, choose_rows, chunks
 from ...corpus.measuring.unseen import unseen
 from ...errors import InputError, OptionError
-from ...storage.arrays import Array, text_buffers, to_arrow
+from ...lazy import pd
+from ...storage.arrays import Array, to_arrow
 from ...tokenizer.base import Tokenizer
-from ...tokenizer.batches import as_texts
 from ...tokenizer.comparison import first_difference
 
 TRAIN_BYTES = 2_000_000
@@ -19,22 +20,6 @@ MAX_LOST = 0.02  # of the measured bytes; up to this, the passages are left out 
 _ROUNDS = 32
 # Passages are drawn from this much more text than is needed, so that a few long documents are not all of it.
 _SPARE_TRAINING, _SPARE_HELD_OUT = 32_000_000, 4_000_000
-
-
-@dataclass(frozen=True)
-class Passages:
-    """`sources` and `hashes` are those of each passage's document."""
-
-    texts: pa.LargeStringArray
-    sources: Array
-    hashes: Array
-
-    @property
-    def sizes(self) -> Array:
-        return np.diff(text_buffers(self.texts)[1])
-
-    def take(self, places: Array) -> "Passages":
-        return Passages(self.texts.take(to_arrow(places)), self.sources[places], self.hashes[places])
 
 
 def cut(text: str, size: int) -> Iterator[str]:
@@ -55,50 +40,44 @@ def cut(text: str, size: int) -> Iterator[str]:
         start = stop
 
 
-def training_text(corpus: Corpus, train_bytes: int | None, context_bytes: int) -> Passages:
+def training_text(corpus: Corpus, train_bytes: int | None, context_bytes: int) -> pd.DataFrame:
     """An even sample of the corpus's training text. None is `TRAIN_BYTES`, or all if there is less."""
     wanted = TRAIN_BYTES if train_bytes is None else train_bytes
     pool = _pool(chunks(corpus, "train"), wanted, _SPARE_TRAINING, context_bytes)
-    if not (found := int(pool.sizes.sum())):
-        raise InputError("The corpus has no training text. Ingest it with a lower held_out.")
-    if train_bytes is not None and found < train_bytes:
+    if (found := pool["bytes"].sum()) < (train_bytes or 1):
         raise OptionError(
-            f"train_bytes={train_bytes:,} is more than the corpus's {found:,} bytes of training text, and "
-            "no model reads a text twice. Give that at most, or a larger corpus."
+            f"train_bytes={wanted:,} is more than the corpus's {found:,} bytes of training text, and no "
+            "model reads a text twice. Give that at most, a larger corpus, or a lower held_out."
         )
-    return pool.take(_sample(pool.sizes, wanted))
+    return _sample(pool, wanted)
 
 
-def held_out_text(corpus: Corpus, max_bytes: int, context_bytes: int) -> Passages:
+def held_out_text(corpus: Corpus, max_bytes: int, context_bytes: int) -> pd.DataFrame:
     """In the corpus's order. Sources share `max_bytes` equally, and keep one passage at least."""
     new = unseen(corpus, [corpus]).corpus
     share, spare = (max(1, size // len(corpus.sources)) for size in (max_bytes, _SPARE_HELD_OUT))
     pools = (_pool(chunks(new, "held_out", name), share, spare, context_bytes) for name in corpus.sources)
-    parts = [pool.take(_sample(pool.sizes, share)) for pool in pools if len(pool.texts)]
+    parts = [_sample(pool, share) for pool in pools if len(pool)]
     if not parts:
         raise InputError(
             "The corpus has no held-out text to measure on. Ingest it with a higher held_out, or cut "
             "text files into documents with text_unit."
         )
-    return Passages(
-        pa.concat_arrays([part.texts for part in parts]),
-        np.concatenate([part.sources for part in parts]),
-        np.concatenate([part.hashes for part in parts]),
-    )
+    return pd.concat(parts, ignore_index=True)
 
 
-def find_comparable(held: Passages, corpus: Corpus, named: Mapping[str, Tokenizer]) -> tuple[Array, str]:
+def find_comparable(held: pd.DataFrame, corpus: Corpus, named: Mapping[str, Tokenizer]) -> tuple[Array, str]:
     """Which passages no tokenizer was trained on and all give back, and what to call their split."""
     new = unseen(corpus, [corpus, *named.values()])
-    keep = chunks(new.corpus)[0].held_out(held.hashes)
+    keep = chunks(new.corpus)[0].held_out(held["hash"].to_numpy(np.uint64))
     if not keep.any():
         raise InputError(
             "One of the tokenizers was trained on all of the held-out text. Train it on this corpus, "
             "which leaves that text out, or give a corpus that is new to it."
         )
-    texts, sizes = held.texts.to_pylist(), held.sizes
+    texts, sizes = held["text"].tolist(), held["bytes"].to_numpy()
     for name, tok in named.items():
-        back = tok.decode_batch(tok.encode_batch(held.texts, threads=1))
+        back = tok.decode_batch(tok.encode_batch(texts, threads=1))
         lost = np.array([one != other for one, other in zip(texts, back, strict=True)])
         if (share := sizes[lost].sum() / sizes.sum()) > MAX_LOST or not (keep := keep & ~lost).any():
             pair = texts[lost.argmax()], back[lost.argmax()]
@@ -125,29 +104,23 @@ def steps_of(sizes: Array, batch_bytes: int, seed: int) -> list[Array]:
     return np.split(order, np.flatnonzero(np.diff(step)) + 1) if len(sizes) else []
 
 
-def _pool(every: list[Chunk], wanted: int, spare: int, size: int) -> Passages:
+def _pool(every: list[Chunk], wanted: int, spare: int, size: int) -> pd.DataFrame:
     """The passages of the documents with the lowest hashes: `wanted` bytes at least, if there are so many."""
     budget = wanted + wanted // 8 + spare
     while True:
-        pool = _passages(choose_rows(every, budget), size)
-        if pool.sizes.sum() >= wanted or budget >= sum(chunk.bytes for chunk in every):
+        rows = (
+            (part, len(part.encode()), chunk.source, document["hash"])
+            for chunk, places in choose_rows(every, budget)
+            for document in chunk.table(["text"]).take(to_arrow(places)).to_pylist()
+            for part in cut(document["text"], size)
+        )
+        pool = pd.DataFrame(rows, columns=["text", "bytes", "source", "hash"])
+        if pool["bytes"].sum() >= wanted or budget >= sum(chunk.bytes for chunk in every):
             return pool
         budget *= 4
 
 
-def _passages(picks: Iterable[tuple[Chunk, Array]], size: int) -> Passages:
-    texts, sources, hashes = [as_texts([])], list[str](), list[int]()
-    for chunk, rows in picks:
-        table, own = chunk.table(["text"]).take(to_arrow(rows)), list[str]()
-        for text, hash in zip(table["text"].to_pylist(), table["hash"].to_pylist(), strict=True):
-            own += (parts := list(cut(text, size)))
-            hashes += [hash] * len(parts)
-        texts.append(as_texts(own))
-        sources += [chunk.source] * len(own)
-    return Passages(pa.concat_arrays(texts), np.array(sources, object), np.array(hashes, np.uint64))
-
-
-def _sample(sizes: Array, wanted: int) -> Array:
-    """The rising places of random passages that fit in `wanted` bytes: one at least, unless that is 0."""
-    order = np.random.default_rng(0).permutation(len(sizes))
-    return np.sort(order[: max(wanted > 0, np.count_nonzero(np.cumsum(sizes[order]) <= wanted))])
+def _sample(pool: pd.DataFrame, wanted: int) -> pd.DataFrame:
+    """Random passages that fit in `wanted` bytes, in their order: one at least, unless that is 0."""
+    shuffled = pool.iloc[np.random.default_rng(0).permutation(len(pool))]
+    return shuffled.head(max(int(wanted > 0), (shuffled["bytes"].cumsum() <= wanted).sum())).sort_index()

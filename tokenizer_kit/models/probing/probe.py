@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field
 
 from ...corpus.corpus import Corpus
@@ -16,10 +17,11 @@ from ...markup import counted
 from ...options import Count, Positive, checked
 from ...storage.arrays import Array
 from ...storage.shards import MemoryLimit
+from ...storage.stages import Stage
 from ..loading import require_extra
 from .learner import HEAD_WIDTH, Shape, lengths_of
-from .passages import TRAIN_BYTES, Passages, find_comparable, held_out_text, steps_of, training_text
-from .runs import Entrant, Outcome, Run, outcomes
+from .passages import TRAIN_BYTES, find_comparable, held_out_text, steps_of, training_text
+from .runs import BITS, Run, train_all
 
 _BLOCKS, _LEAST_DOCUMENTS = 16, 4
 
@@ -79,7 +81,7 @@ def probe(
     held = held_out_text(corpus, max_bytes, context_bytes)
     keep, split = find_comparable(held, corpus, named)
     training = training_text(corpus, train_bytes, context_bytes)
-    if absent := sorted(set(corpus.sources) - set(held.sources[keep])):
+    if absent := sorted(set(corpus.sources) - set(held["source"][keep])):
         warn(
             f"Not measured, for want of held-out text that is new to all tokenizers: "
             f"{counted(len(absent), 'source')} ({', '.join(absent):.200}). Raise held_out."
@@ -93,73 +95,74 @@ def probe(
         "learning_rate": learning_rate,
         "max_bytes": max_bytes,
     }
-    entrants = {
-        name: Entrant(tok, Shape.of(tok, width, depth), training, held, threads)
-        for name, tok in named.items()
-    }
-    budget = min(each.flops.sum() for each in entrants.values()) if equal == "compute" else None
-    plans = [steps_of(training.sizes, batch_bytes, seed) for seed in range(seeds)]
-    runs = [
-        (name, Run(each, seed, _within(budget, steps, each), settings | {"corpus": corpus.fingerprint}))
-        for name, each in entrants.items()
-        for seed, steps in enumerate(plans)
-    ]
-    found = outcomes([run for _, run in runs], corpus.workdir, threads, memory_limit)
-    summary = corpus.summary().set_index("source")
-    shares = summary["bytes"] / summary["bytes"].sum()
+    ids = {name: tok.encode_batch(pa.array(training["text"]), threads=threads) for name, tok in named.items()}
+    shapes = {name: Shape.of(tok, width, depth) for name, tok in named.items()}
+    flops = {name: shapes[name].flops(lengths_of(ids[name])) for name in named}
+    sizes, budget, runs = training["bytes"].to_numpy(), min(each.sum() for each in flops.values()), {}
+    for name, tok in named.items():
+        held_ids = tok.encode_batch(held["text"], threads=threads)
+        key = settings | {"corpus": corpus.fingerprint, "tokenizer": tok.checksum}
+        for seed in range(seeds):
+            steps = steps_of(sizes, batch_bytes, seed)
+            if equal == "compute":
+                steps = steps[: np.abs(_add_up(flops[name], steps) - budget).argmin()]
+            own = key | {"start": shapes[name].start, "seed": seed, "steps": len(steps)}
+            runs[name, seed] = Run(shapes[name], ids[name], held_ids, steps, own)
+    stages = train_all(list(runs.values()), corpus.workdir, threads, memory_limit)
+    source_bytes = corpus.summary().set_index("source")["bytes"]
+    held = held.assign(keep=keep, split=split, share=held["source"].map(source_bytes / source_bytes.sum()))
     table = pd.DataFrame(
         {"tokenizer": name, **row}
-        for (name, run), outcome in zip(runs, found, strict=True)
-        for row in _rows(run, outcome, keep, split, shares)
+        for ((name, _), run), stage in zip(runs.items(), stages, strict=True)
+        for row in _rows(run, stage, sizes, held, named[name].vocab_size)
     )
-    used = {"train_bytes": int(training.sizes.sum()), "seeds": seeds, "equal": equal}
+    used = {"train_bytes": int(sizes.sum()), "seeds": seeds, "equal": equal}
     table.attrs = facts(settings | used, corpus, named)
     return table
 
 
-def _within(budget: float | None, steps: list[Array], entrant: Entrant) -> list[Array]:
-    """The first steps, as many as come nearest to `budget` FLOPs."""
-    if budget is None:
-        return steps
-    spent = np.cumsum([0, *(entrant.flops[places].sum() for places in steps)])
-    return steps[: np.abs(spent - budget).argmin()]
+def _add_up(amounts: Array, steps: list[Array]) -> Array:
+    """The sum of the passages' `amounts` after each number of steps, from 0 on."""
+    return np.cumsum([0, *(amounts[places].sum() for places in steps)])
 
 
-def _rows(run: Run, outcome: Outcome, keep: Array, split: str, shares: Any) -> Iterator[dict[str, Any]]:
-    entrant, held, spent = run.entrant, run.entrant.held, outcome.facts["spent"]
-    for source in dict.fromkeys(held.sources[keep]):
-        own = keep & (held.sources == source)
-        size, tokens = int(held.sizes[own].sum()), int(lengths_of(entrant.held_ids)[own].sum())
-        curve, blocks = outcome.bits[:, own].sum(axis=1) / size, _blocks(held, own)
+def _rows(run: Run, stage: Stage, sizes: Array, held: Any, pieces: int) -> Iterator[dict[str, Any]]:
+    bits, lengths = np.load(stage.folder / BITS), lengths_of(run.training)
+    read, taken, flops = (
+        _add_up(each, run.steps)[run.checkpoints].tolist()
+        for each in (sizes, lengths, run.shape.flops(lengths))
+    )
+    for source, own in held[held["keep"]].groupby("source", sort=False):
+        size, tokens = own["bytes"].sum(), lengths_of(run.held)[own.index].sum()
+        curve, blocks = bits[:, own.index].sum(axis=1) / size, _blocks(own["hash"].to_numpy())
         details = {
-            "curve": {"bytes": spent["bytes"], "flops": spent["flops"], "bits_per_byte": curve.tolist()},
-            "block_bits": np.bincount(blocks, outcome.bits[-1, own]).tolist(),
-            "block_bytes": np.bincount(blocks, held.sizes[own]).tolist(),
+            "curve": {"bytes": read, "flops": flops, "bits_per_byte": curve.tolist()},
+            "block_bits": np.bincount(blocks, bits[-1, own.index]).tolist(),
+            "block_bytes": np.bincount(blocks, own["bytes"]).tolist(),
         }
         yield {
             "source": source,
-            "seed": run.seed,
+            "seed": run.settings["seed"],
             "bits_per_byte": curve[-1],
-            "uniform_bits_per_byte": tokens * math.log2(entrant.tok.vocab_size) / size,
-            "split": split,
+            "uniform_bits_per_byte": tokens * math.log2(pieces) / size,
+            "split": own["split"].iloc[0],
             "bytes": size,
             "tokens": tokens,
-            "left_out_bytes": int(held.sizes[held.sources == source].sum()) - size,
-            "share": shares[source],
-            "pieces": entrant.tok.vocab_size,
-            "parameters": outcome.facts["parameters"],
-            "train_bytes": spent["bytes"][-1],
-            "train_tokens": spent["tokens"][-1],
-            "flops": float(spent["flops"][-1]),
-            "seconds": outcome.facts["seconds"],
-            "device": outcome.facts["device"],
+            "left_out_bytes": held["bytes"][held["source"] == source].sum() - size,
+            "share": own["share"].iloc[0],
+            "pieces": pieces,
+            "parameters": stage.manifest["parameters"],
+            "train_bytes": read[-1],
+            "train_tokens": taken[-1],
+            "flops": float(flops[-1]),
+            "seconds": stage.manifest["seconds"],
+            "device": stage.manifest["device"],
             "details": json.dumps(details),
         }
 
 
-def _blocks(held: Passages, own: Array) -> Array:
+def _blocks(hashes: Array) -> Array:
     """Numbers runs of passages whose figures vary independently: whole documents, if there are enough."""
-    hashes = held.hashes[own]
     units = np.cumsum(np.append(0, hashes[1:] != hashes[:-1]))
     if units[-1] + 1 < _LEAST_DOCUMENTS:
         units = np.arange(len(hashes))
