@@ -120,7 +120,7 @@ def received(source=None, *, vocab_size=0, model_type="", special_tokens=(), ded
     ],
 )
 def test_options_are_the_parameters_that_the_call_does_not_pass(variables, shown, arguments, own):
-    exec(f"{CELL}source, vocab_size = 'data', '5e2'", variables)
+    exec(f"{CELL}source, vocab_size = 'data', 500", variables)
     variables |= {"nb": nb, "received": received}
     exec(f"got = received({arguments}\n **nb.options(received))", variables)
     declared = {
@@ -167,6 +167,7 @@ def test_a_url_with_a_secret_comes_only_from_the_environment(understood, shown, 
             understood("source", given)
         assert "s3cr3t" not in str(caught.value)
     assert understood("source", "{web: ['env:MY_URL']}") == {"web": [url]}
+    assert nb.options(tk.ingest)["source"] == {"web": [url]}
     nb.save_figures("mine", {}, output_dir=tmp_path)
     assert nb.read_figures(tmp_path)["source"][0] == {"web": ["https://host/a.txt"]}
     assert "s3cr3t" not in str(shown)

@@ -9,7 +9,6 @@ import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
 from tests.tokenizer import kinds
 from tokenizer_kit import notebook as nb
-from tokenizer_kit.notebook.merges import Merges
 
 WORDS = ["", *HARD, *(text[:60] for text in prose(1, documents=10))]
 
@@ -33,8 +32,15 @@ def affixed():
     return made
 
 
-def test_the_steps_are_those_of_plain_bpe(ours):
-    merges, scores = Merges(ours), {piece.piece: piece.score for piece in ours.proto.pieces}
+def steps(tok, word, shown):
+    """Of each step that the playground shows: what it merges, and the ids after it."""
+    nb.playground({"a": tok, "b": tok}, text="", word=word)
+    rows = shown[-1]["text/html"].split("<tr>")[2:]
+    return [(row.split("</td>")[1], list(map(int, re.findall(r'title="id (\d+)', row)))) for row in rows]
+
+
+def test_the_steps_are_those_of_plain_bpe(ours, shown):
+    scores = {piece.piece: piece.score for piece in ours.proto.pieces}
     for word in prose(1, documents=10):
         states = [list(word[:60].replace(" ", "▁"))]
         while pairs := [
@@ -42,23 +48,22 @@ def test_the_steps_are_those_of_plain_bpe(ours):
         ]:
             last, n = states[-1], min(pairs)[1]
             states.append([*last[:n], last[n] + last[n + 1], *last[n + 2 :]])
-        assert [[ours.pieces[id] for id in step.symbols] for step in merges.steps(word[:60])] == states
+        assert [[ours.pieces[id] for id in ids] for _, ids in steps(ours, word[:60], shown)] == states
 
 
 @pytest.mark.parametrize("make", [None, kinds.byte_level, kinds.merging_bpe, affixed])
-def test_pairs_are_merged_until_the_real_ids_remain(make, ours, tmp_path):
+def test_pairs_are_merged_until_the_real_ids_remain(make, ours, tmp_path, shown):
     tok = tk.load(kinds.written(make(), tmp_path)) if make else ours
-    merges = Merges(tok)
     for word in WORDS:
-        steps = merges.steps(word)
-        assert list(steps[-1].symbols) == tok.encode(word)
-        assert all(len(step.parts) == 2 for step in steps[1:])
+        found = steps(tok, word, shown)
+        assert found[-1][1] == tok.encode(word)
+        assert all(action.count("\u200e") == 2 for action, _ in found[1:])
 
 
-def test_a_word_taken_whole_is_one_step(tmp_path):
+def test_a_word_taken_whole_is_one_step(tmp_path, shown):
     vocab = {"a": 0, "b": 1, "c": 2, "abc": 3}
     tok = tk.load(kinds.written(Tokenizer(models.BPE(vocab, [], ignore_merges=True)), tmp_path))
-    assert [step.symbols for step in Merges(tok).steps("abc")] == [(0, 1, 2), (3,)]
+    assert [ids for _, ids in steps(tok, "abc", shown)] == [[0, 1, 2], [3]]
 
 
 def test_the_still_view_reads_without_styles(shown, tmp_path):
@@ -75,7 +80,7 @@ def test_the_still_view_reads_without_styles(shown, tmp_path):
 def test_what_has_no_merges_says_why(shown, ours, tmp_path):
     nb.playground({"bert": kinds.written(kinds.wordpiece(), tmp_path)})
     nb.playground({"ours": ours}, word="a" * 101)
-    assert "is a wordpiece model. Only BPE" in shown[0]["text/html"]
+    assert "Only BPE" in shown[0]["text/html"]
     assert "up to 100 characters" in shown[1]["text/html"]
     with pytest.raises(tk.OptionError, match="name one or more"):
         nb.playground([ours])

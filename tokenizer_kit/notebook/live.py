@@ -1,21 +1,23 @@
 """The playground: text cut by several tokenizers as it is typed, and the merges that build a word."""
 
+import heapq
 import html
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
+from ..adapting.replay import Replay
 from ..errors import OptionError
 from ..markup import counted, paragraph, visible, without_math
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.formats.character import CharacterTokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
-from .merges import Merges, Step
 from .session import attended
 from .views import show_output, token_boxes, token_label, token_view
 
 _MAX_WORD = 100
-_merges = lru_cache(8)(Merges)
+_replay = lru_cache(8)(lambda tokenizer: Replay(tokenizer.definition))
 # A widget dies with its kernel, and a reopened notebook has only an error in its place. So the still view is
 # an output of its own, and these rules show the widget while it lives and the still view otherwise.
 _ONE_VIEW = """<style>
@@ -59,16 +61,48 @@ def _cuts(tokenizers: dict[str, Tokenizer], text: str) -> str:
     return paragraph(sizes) + "".join(token_view(each, text, name)[0] for name, each in tokenizers.items())
 
 
-def _steps(tokenizer: Tokenizer, word: str) -> list[tuple[str, str]]:
-    """The HTML of what each step does, and of the tokens after it. If there are no steps, it says why."""
-    if tokenizer.model_type != "bpe":
-        return [(f"This is a {tokenizer.model_type} model. Only BPE builds tokens by merges.", "")]
-    if len(word) > _MAX_WORD:
-        return [(f"Merges are shown for up to {_MAX_WORD} characters, not {len(word):,}.", "")]
-    return [
-        (html.escape(_action(tokenizer, step)), token_boxes(tokenizer, step.symbols, step.position))
-        for step in _merges(tokenizer).steps(word)
+def _steps(tokenizer: Tokenizer, word: str) -> Iterator[tuple[str, str]]:
+    """The HTML of each merge and of the tokens after it, from characters to `encode(word)`, or of why not.
+
+    No merge crossed the edge of a finished token, so each token is taken apart and built again. That leaves
+    normalization, splitting and byte fallback to the model itself.
+    """
+    if tokenizer.model_type != "bpe" or len(word) > _MAX_WORD:
+        yield f"Only BPE builds tokens by merges, which are shown for up to {_MAX_WORD} characters.", ""
+        return
+    ids, known = tokenizer.encode(word), tokenizer.piece_ids
+    groups = [_characters(tokenizer, id) for id in ids]
+
+    def boxes(marked: int | None = None) -> str:
+        return token_boxes(tokenizer, [known.get(piece, piece) for piece in chain(*groups)], marked)
+
+    def join(group: int, start: int, stop: int, piece: str) -> tuple[str, str]:
+        labels = [token_label(tokenizer, known.get(part, part)) for part in groups[group][start:stop]]
+        groups[group][start:stop] = [piece]
+        # The marks keep the parts in their order when they are written from right to left.
+        action = "\u200e + ".join(labels) + f"\u200e → id {known.get(piece, piece)}"
+        return html.escape(action), boxes(sum(map(len, groups[:group])) + start)
+
+    yield "none yet", boxes()
+    merges = [
+        [(rank, group, at, left[at]) for rank, at, left in _replay(tokenizer).merges(parts)]
+        for group, parts in enumerate(groups)
     ]
+    for _, group, start, piece in heapq.merge(*merges):
+        yield join(group, start, start + 2, piece)
+    for group, id in enumerate(ids):
+        if len(groups[group]) > 1:  # With `ignore_merges`, a word that is in the vocabulary is taken whole.
+            yield join(group, 0, len(groups[group]), tokenizer.pieces[id])
+
+
+def _characters(tokenizer: Tokenizer, id: int) -> list[str]:
+    piece, prefix, suffix = tokenizer.pieces[id], tokenizer.spelling.inside, tokenizer.spelling.end
+    bare = piece.removeprefix(prefix).removesuffix(suffix)
+    if tokenizer.piece_kinds[id] != "normal" or not bare:
+        return [piece]
+    characters = [prefix * piece.startswith(prefix) + bare[0], *(prefix + each for each in bare[1:])]
+    characters[-1] += suffix * piece.endswith(suffix)
+    return characters
 
 
 def _every_step(tokenizer: Tokenizer, name: str, word: str) -> str:
@@ -82,14 +116,6 @@ def _every_step(tokenizer: Tokenizer, name: str, word: str) -> str:
     return f"<div><b>{caption}</b></div><table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>"
 
 
-def _action(tokenizer: Tokenizer, step: Step) -> str:
-    if step.position is None:
-        return "none yet"
-    # The marks keep the parts in their order when they are written from right to left.
-    parts = " + ".join(token_label(tokenizer, part) + "\u200e" for part in step.parts)
-    return f"{parts} → id {step.symbols[step.position]}"
-
-
 def _widget(tokenizers: dict[str, Tokenizer], text: str, name: str, word: str) -> Any:
     import ipywidgets as widgets
 
@@ -101,32 +127,20 @@ def _widget(tokenizers: dict[str, Tokenizer], text: str, name: str, word: str) -
     slider = widgets.IntSlider(description="Step")
     back, forward = (widgets.Button(description=each, layout={"width": "6em"}) for each in ("Back", "Next"))
     cuts, merge = widgets.HTML(), widgets.HTML()
-    pages: list[str] = []
 
-    def cut(_: Any = None) -> None:
-        cuts.value = without_math(_cuts(tokenizers, text_box.value))
+    def turn(change: Any = None) -> None:
+        steps = list(_steps(tokenizers[chooser.value], word_box.value))
+        if change and change.owner is not slider:
+            slider.value = 0
+        slider.max = len(steps) - 1
+        page = '<div>Merge {} of {}: {}</div><div dir="auto" style="font-family:monospace">{}</div>'
+        merge.value = without_math(page.format(slider.value, slider.max, *steps[slider.value]))
 
-    def replay(_: Any = None) -> None:
-        steps = _steps(tokenizers[chooser.value], word_box.value)
-        pages[:] = (
-            f"<div>Merge {number} of {len(steps) - 1}: {action}</div>"
-            f'<div dir="auto" style="font-family:monospace">{boxes}</div>'
-            for number, (action, boxes) in enumerate(steps)
-        )
-        slider.value, slider.max, slider.disabled = 0, len(pages) - 1, len(pages) == 1
-        turn()
-
-    def turn(_: Any = None) -> None:
-        merge.value = without_math(pages[min(slider.value, len(pages) - 1)])
-        back.disabled, forward.disabled = slider.value == 0, slider.value == slider.max
-
-    text_box.observe(cut, "value")
-    word_box.observe(replay, "value")
-    chooser.observe(replay, "value")
-    slider.observe(turn, "value")
+    widgets.dlink((text_box, "value"), (cuts, "value"), lambda text: without_math(_cuts(tokenizers, text)))
+    for each in word_box, chooser, slider:
+        each.observe(turn, "value")
     back.on_click(lambda _: slider.set_trait("value", slider.value - 1))
     forward.on_click(lambda _: slider.set_trait("value", slider.value + 1))
-    cut()
-    replay()
+    turn()
     controls = [widgets.HBox([chooser, word_box]), widgets.HBox([slider, back, forward])]
     return widgets.VBox([text_box, cuts, *controls, merge])

@@ -42,7 +42,7 @@ def check_parameters(*stages: Stage, notebook: str | None = None) -> None:
         notebook: The name under which it owns the files that it writes. By default, the stages' names.
     """
     first = session.shell() and session.begin(provenance.begin_cell, provenance.end_cell)
-    namespace, types, hints = session.namespace(), declared(), _hints(stages)
+    namespace, types = session.namespace(), declared()
     if not types:
         raise OptionError(
             "No parameters are set. Run the notebook's first code cell, which declares them. From Python "
@@ -52,8 +52,13 @@ def check_parameters(*stages: Stage, notebook: str | None = None) -> None:
         _refuse_unknown(list(types))
     running.notebook = notebook or " ".join(stage.__name__ for stage in stages)
     _usual.clear()
+    hints: dict[str, list[Any]] = {}  # each option's type in every stage that has it
     for stage in stages:
-        _usual.update({name: each for name, each in _defaults(stage).items() if _usual.get(name) is None})
+        kinds = typing.get_type_hints(stage, include_extras=True)
+        for name, default in _defaults(stage).items():
+            _usual[name] = default if _usual.get(name) is None else _usual[name]
+            # Each stage has formats of its own, and a notebook's is that of its last.
+            hints[name] = [*([] if name == "format" else hints.get(name, ())), kinds.get(name, Any)]
     for name, kind in types.items():
         try:
             namespace[name] = convert(name, namespace[name], kind, hints.get(name, ()))
@@ -63,7 +68,11 @@ def check_parameters(*stages: Stage, notebook: str | None = None) -> None:
             # It may be a person's own variable, whose annotation Python does not enforce.
             warn(str(error))
         namespace[name] = resolve_places(name, namespace[name])
-    _show_parameters()
+    values = {name: without_secrets(repr(namespace[name])) for name in types}
+    given = ", ".join(f"{name}={values[name]:.200}" for name in _changed())
+    line = f"Parameters: {given}. The rest have their defaults." if given else "All parameters are defaults."
+    table = table_html(pd.DataFrame(values.items(), columns=["parameter", "value"]))
+    show_html(f"{paragraph(line)}<details><summary>All parameters</summary>{table}</details>", line)
 
 
 def options(stage: Stage) -> dict[str, Any]:
@@ -73,16 +82,13 @@ def options(stage: Stage) -> dict[str, Any]:
     300
     """
     provenance.refuse_outdated()
-    namespace, types, hints = session.namespace(), declared(), _hints([stage])
-    passed = _passed_by_call(sys._getframe(1), stage)
-    taken = inspect.signature(stage).parameters
-    names = [name for name in taken if name in types and name not in passed]
-    provenance.note_read(*names)
-    given = {name: convert(name, namespace[name], types[name], hints.get(name, ())) for name in names}
+    namespace, taken = session.namespace(), inspect.signature(stage).parameters
+    names = (taken.keys() & declared()) - _passed_by_call(sys._getframe(1), stage)
+    provenance.names_read.update(names)
     # `tk.train` takes these from its index, and would count their defaults as choices.
     counting = _defaults(build_index) if "index" in taken else {}
-    chosen = [name for name in given if name not in counting or given[name] != counting[name]]
-    return {name: resolve_places(name, given[name]) for name in chosen}
+    chosen = (name for name in sorted(names) if name not in counting or namespace[name] != counting[name])
+    return {name: namespace[name] for name in chosen}
 
 
 def refuse_given(*names: str, because: str) -> None:
@@ -153,14 +159,6 @@ def _changed(*, surely: bool = False) -> list[str]:
     return changed
 
 
-def _show_parameters() -> None:
-    values = {name: without_secrets(repr(session.namespace()[name])) for name in declared()}
-    given = ", ".join(f"{name}={values[name]:.200}" for name in _changed())
-    line = f"Parameters: {given}. The rest have their defaults." if given else "All parameters are defaults."
-    table = table_html(pd.DataFrame(values.items(), columns=["parameter", "value"]))
-    show_html(f"{paragraph(line)}<details><summary>All parameters</summary>{table}</details>", line)
-
-
 def _refuse_unknown(known: Sequence[str]) -> None:
     """papermill only warns. It sets its values after the declared ones, and a namespace keeps that order."""
     namespace = session.namespace()
@@ -172,14 +170,3 @@ def _refuse_unknown(known: Sequence[str]) -> None:
                 f"This notebook has no parameter {name!r}. {suggest(name, known)} "
                 "A variable of your own needs an annotation, or a place below this cell."
             )
-
-
-def _hints(stages: Sequence[Stage]) -> dict[str, list[Any]]:
-    """For each option, its type in every stage that has it."""
-    hints: dict[str, list[Any]] = {}
-    for stage in stages:
-        kinds = typing.get_type_hints(stage, include_extras=True)
-        for name in kinds.keys() & _defaults(stage):
-            # Each stage has formats of its own, and a notebook's is that of its last.
-            hints[name] = [*([] if name == "format" else hints.get(name, ())), kinds[name]]
-    return hints

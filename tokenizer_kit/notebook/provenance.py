@@ -22,21 +22,20 @@ from . import session
 Inputs = frozenset[tuple[str, Any]]  # names, each with the stamp of the value that was used
 
 _CHANGE_NO_RESULT = ("threads", "scheduler", "verbose", "force_rescan", "overwrite")
-_FAILED = object()  # the stamp of a variable that a failed cell was about to replace
 _made_from: dict[str, tuple[int, Inputs]] = {}  # with the id of the value that this is true of
-_read: set[str] = set()  # by the running cell
+names_read: set[str] = set()  # by the running cell, in its code or through `nb.options`
 _assigned: dict[str, int] = {}  # by the running cell, with the id of the value before it
 
 
 def begin_cell(cell: Any) -> None:
-    _read.clear()
+    names_read.clear()
     _assigned.clear()
     source = session.shell().transform_cell(re.sub(r"\A\s*%%time\b.*", "", cell.raw_cell))
     with suppress(SyntaxError, ValueError):
         steps = _steps(compile(source, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT))
         for last, step in pairwise(steps):
             if step.opname in ("LOAD_NAME", "LOAD_GLOBAL") and step.argval not in _assigned:
-                _read.add(step.argval)
+                names_read.add(step.argval)
             # `earlier = tok` makes nothing: it keeps a result on purpose, to compare it with the next.
             elif step.opname in ("STORE_NAME", "STORE_GLOBAL") and last.opname != "LOAD_NAME":
                 _assigned[step.argval] = id(session.namespace().get(step.argval))
@@ -49,19 +48,12 @@ def end_cell(result: Any) -> None:
         value = variables.get(name)
         if name in variables and (result.success or id(value) != before):
             _made_from[name] = id(value), inputs
-        elif _inputs_of(name):
-            _made_from[name] = before, frozenset([(name, _FAILED)])
-
-
-def note_read(*names: str) -> None:
-    """Count parameters as read by the running cell, though its code does not name them."""
-    _read.update(names)
 
 
 def cell_inputs() -> Inputs:
     """The inputs of whatever the running cell makes."""
-    own = ((name, stamp) for name in _read if (stamp := _stamp(name)) is not None)
-    return frozenset(own).union(*map(_inputs_of, _read))
+    own = ((name, stamp) for name in names_read if (stamp := _stamp(name)) is not None)
+    return frozenset(own).union(*map(_inputs_of, names_read))
 
 
 def changed(inputs: Inputs) -> list[tuple[str, Any]]:
@@ -70,16 +62,13 @@ def changed(inputs: Inputs) -> list[tuple[str, Any]]:
 
 def refuse_outdated() -> None:
     """Refuse to show, save or build on a result of the running cell's whose input has changed since."""
-    for name in sorted(_read):
+    for name in sorted(names_read):
         if stale := changed(_inputs_of(name)):
             results = [made for made in _made_from if not session.is_plain(session.namespace().get(made))]
             first = next((made for made in results if _inputs_of(made).intersection(stale)), name)
-            cause, stamp = min(_inputs_of(first).intersection(stale), key=str)
-            why = f"`{cause}` has changed since"
-            if stamp is _FAILED:
-                why = f"the cell that makes `{cause}` did not finish"
+            cause = min(cause for cause, _ in _inputs_of(first).intersection(stale))
             raise KitError(
-                f"`{name}` is left from an earlier run: {why}. "
+                f"`{name}` is left from an earlier run: `{cause}` has changed since. "
                 f"Run the cells again, from the one that makes `{first}`."
             )
 

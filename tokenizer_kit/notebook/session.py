@@ -22,7 +22,7 @@ def begin(before_cell: Callable[[Any], None], after_cell: Callable[[Any], None])
     if after_cell in shell().events.callbacks["post_run_cell"]:
         return False
     # IPython shows what this method returns in place of the traceback.
-    KitError._render_traceback_ = _render_error  # type: ignore[attr-defined]
+    KitError._render_traceback_ = lambda error: [f"{type(error).__name__}: {error}"]  # type: ignore[attr-defined]
     shell().set_custom_exc((KeyboardInterrupt,), _show_interrupt)
     shell().events.register("pre_run_cell", before_cell)
     shell().events.register("post_run_cell", after_cell)
@@ -47,10 +47,6 @@ def _show_interrupt(kernel: Any, kind: type, error: BaseException, *_: Any, **__
     return line
 
 
-def _render_error(error: KitError) -> list[str]:
-    return [f"{type(error).__name__}: {error}"]
-
-
 def _format_warning(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> str:
     if issubclass(category, KitWarning):
         return f"Note: {message}\n"
@@ -62,19 +58,11 @@ class _BarOutput:
 
     encoding = "utf-8"
 
-    def __init__(self) -> None:
-        self.terminal = None
+    def write(self, text: str) -> None:
+        print(text, end="", flush=True)
         with suppress(OSError):
             if not attended() and os.isatty(sys.stderr.fileno()):
-                self.terminal = sys.stderr.fileno()
-
-    def write(self, text: str) -> None:
-        sys.stdout.write(text)
-        if self.terminal is not None:
-            os.write(self.terminal, f"{text}\x1b[K".encode())
-
-    def flush(self) -> None:
-        sys.stdout.flush()
+                os.write(sys.stderr.fileno(), f"{text}\x1b[K".encode())
 
 
 def _make_bar(**bar: Any) -> tqdm:

@@ -12,7 +12,6 @@ from ..evaluation.report import report_text
 from ..storage.output import publishing
 from ..storage.stages import locked, resolve_workdir
 from .parameters import parameter
-from .provenance import refuse_outdated
 from .results import draft_of
 from .views import say
 
@@ -35,7 +34,6 @@ def keep_tokenizer(
 
     >>> folder = nb.keep_tokenizer(tok, corpus, output_dir="trained")
     """
-    refuse_outdated()
     for facts in (table.attrs for table in (result, usage) if table is not None):
         measured = facts["tokenizers"]["ours"]["checksum"], facts["corpus"]["fingerprint"]
         if measured != (tokenizer.checksum, corpus.fingerprint):
@@ -80,7 +78,8 @@ def find_tokenizer(
     if tokenizer is not None:
         found, origin = tk.load(tokenizer), f"the tokenizer given, {tokenizer}"
     elif (root / _DEFAULT).is_dir():
-        found, origin = _last_trained(root), "the last result of train.ipynb in the work directory"
+        with locked(root / _DEFAULT, root):
+            found, origin = tk.load(root / _DEFAULT), "the last result of train.ipynb in the work directory"
         if ingest.get("source") is not None:
             origin += ", and not a new one trained on `source`"
     elif rivals := parameter("tokenizers"):
@@ -115,13 +114,3 @@ def load_tokenizers(tokenizers: Any, *, baselines: Any = None) -> dict[str, tk.T
         if all(tok.checksum != other.checksum for other in found.values()):
             found[name + " (baseline)" * (name in found)] = tok
     return found
-
-
-def _last_trained(root: Path) -> tk.Tokenizer:
-    with locked(root / _DEFAULT, root):
-        try:
-            return tk.load(root / _DEFAULT)
-        except tk.KitError as error:
-            raise tk.StorageError(
-                f"The last result of train.ipynb cannot be used: run it again, or set `tokenizer`. {error}"
-            ) from None

@@ -83,16 +83,12 @@ def resolve_places(name: str, value: Any) -> Any:
     if variable := re.fullmatch(r"env:(\w+)", value):
         if not (value := os.environ.get(variable[1])):
             raise OptionError(f"Parameter {name}: the environment variable {variable[1]} is not set.")
-    elif _stores_secret(value):
+    elif is_url(value) and without_secrets(bare := _SWITCH.sub("", value)) != bare:
+        if session.attended() and value in os.environ.values():  # as when the check is run a second time
+            return value
         raise OptionError(
             f"Parameter {name}: {without_secrets(value)} has a login or a query, which a notebook stores "
             "with its parameters. Delete it from this notebook, put the URL in an environment variable "
             "such as MY_URL, and give env:MY_URL in its place."
         )
     return value
-
-
-def _stores_secret(value: str) -> bool:
-    if session.attended() and value in os.environ.values():  # as when the check is run a second time
-        return False
-    return is_url(value) and without_secrets(bare := _SWITCH.sub("", value)) != bare
