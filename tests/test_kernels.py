@@ -22,7 +22,7 @@ FILES = {
 def test_a_kernel_is_recompiled_when_another_file_that_it_uses_changes(tmp_path):
     package = tmp_path / "kit"
     (package / "storage").mkdir(parents=True)
-    for name in ("kernels.py", "compiling.py", "console.py"):
+    for name in ("kernels.py", "compiling.py", "intrinsics.py", "console.py"):
         shutil.copy(Path(tokenizer_kit.__file__).with_name(name), package)
     for name, code in FILES.items():
         (package / name).write_text(code)

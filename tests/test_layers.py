@@ -17,6 +17,7 @@ LAYERS = [
     {"options", "markup"},
     {"storage"},
     {"compiling"},
+    {"intrinsics"},
     {"kernels"},
     {"read"},
     {"tokenizer"},

@@ -60,7 +60,8 @@ def _ingredients(value: Any, seen: set[Any], scope: dict[str, Any] | None = None
     if isinstance(value, FunctionType):
         if value not in seen and value.__module__.partition(".")[0] not in ("numba", "numpy", "llvmlite"):
             seen.add(value)
-            yield from _ingredients((value.__code__, value.__defaults__), seen, value.__globals__)
+            own = value.__code__, value.__defaults__, getattr(value, "__wrapped__", None)
+            yield from _ingredients(own, seen, value.__globals__)
     elif isinstance(value, CodeType) and scope:
         yield value.co_code, value.co_names
         named = [scope[name] for name in value.co_names if name in scope]

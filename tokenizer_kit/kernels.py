@@ -1,22 +1,15 @@
-"""What the Numba kernels share: raw memory access, UTF-8 decoding and a hash table of segments."""
+"""What the Numba kernels share: UTF-8 decoding and a hash table of segments."""
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
-from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from .compiling import inlined as inlined
 from .compiling import kernel as kernel
+from .intrinsics import copy8_plus, load8
 
 Array = NDArray[Any]
-
-intrinsic: Any = extending.intrinsic
-leading_zeros: Any = numbers.leading_zeros
-trailing_zeros: Any = numbers.trailing_zeros
 
 # An unsigned index spares the test for a negative one on each access.
 u: Any = np.uint64
@@ -24,107 +17,17 @@ u: Any = np.uint64
 signed: Any = np.int64
 
 PADDING = 16  # bytes that a kernel may read past the end of a text
-CHUNK = 16  # items that are copied at once, so that arrays need this much room after them
 SHORT = 15  # a segment of up to this many bytes is its own key
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, byte_offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, ir.IntType(8).as_pointer()), [byte_offset])
-
-
-def vector_at(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
-    """For an intrinsic: a pointer to a `vector` of items from `array[index]` on, within NUMBA_BOUNDSCHECK."""
-    if context.enable_boundscheck:
-        size = context.make_array(kind)(context, builder, array).nitems
-        for place in (index, builder.add(index, index.type(vector.count - 1))):
-            cgutils.do_boundscheck(context, builder, place, size)
-    address = _address(
-        context, builder, kind, array, builder.mul(index, index.type(kind.dtype.bitwidth // 8))
-    )
-    return builder.bitcast(address, vector.as_pointer())
-
-
-def repeated(builder: Any, value: Any, count: int) -> Any:
-    """For an intrinsic: a vector of `count` times `value`."""
-    zeros = ir.VectorType(ir.IntType(32), count)(None)
-    one = builder.insert_element(ir.VectorType(value.type, count)(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(one, one, zeros)
-
-
-@intrinsic
-def load8(_: Any, data: Any, at: Any) -> Any:
-    """The eight bytes at `data[at]`, little-endian. Honours NUMBA_BOUNDSCHECK as indexing does."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = vector_at(context, builder, data, args[0], args[1], ir.VectorType(ir.IntType(8), 8))
-        return builder.bitcast(builder.load(address, align=1), ir.IntType(64))
-
-    return types.int64(data, types.int64), generate
-
-
-@intrinsic
-def places_of(_: Any, data: Any, at: Any, byte: Any) -> Any:
-    """A bit for each of the 64 bytes from `data[at]` on that is `byte`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = vector_at(context, builder, data, args[0], args[1], ir.VectorType(ir.IntType(8), 64))
-        same = builder.icmp_unsigned("==", builder.load(address, align=1), repeated(builder, args[2], 64))
-        return builder.bitcast(same, ir.IntType(64))
-
-    return types.int64(data, types.int64, types.uint8), generate
-
-
-@intrinsic
-def copy_chunk(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
-    """Copy `CHUNK` items."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(source.dtype.bitwidth), CHUNK)
-        values = builder.load(vector_at(context, builder, source, args[0], args[1], vector), align=1)
-        builder.store(values, vector_at(context, builder, target, args[2], args[3], vector), align=1)
-        return context.get_dummy_value()
-
-    return types.void(source, types.int64, target, types.int64), generate
-
 
 _PLACES = np.array([sorted(range(8), key=lambda bit: not mask >> bit & 1) for mask in range(256)], np.int32)
 _BITS = np.array([mask.bit_count() for mask in range(256)], np.uint8)
 
 
-@intrinsic
-def _put_row(_: Any, rows: Any, start: Any, base: Any, target: Any, at: Any) -> Any:
-    """Write eight int32 from `start` on, each plus `base`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(32), 8)
-        row = builder.load(vector_at(context, builder, rows, args[0], args[1], vector), align=4)
-        row = builder.add(row, repeated(builder, builder.trunc(args[2], vector.element), 8))
-        builder.store(row, vector_at(context, builder, target, args[3], args[4], vector), align=4)
-        return context.get_dummy_value()
-
-    return types.void(rows, types.int64, types.int64, target, types.int64), generate
-
-
 @inlined
 def add_places(places: Array, count: int, base: int, mask: int) -> int:
     """Append `base` plus the place of each bit of the byte `mask`. Returns the new count; writes 8 int32."""
-    _put_row(_PLACES, 8 * mask, base, places, count)
+    copy8_plus(_PLACES, 8 * mask, base, places, count)
     return count + _BITS[u(mask)]
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, byte_offset: Any) -> Any:
-    """Hint that this memory is needed soon. It never faults."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, word = _address(context, builder, array, *args), ir.IntType(32)
-        hint = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), generate
 
 
 def padded(data: Array, offsets: Array) -> tuple[Array, Array]:

@@ -9,7 +9,8 @@ import pyarrow as pa
 import regex
 from fontTools.unicodedata import Scripts, script_name
 
-from ..kernels import character, kernel, load8, padded, signed, u
+from ..intrinsics import load8
+from ..kernels import character, kernel, padded, signed, u
 from ..storage.arrays import Array, text_array, text_buffers, to_numpy
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.bulk.decoding import Speller

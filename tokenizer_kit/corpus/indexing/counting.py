@@ -7,18 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...kernels import (
-    SHORT,
-    copy_items,
-    empty_table,
-    find_segment,
-    home_slot,
-    kernel,
-    prefetch,
-    segment_key,
-    u,
-    unit,
-)
+from ...intrinsics import prefetch
+from ...kernels import SHORT, copy_items, empty_table, find_segment, home_slot, kernel, segment_key, u, unit
 from ...storage.arrays import Array, text_array, text_buffers, to_arrow
 from ...tokenizer.cutting.rule import Rule
 

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...kernels import CHUNK, Array, home_slot, inlined, kernel, prefetch, segment_key, signed, u
+from ...intrinsics import CHUNK, prefetch
+from ...kernels import Array, home_slot, inlined, kernel, segment_key, signed, u
 from ...storage.arrays import text_buffers
 from ...storage.shards import stop_if_cancelled
 from ..vocabulary import ESCAPES, SPACE_MARK, Vocabulary

@@ -1,17 +1,14 @@
 """Byte-level BPE on the bulk kernel: which tokenizers it can match, and how their text is prepared."""
 
-import unicodedata
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import regex
 
-from ...storage.arrays import Array, text_bytes, to_arrow
+from ...storage.arrays import Array, text_bytes
 from ...storage.shards import thread_count
-from ..batches import as_texts
 from ..cutting.patterns import scan_of
 from ..cutting.scanner import NUMERIC, Engine, Scanner
 from ..formats.json_steps import steps_of
@@ -20,6 +17,8 @@ from .bpe import BpeEncoder
 from .bpe_tables import byte_tables
 from .cache import ID_BITS
 from .driver import NO_PREFIX, UNLESS_SPACE
+from .normalizing import step_for
+from .parts import Step
 
 
 def tokenizers_engine(pattern: str, text: str) -> str:
@@ -67,7 +66,8 @@ class ByteEncoder(BpeEncoder):
         cutting = scan_of(vocabulary)
         assert cutting
         self._scanner = Scanner(cutting.pattern, engine, cutting.lone_digits)
-        self.steps = [_nfc] if steps_of(vocabulary.normalizer.steps) else []
+        nfc = map(step_for, steps_of(vocabulary.normalizer.steps))
+        self.steps = [partial(_unless_ascii, step) for step in nfc if step]
         self.prefix = UNLESS_SPACE if cutting.prefix_space else NO_PREFIX
         super().__init__(vocabulary, byte_tables(vocabulary))
 
@@ -93,26 +93,6 @@ class SegmentEncoder(BpeEncoder):
         return len(starts) - 1
 
 
-def _nfc(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    from tokenizers.normalizers import NFC
-
-    others = pc.indices_nonzero(pc.invert(pc.string_is_ascii(texts)))
-    changed, normal, trusted = np.zeros(len(texts), bool), [], _python_knows_all_marks()
-    for row, text in zip(others.to_pylist(), texts.take(others).to_pylist(), strict=True):
-        if not (trusted and unicodedata.is_normalized("NFC", text)):
-            changed[row] = True
-            normal.append(NFC().normalize_str(text))
-    return pc.replace_with_mask(texts, to_arrow(changed), as_texts(normal)) if normal else texts
-
-
-@cache
-def _python_knows_all_marks() -> bool:
-    """Whether the Unicode of tokenizers is no newer than Python's, so that NFC to Python is NFC to it."""
-    from tokenizers.normalizers import NFC
-
-    marks = regex.findall(
-        r"\P{ccc=0}", np.arange(0x20000, dtype="<u4").tobytes().decode("utf-32-le", "ignore")
-    )
-    # A library that knows the mark sorts it before U+0345.
-    probe = "".join(f"-\u0345{mark}" for mark in marks if not unicodedata.combining(mark))
-    return bool(NFC().normalize_str(probe) == probe)
+def _unless_ascii(step: Step, texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    others = pc.invert(pc.string_is_ascii(texts))
+    return pc.replace_with_mask(texts, others, step(texts.filter(others))) if others.true_count else texts

@@ -4,32 +4,16 @@ A segment's value holds up to three ids and, in its low two bits, their number. 
 the number and place of more ids in `cache.ids`. It is 0 for a segment that is not cached.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 
-from ...kernels import (
-    CHUNK,
-    Array,
-    copy_chunk,
-    copy_items,
-    empty_table,
-    find_segment,
-    home_slot,
-    inlined,
-    intrinsic,
-    prefetch,
-    repeated,
-    segment_key,
-    short_key,
-    signed,
-    u,
-    vector_at,
-)
+from ...compiling import inlined
+from ...intrinsics import CHUNK, copy_chunk, prefetch, unpack20
+from ...kernels import copy_items, empty_table, find_segment, home_slot, segment_key, short_key, signed, u
+from ...storage.arrays import Array
 
-ID_BITS = 20
+ID_BITS = 20  # as `unpack20` reads them
 BLOCK = 2048  # segments that are looked up together
 LONGEST_CACHED = 192  # bytes; longer segments hardly ever recur
 RECENT_BITS = 13  # few enough rows to stay in the processor's cache
@@ -113,26 +97,11 @@ def fill_values(cache: Cache, missing: int) -> None:
 def write_ids(value: int, stored: Array, out: Array, at: int) -> int:
     """Write the ids of a value to `out[at:]`, and return where they end."""
     if value & 3:
-        _unpack(value, out, at)
+        unpack20(value, out, at)
         return at + (value & 3)
     for item in range(0, value >> 2 & 0x3FFF, CHUNK):
         copy_chunk(stored, (value >> 16) + item, out, at + item)
     return at + (value >> 2 & 0x3FFF)
-
-
-@intrinsic
-def _unpack(_: Any, value: Any, out: Any, at: Any) -> Any:
-    """Write a value's three ids, and one that means nothing."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        ids = ir.VectorType(ir.IntType(32), 4)
-        shifts = ir.VectorType(ir.IntType(64), 4)([2 + item * ID_BITS for item in range(4)])
-        shifted = builder.trunc(builder.lshr(repeated(builder, args[0], 4), shifts), ids)
-        target = vector_at(context, builder, out, args[1], args[2], ids)
-        builder.store(builder.and_(shifted, ids([(1 << ID_BITS) - 1] * 4)), target, align=4)
-        return context.get_dummy_value()
-
-    return types.void(types.int64, out, types.int64), generate
 
 
 @inlined

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...kernels import CHUNK, PADDING, Array, copy_chunk, kernel, signed, u
+from ...intrinsics import CHUNK, copy_chunk
+from ...kernels import PADDING, Array, kernel, signed, u
 from ...storage.arrays import offsets_of
 from ...storage.shards import map_shards
 from ..batches import cut_by_bytes

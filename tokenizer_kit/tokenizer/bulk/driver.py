@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
-from ...kernels import CHUNK, PADDING, Array, add_places, copy_items, kernel, load8, signed, u
+from ...intrinsics import CHUNK, load8
+from ...kernels import PADDING, Array, add_places, copy_items, kernel, signed, u
 from ...storage.arrays import text_buffers, text_bytes
 from ..vocabulary import SPACE_MARK
 from .cache import BLOCK, Cache, new_cache

@@ -7,18 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...kernels import (
-    Array,
-    character,
-    copy_items,
-    inlined,
-    kernel,
-    load8,
-    places_of,
-    signed,
-    trailing_zeros,
-    u,
-)
+from ...intrinsics import load8, places_of, trailing_zeros
+from ...kernels import Array, character, copy_items, inlined, kernel, signed, u
 from ...storage.arrays import text_array, text_buffers
 from .parts import EncodePart
 from .trie import ROOT, longest_piece, trie_of

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from functools import partial, reduce
 from itertools import takewhile
 from typing import Any
@@ -16,7 +15,6 @@ from ...storage.arrays import Array, offsets_of, text_array, text_buffers
 from ..formats.json_steps import Spec, metaspace, parsed, replacing, steps_of
 from ..vocabulary import SPACE_MARK
 from .driver import Encoder
-from .json_encoder import JsonEncoder
 from .normalizing import CharacterTable, step_for
 from .parts import Step
 from .pieces import DROPPED, Model, PieceEncoder, UnigramEncoder
@@ -43,16 +41,15 @@ def _steps(part: Any) -> list[Spec]:
     return list(steps_of(_state(part)))
 
 
-def pieces_encoder(library: Any) -> JsonEncoder | str:
-    """What encodes as `library` does, or why the kernel cannot be sure to."""
+def pieces_encoder(library: Any) -> Encoder | str:
+    """The encoder for the normalizer and the model of `library`, or why the kernel may not give its ids."""
     steps = []
     for spec in _steps(library.normalizer):
         if (step := step_for(spec)) is None:
             return f"the kernel does not follow its {spec['type']} normalizer"
         steps.append(step)
     prepare = _wordpiece if type(library.model).__name__ == "WordPiece" else _unigram
-    build = prepare(library, steps, _steps(library.pre_tokenizer))
-    return build if isinstance(build, str) else JsonEncoder(library, build)
+    return prepare(library, steps, _steps(library.pre_tokenizer))
 
 
 def _lists_spellings(splitter: Spec) -> bool:
@@ -69,16 +66,16 @@ def word_classes(splitter: Spec) -> CharacterTable:
     return CharacterTable(lambda char: kinds[tuple(len(word) for word, _ in split("a" + 2 * char))])
 
 
-def _wordpiece(library: Any, steps: list[Step], splitters: list[Spec]) -> Callable[[], Encoder] | str:
+def _wordpiece(library: Any, steps: list[Step], splitters: list[Spec]) -> Encoder | str:
     model = library.model
     if len(splitters) != 1 or splitters[0]["type"] not in WORD_SPLITTERS:
         return "it does not cut text into words by whitespace and punctuation alone"
     if (unknown := model.token_to_id(model.unk_token)) is None:
         return "it has no unknown token"
-    return partial(_WordPieceEncoder, library, steps, word_classes(splitters[0]), unknown)
+    return _WordPieceEncoder(library, steps, word_classes(splitters[0]), unknown)
 
 
-def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> Callable[[], Encoder] | str:
+def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> Encoder | str:
     listing = list(takewhile(_lists_spellings, splitters))
     match splitters := splitters[len(listing) :]:
         case [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "prepend_scheme": "always", "split": True}]:
@@ -106,15 +103,11 @@ def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> Callable
     }
     if reason := next((reason for reason, found in problems.items() if found), None):
         return reason
-
-    def build() -> Encoder:
-        encoder = _MetaspaceEncoder(ids, scores, (unknown, scores.min() - 10), byte_ids, spaces["split"])
-        classes = word_classes(splitters[0]) if len(splitters) == 2 else CharacterTable(lambda _: _LETTER)
-        encoder.steps, encoder.listing = steps, listing
-        encoder.mark_spaces = partial(_with_spaces, classes, spaces["prepend_scheme"] == "always")
-        return encoder
-
-    return build
+    encoder = _MetaspaceEncoder(ids, scores, (unknown, scores.min() - 10), byte_ids, spaces["split"])
+    classes = word_classes(splitters[0]) if len(splitters) == 2 else CharacterTable(lambda _: _LETTER)
+    encoder.steps, encoder.listing = steps, listing
+    encoder.mark_spaces = partial(_with_spaces, classes, spaces["prepend_scheme"] == "always")
+    return encoder
 
 
 class _WordPieceEncoder(PieceEncoder):

@@ -5,54 +5,19 @@ Short segments are merged side by side, each in a lane. Any other goes through a
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-
-from ...compiling import part
-from ...kernels import (
-    CHUNK,
-    character,
-    copy_chunk,
-    find_segment,
-    home_slot,
-    inlined,
-    intrinsic,
-    kernel,
-    leading_zeros,
-    prefetch,
-    segment_key,
-    signed,
-    trailing_zeros,
-    u,
-    unit,
-    vector_at,
-)
+from ...compiling import inlined, kernel, part
+from ...intrinsics import CHUNK, copy_chunk, leading_zeros, lowest64, prefetch, trailing_zeros
+from ...kernels import character, find_segment, home_slot, segment_key, signed, u, unit
 from ...storage.arrays import Array
 from .cache import ID_BITS
 from .trie import ROOT, longest_piece
 
 NO_PAIR = (1 << 63) - 1
-LANE = 64  # places for the symbols of a segment
+LANE = 64  # places for the symbols of a segment, as many as `lowest64` compares
 LANES = 64  # that are merged together: more would not stay in the processor's cache
 LEAVES = 16  # at least, in a tournament: one depth for most segments spares mispredicted branches
 SYMBOL, PREVIOUS, NEXT, ORIGIN, PLACE = range(5)  # columns of a segment's tokens
 ALIVE, ACTIVE, BEST, OWNER, ASKED = range(5)  # what is kept of each lane; the last takes four numbers
-
-
-@intrinsic
-def _lowest(_: Any, array: Any, index: Any) -> Any:
-    """The lowest of `LANE` int32 from `index` on, where negative ones count as the highest."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = ir.IntType(32)
-        vector = ir.VectorType(word, LANE)
-        name = f"llvm.vector.reduce.umin.v{LANE}i32"
-        reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(word, [vector]), name)
-        values = builder.load(vector_at(context, builder, array, args[0], args[1], vector), align=4)
-        return builder.sext(builder.call(reduce, [values]), ir.IntType(64))
-
-    return types.int64(array, types.int64), generate
 
 
 @inlined
@@ -168,7 +133,7 @@ def merge_lanes(merges: Array, results: Array, tied: Array, lanes: Array, kept: 
         before_round, active = active, 0
         for item in range(before_round):
             number = kept[u(ACTIVE * LANES + item)]
-            best = _lowest(lanes, 2 * LANE * number)
+            best = lowest64(lanes, 2 * LANE * number)
             prefetch(results, best // LANE * 4)
             kept[u(ACTIVE * LANES + active)], kept[u(BEST * LANES + active)] = number, best
             active += best >= 0

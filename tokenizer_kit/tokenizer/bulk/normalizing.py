@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from ...kernels import character, copy_items, kernel, load8, signed, u
+from ...intrinsics import load8
+from ...kernels import character, kernel, signed, u
 from ...storage.arrays import Array, text_array, text_buffers, to_arrow
 from ..batches import as_texts
 from ..formats.json_steps import Spec, parsed
@@ -29,9 +30,9 @@ _WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".joi
 
 # What may join the character before it, in a grapheme or in a normal form, and what may join the next.
 # A character that `regex` does not know may do both.
-_EITHER = r"\p{Cn}\p{GCB=L}\p{GCB=V}\p{GCB=T}\p{GCB=RI}\p{GCB=ZWJ}\p{ccc=9}"
+_EITHER = r"\p{Cn}\p{GCB=V}\p{GCB=T}\p{GCB=RI}\p{GCB=ZWJ}\p{ccc=9}"
 _JOINS_BACK = regex.compile(rf"[{_EITHER}\p{{M}}\P{{ccc=0}}\p{{GCB=EX}}\p{{GCB=SM}}]")
-_JOINS_ON = regex.compile(rf"[{_EITHER}\p{{GCB=PP}}\u0d4e\U00011a3a\r]")
+_JOINS_ON = regex.compile(rf"[{_EITHER}\p{{GCB=L}}\p{{GCB=PP}}\u0d4e\U00011a3a\r]")
 
 # An entry of a normalizer's table: flags, the size of the replacement, and its bytes.
 _SEEN, _BACK, _ON, _ASK = 1, 2, 4, 8
@@ -130,13 +131,12 @@ class _Clusters:
         clusters, before = np.empty((len(data) + 1, 3), np.uint32), np.zeros(len(offsets), np.int64)
         _replace(data, offsets, self._table.covering(data), out, ends, clusters, before)
         count = before[-1]
-        around = text_array(data, np.append(clusters[:count, :2], len(data)))
-        asked = around.take(to_arrow(np.arange(0, 2 * count, 2))).dictionary_encode()
-        answers = as_texts(map(self._normalize, asked.dictionary.to_pylist()))
-        inserts, starts = text_buffers(answers.take(asked.indices))
-        whole = np.empty(ends[-1] + starts[-1], np.uint8)
-        _insert(out[: ends[-1]], clusters[:count], inserts, starts, whole)
-        return text_array(whole, ends + starts[before])
+        around = text_array(data, np.append(clusters[:count, :2], [len(data)] * 2))  # ends in an empty one
+        asked = around.take(to_arrow(np.arange(0, 2 * count + 1, 2))).dictionary_encode()
+        answers = as_texts(map(self._normalize, asked.dictionary.to_pylist())).take(asked.indices)
+        between = text_array(out, np.concatenate([[0], clusters[:count, 2], ends[-1:]]))
+        whole = pc.binary_join_element_wise(between, answers, answers[-1])
+        return text_array(text_buffers(whole)[0], ends + text_buffers(answers)[1][before])
 
 
 @kernel
@@ -170,14 +170,3 @@ def _replace(
                     out[u(used)] = entry >> _BYTES_AT + 8 * byte
                     used += 1
         ends[text + 1], before[text + 1] = used, count
-
-
-@kernel
-def _insert(data: Array, clusters: Array, inserts: Array, starts: Array, out: Array) -> None:
-    done = signed(0)
-    for row in range(len(clusters)):
-        place = signed(clusters[row, 2])
-        copy_items(data, done, out, done + starts[row], place - done)
-        copy_items(inserts, starts[row], out, place + starts[row], starts[row + 1] - starts[row])
-        done = place
-    copy_items(data, done, out, done + starts[-1], len(data) - done)

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from ...kernels import add_places, character, kernel, leading_zeros, load8, padded, signed, u
+from ...intrinsics import leading_zeros, load8
+from ...kernels import add_places, character, kernel, padded, signed, u
 from ...storage.arrays import Array, text_buffers
 
 EDGE, LETTER, MARK, DIGIT, SPACE, BREAK, SIGN = range(7)  # EDGE is NUL, and both ends of a text

@@ -224,19 +224,14 @@ class HuggingFaceTokenizer(Tokenizer):
     @cached_property
     def _bulk(self) -> "JsonEncoder | str":
         """The kernel's encoder, or else what `batch_encoder` says."""
-        if self.model_type in ("wordpiece", "unigram"):
-            from ..bulk.json_pieces import pieces_encoder
-
-            twin = pieces_encoder(self._library)
-            return f"tokenizers: {twin}" if isinstance(twin, str) else twin
-        if not self.spelling.byte_level:
+        by_pieces = self.model_type in ("wordpiece", "unigram")
+        if not (by_pieces or self.spelling.byte_level):
             return "tokenizers"
         from ..bulk.json_encoder import JsonEncoder
+        from ..bulk.json_pieces import pieces_encoder
 
-        encoder = self._model_encoder(self._hidden)
-        if isinstance(encoder, str):
-            return f"tokenizers: {encoder}"
-        return JsonEncoder(self._library, lambda: encoder)
+        model = pieces_encoder(self._library) if by_pieces else self._model_encoder(self._hidden)
+        return f"tokenizers: {model}" if isinstance(model, str) else JsonEncoder(self._library, model)
 
     @property
     def batch_encoder(self) -> str:

@@ -12,7 +12,8 @@ never appended to. Stale positions and stale `heap` rows (count, key) are droppe
 
 from typing import Any
 
-from ...kernels import inlined, kernel, mix, prefetch, signed, u, unit
+from ...intrinsics import prefetch
+from ...kernels import inlined, kernel, mix, signed, u, unit
 from ...storage.arrays import Array
 
 INSIDE = 1 << 22
