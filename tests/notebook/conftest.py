@@ -10,6 +10,7 @@ from tokenizer_kit.storage.ownership import running
 def shown(monkeypatch):
     """What the notebook layer displayed, as a MIME bundle for each output."""
     outputs = []
+    monkeypatch.setattr(views, "get_ipython", lambda: True)
     monkeypatch.setattr(views, "display", lambda bundle, **_: outputs.append(bundle))
     return outputs
 

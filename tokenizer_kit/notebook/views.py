@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 import regex
+from IPython import get_ipython
 from IPython.display import display
 
 from ..corpus.corpus import Corpus, chunks
@@ -25,16 +26,10 @@ _EDGE = '<span style="display:none">│</span>'
 _BYTE_NAME = regex.compile(r"&lt;0x[0-9A-F]{2}&gt;")
 
 
-class _Output(dict[str, Any]):
-    """A MIME bundle. Outside a notebook IPython prints it, which gives the plain text."""
-
-    def __str__(self) -> str:
-        return self["text/plain"]
-
-
 def show_output(plain: str, others: dict[str, Any], **more: Any) -> None:
     refuse_outdated()
-    display(_Output(others | {"text/plain": plain}), raw=True, **more)
+    # Outside a notebook, IPython would print the whole bundle.
+    display(others | {"text/plain": plain} if get_ipython() else plain, raw=True, **more)
 
 
 def show_html(markup: str, plain: str, also: dict[str, Any] | None = None) -> None:

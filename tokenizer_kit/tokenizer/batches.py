@@ -9,35 +9,32 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..storage.arrays import Array, offsets_of, text_array, text_buffers, text_bytes, to_arrow, to_numpy
+from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 
 Texts: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
 
 MAX_TEXT_BYTES = 200_000_000
 MAX_PIECES = 5_000_000
 MAX_JSON_VALUES = 20_000_000
+_TOO_LONG = "is over 200 MB, the most for one text. Split it, at line ends for example."
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def check_text(text: str) -> str:
-    _check_size(len(text if isinstance(text, str) and text.isascii() else _utf8(text)))
+    if len(text if isinstance(text, str) and text.isascii() else _utf8(text)) > MAX_TEXT_BYTES:
+        raise InputError(f"The text {_TOO_LONG}")
     return text
 
 
 def check_sizes(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    if text_bytes(texts) > MAX_TEXT_BYTES:
-        sizes = np.diff(text_buffers(texts)[1])
-        _check_size(sizes.max(), int(sizes.argmax()))
+    offsets = text_buffers(texts)[1]
+    if offsets[-1] > MAX_TEXT_BYTES and np.diff(offsets).max(initial=0) > MAX_TEXT_BYTES:
+        raise InputError(f"texts[{np.diff(offsets).argmax()}] {_TOO_LONG}")
     return texts
-
-
-def _check_size(size: int, row: int | None = None) -> None:
-    if size > MAX_TEXT_BYTES:
-        name = "The text" if row is None else f"texts[{row}]"
-        raise InputError(f"{name} is over 200 MB, the most for one text. Split it, at line ends for example.")
 
 
 def check_pieces(count: int) -> None:
@@ -71,9 +68,9 @@ def decoded(text: Any, row: int | None = None) -> Any:
 def as_texts(texts: Texts, *, binary: bool = False) -> pa.LargeStringArray:
     """Valid UTF-8 without nulls, in one array. With `binary`, the texts may be bytes."""
     if isinstance(texts, pa.Array | pa.ChunkedArray):
-        if binary and texts.type in _BINARY_TYPES:
-            return as_texts(texts.to_pylist(), binary=True)
-        return _arrow_texts(texts)
+        if not (binary and texts.type in _BINARY_TYPES):
+            return _arrow_texts(texts)
+        texts = texts.to_pylist()
     # A table or a dict would be read as its column names.
     if isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns") or not np.iterable(texts):
         raise InputError(
@@ -134,17 +131,11 @@ def flat_ids(batch: Any) -> tuple[Array, Array] | None:
         except (AttributeError, TypeError, OverflowError):
             return None
         return np.frombuffer(flat, np.int32), np.array(ends, np.int64)
-    if batch.null_count:
+    if not (isinstance(batch.type, pa.ListType | pa.LargeListType) and len(batch)) or batch.null_count:
         return None
-    if not (
-        isinstance(batch.type, pa.ListType | pa.LargeListType) and pa.types.is_integer(batch.type.value_type)
-    ):
-        return None
-    batch = batch.cast(pa.large_list(batch.type.value_type))
-    if isinstance(batch, pa.ChunkedArray):
-        batch = batch.combine_chunks()
-    ids, offsets = batch.flatten(), to_numpy(batch.offsets)
-    return None if ids.null_count or not len(batch) else (to_numpy(ids), offsets - offsets[0])
+    ids, lengths = pc.list_flatten(batch), to_numpy(pc.list_value_length(batch))
+    whole_numbers = pa.types.is_integer(ids.type) and not ids.null_count
+    return (to_numpy(ids), offsets_of(lengths)) if whole_numbers else None
 
 
 def id_lists(ids: Array, offsets: Array) -> pa.LargeListArray:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import OptionError
-from ...storage.arrays import Array, to_numpy
+from ...storage.arrays import Array
 from ...tokenizer.base import Tokenizer
 from ..windows import IGNORED, Window, batches, tensors
 
@@ -118,7 +118,7 @@ class Learner:
 
     def _states(self, rows: pa.LargeListArray) -> Iterator[tuple[Array, Any, Any]]:
         """For each token of a batch but padding: its passage's place, the state before it, and its id."""
-        lengths, lists = lengths_of(rows), rows.to_pylist()
+        lengths, lists = np.diff(rows.offsets), rows.to_pylist()
         order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         for batch in batches((Window([self._start, *lists[place]], 1) for place in order), _BATCH_TOKENS):
             places, order = order[: len(batch)], order[len(batch) :]
@@ -133,7 +133,3 @@ class Learner:
         for at in range(0, len(labels), self._tokens):
             logits = self.model.lm_head(states[at : at + self._tokens])
             yield torch.nn.functional.cross_entropy(logits, labels[at : at + self._tokens], reduction="none")
-
-
-def lengths_of(rows: pa.LargeListArray) -> Array:
-    return np.diff(to_numpy(rows.offsets))

@@ -19,7 +19,7 @@ from ...storage.arrays import Array
 from ...storage.shards import MemoryLimit
 from ...storage.stages import Stage
 from ..loading import require_extra
-from .learner import HEAD_WIDTH, Shape, lengths_of
+from .learner import HEAD_WIDTH, Shape
 from .passages import TRAIN_BYTES, find_comparable, held_out_text, steps_of, training_text
 from .runs import BITS, Run, train_all
 
@@ -97,7 +97,7 @@ def probe(
     }
     ids = {name: tok.encode_batch(pa.array(training["text"]), threads=threads) for name, tok in named.items()}
     shapes = {name: Shape.of(tok, width, depth) for name, tok in named.items()}
-    flops = {name: shapes[name].flops(lengths_of(ids[name])) for name in named}
+    flops = {name: shapes[name].flops(np.diff(ids[name].offsets)) for name in named}
     sizes, budget, runs = training["bytes"].to_numpy(), min(each.sum() for each in flops.values()), {}
     for name, tok in named.items():
         held_ids = tok.encode_batch(held["text"], threads=threads)
@@ -127,13 +127,13 @@ def _add_up(amounts: Array, steps: list[Array]) -> Array:
 
 
 def _rows(run: Run, stage: Stage, sizes: Array, held: Any, pieces: int) -> Iterator[dict[str, Any]]:
-    bits, lengths = np.load(stage.folder / BITS), lengths_of(run.training)
+    bits, lengths = np.load(stage.folder / BITS), np.diff(run.training.offsets)
     read, taken, flops = (
         _add_up(each, run.steps)[run.checkpoints].tolist()
         for each in (sizes, lengths, run.shape.flops(lengths))
     )
     for source, own in held[held["keep"]].groupby("source", sort=False):
-        size, tokens = own["bytes"].sum(), lengths_of(run.held)[own.index].sum()
+        size, tokens = own["bytes"].sum(), np.diff(run.held.offsets)[own.index].sum()
         curve, blocks = bits[:, own.index].sum(axis=1) / size, _blocks(own["hash"].to_numpy())
         details = {
             "curve": {"bytes": read, "flops": flops, "bits_per_byte": curve.tolist()},

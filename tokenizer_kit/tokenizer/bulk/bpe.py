@@ -113,7 +113,7 @@ def _merge_long(data: Array, start: int, end: int, tables: Tables, longest: int,
             stop = min(begin + size, end)
             while stop < end and data[stop] & 0xC0 == 0x80 and not tables.byte_level:
                 stop -= 1
-            last = merging.merge_window(data, begin, stop, tables, scratch, out, done)
+            last = merge(data, begin, stop, tables, scratch.tokens, scratch.tree, out, done)
             places = scratch.tree[: last - done]
             if second is not None and places[places.searchsorted(begin, "right") :][:1].tolist() != [second]:
                 break

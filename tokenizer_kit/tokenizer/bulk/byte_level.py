@@ -1,5 +1,6 @@
 """Byte-level BPE on the bulk kernel: which tokenizers it can match, and how their text is prepared."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -11,8 +12,9 @@ from ...storage.arrays import Array, text_bytes
 from ...storage.shards import thread_count
 from ..cutting.patterns import scan_of
 from ..cutting.scanner import NUMERIC, Engine, Scanner
-from ..formats.json_steps import steps_of
-from ..vocabulary import Vocabulary
+from ..formats.json_steps import merges_of, spelling_of, steps_of, without_spellings
+from ..saving import json_object
+from ..vocabulary import BYTE_OF, Normalizer, Splitter, Vocabulary
 from .bpe import BpeEncoder
 from .bpe_tables import byte_tables
 from .cache import ID_BITS
@@ -91,6 +93,33 @@ class SegmentEncoder(BpeEncoder):
     def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
         cuts[: len(starts)], firsts[:] = starts, np.arange(len(starts))
         return len(starts) - 1
+
+
+def json_model_encoder(native: bytes, hidden: Collection[str]) -> ByteEncoder | str:
+    """The encoder for a `tokenizer.json`'s model without the `hidden` pieces, or why there is none."""
+    spec = json_object(native)
+    if "merges" not in spec["model"]:
+        return "the model is not BPE"
+    model = without_spellings(spec["model"], hidden)
+    ids = model["vocab"]
+    named = {id: name for name, id in ids.items()}
+    if len(named) < len(ids):
+        return "two pieces have one id"
+    if (model.get("unk_token") is not None or model.get("byte_fallback")) and BYTE_OF.keys() - ids.keys():
+        return "it lacks some bytes, and has other tokens for them"
+    names = tuple(named.get(id, "") for id in range(max(named, default=0) + 1))
+    vocabulary = Vocabulary(
+        "bpe",
+        names,
+        tuple("normal" if name else "unused" for name in names),
+        (0.0,) * len(names),
+        tuple((ids[left], ids[right]) for left, right in merges_of(model)),
+        whole_segments=bool(model.get("ignore_merges")),
+        spelling=spelling_of(spec, "bpe"),
+        normalizer=Normalizer(steps=spec.get("normalizer")),
+        splitter=Splitter(steps=spec.get("pre_tokenizer")),
+    )
+    return why_not(vocabulary) or ByteEncoder(vocabulary, tokenizers_engine)
 
 
 def _unless_ascii(step: Step, texts: pa.LargeStringArray) -> pa.LargeStringArray:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...kernels import Array, inlined, kernel, signed, u
+from ...kernels import Array, character, inlined, kernel, signed, u
 from ...storage.arrays import text_array, text_buffers
-from ..vocabulary import Vocabulary
+from ..vocabulary import SPACE_MARK, Vocabulary
 from .trie import ROOT, longest_piece, trie_of
 
-_SPACE = 32
+_SPACE, _MARK = ord(" "), ord(SPACE_MARK)
 _LABEL = 0x800000FF
 
 
@@ -110,12 +110,7 @@ def _normalize(rules: _Rules, data: Array, offsets: Array, out: Array, ends: Arr
             while low < high:
                 byte = source[u(low)]
                 spaced = rules.squeeze and byte == _SPACE
-                if (
-                    byte == 0xE2
-                    and low + 2 < high
-                    and source[u(low + 1)] == 0x96
-                    and source[u(low + 2)] == 0x81
-                ):
+                if byte == 0xE2 and character(source, low)[0] == _MARK:
                     byte, low = np.uint8(_SPACE), low + 2
                 out[u(used)] = byte
                 used, low = used + 1, low + 1

@@ -5,7 +5,7 @@ Short segments are merged side by side, each in a lane. Any other goes through a
 
 from typing import Any
 
-from ...compiling import inlined, kernel, part
+from ...compiling import inlined, kernel
 from ...intrinsics import CHUNK, copy_chunk, leading_zeros, lowest64, prefetch, trailing_zeros
 from ...kernels import character, find_segment, home_slot, segment_key, signed, u, unit
 from ...storage.arrays import Array
@@ -216,11 +216,6 @@ def _update(tree: Array, node: int, value: int) -> int:
 
 
 @kernel
-def merge_window(data: Array, start: int, end: int, model: Any, scratch: Any, out: Array, at: int) -> int:
-    return merge(data, start, end, model, scratch.tokens, scratch.tree, out, at)
-
-
-@part
 def merge(
     data: Array, start: int, end: int, model: Any, tokens: Array, tree: Array, out: Array, at: int
 ) -> int:

@@ -380,9 +380,9 @@ class HuggingFaceTokenizer(Tokenizer):
 
 
 def _model_encoder(native: bytes, hidden: frozenset[str]) -> "ByteEncoder | str":
-    from ..bulk.json_bpe import model_encoder  # Numba is slow to import
+    from ..bulk.byte_level import json_model_encoder  # Numba is slow to import
 
-    return model_encoder(native, hidden)
+    return json_model_encoder(native, hidden)
 
 
 def _for_whole_texts(library: Any) -> Any:
