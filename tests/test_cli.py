@@ -177,4 +177,4 @@ def test_help_and_import_load_nothing_heavy():
 def test_an_argument_is_utf8_whatever_the_locale(run, model):
     assert run("encode", model, "sj\udcc3\udcb8") == run("encode", model, "sj\u00f8")
     status, _, error = run("encode", model, "caf\udce9")
-    assert (status, "TEXT is not UTF-8" in error) == (1, True)
+    assert (status, "not UTF-8" in error) == (1, True)

@@ -32,36 +32,23 @@ def _json(value: Any) -> str:
     return json.dumps(value) + "\n"
 
 
-def _standard_input(encoding: str) -> str:
-    if sys.stdin.isatty():
+def _read(given: str | None) -> str:
+    """An argument, or else standard input. Python keeps bytes that the locale cannot read as surrogates."""
+    if given is None and sys.stdin.isatty():
         _tell(f"reading standard input; end it with {'Ctrl-Z' if os.name == 'nt' else 'Ctrl-D'}.")
     try:
-        return sys.stdin.buffer.read().decode(encoding)
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"Standard input is not UTF-8 (byte {error.start:,}: {error.reason}). Convert it, as with iconv."
-        ) from None
-
-
-def _text(arguments: argparse.Namespace) -> str:
-    if arguments.text is None:
-        return _standard_input("utf-8")
-    try:  # Python keeps the bytes that the locale cannot read as surrogates.
-        return arguments.text.encode(errors="surrogateescape").decode()
-    except UnicodeError:
-        raise InputError("TEXT is not UTF-8. Convert it, as with iconv.") from None
+        return (sys.stdin.buffer.read() if given is None else given.encode(errors="surrogateescape")).decode()
+    except (UnicodeDecodeError, UnicodeEncodeError) as error:
+        raise InputError(f"The input is not UTF-8 (byte {error.start:,}). Convert it with iconv.") from None
 
 
 def _parse_ids(text: str) -> list[int]:
     """Numbers between spaces or commas, with or without the brackets of a JSON list."""
-    text = text.strip()
-    inner = text[1:-1].strip() if text.startswith("[") and text.endswith("]") else text
+    inner = re.sub(r"(?s)^\[(.*)]$", r"\1", text.removeprefix("\ufeff").strip()).strip()
     words = re.split(r"\s*,\s*|\s+", inner) if inner else []
     for position, word in enumerate(words, 1):
         if not re.fullmatch("-?[0-9]{1,18}", word):
-            raise InputError(
-                f"Item {position:,}, {word!r:.40}, is not an id. Give numbers as `encode` prints them."
-            )
+            raise InputError(f"Item {position:,}, {word!r:.40}, is not an id as `encode` prints them.")
     return list(map(int, words))
 
 
@@ -85,7 +72,7 @@ def _load(arguments: argparse.Namespace) -> Any:
 
 def _inspect(arguments: argparse.Namespace) -> str:
     tok = _load(arguments)
-    ids, offsets = tok.encode_with_offsets(_text(arguments))
+    ids, offsets = tok.encode_with_offsets(_read(arguments.text))
     rows = [(id, tok.pieces[id], *span) for id, span in zip(ids, offsets, strict=True)]
     if arguments.json:
         return _json([dict(zip(["id", "piece", "start", "end"], row, strict=True)) for row in rows])
@@ -96,20 +83,17 @@ def _inspect(arguments: argparse.Namespace) -> str:
 
 
 def _encode(arguments: argparse.Namespace) -> str:
-    tok, text = _load(arguments), _text(arguments)
+    tok, text = _load(arguments), _read(arguments.text)
     ids = tok.encode(text, bos=arguments.bos, eos=arguments.eos)
     if (back := tok.decode(ids)) != text:
         at = len(os.path.commonprefix([text, back]))  # noqa: RUF071 (texts, not paths)
-        _tell(
-            f"note: these ids decode to another text. From character {at:,}, "
-            f"{text[at : at + 20]!r} comes back as {back[at : at + 20]!r}."
-        )
+        _tell(f"From character {at:,}, {text[at : at + 20]!r} will decode as {back[at : at + 20]!r}.")
     return _json(ids) if arguments.json else " ".join(map(str, ids)) + "\n"
 
 
 def _decode(arguments: argparse.Namespace) -> str:
     tok = _load(arguments)
-    text = tok.decode(_parse_ids(" ".join(arguments.ids) if arguments.ids else _standard_input("utf-8-sig")))
+    text = tok.decode(_parse_ids(_read(" ".join(arguments.ids) if arguments.ids else None)))
     if arguments.json:
         return _json(text)
     return _escaped(text).removesuffix("\n") + "\n" if sys.stdout.isatty() else text
@@ -129,19 +113,16 @@ def _gguf(arguments: argparse.Namespace) -> str:
 
 
 def _workdir(arguments: argparse.Namespace) -> str:
-    options = {} if arguments.days is None else {"days": arguments.days}
-    table = tk.list_workdir(arguments.folder, **options)
+    table = tk.list_workdir(arguments.folder, days=arguments.days)
     if not arguments.json:
         _print(_escaped(_overview(table)))
+    stale = table["bytes"][table["state"] == "stale"]
+    outcome = f"--remove deletes the stale stages, and frees {stale.sum():,} bytes.\n" * (len(stale) > 0)
     if arguments.remove:
-        removed = tk.remove_stale(arguments.folder, **options)
+        removed = tk.remove_stale(arguments.folder, days=arguments.days)
         table.loc[table["path"].isin(removed["path"]), "state"] = "removed"
-    if arguments.json:
-        return _json(json.loads(table.to_json(orient="records")))
-    if arguments.remove:
-        return f"Stages removed: {len(removed):,}, with {removed['bytes'].sum():,} bytes.\n"
-    stale = table.loc[table["state"] == "stale", "bytes"]
-    return f"--remove deletes the stale stages, and frees {stale.sum():,} bytes.\n" if len(stale) else ""
+        outcome = f"Stages removed: {len(removed):,}, with {removed['bytes'].sum():,} bytes.\n"
+    return _json(json.loads(table.to_json(orient="records"))) if arguments.json else outcome
 
 
 def _overview(table: Any) -> str:
@@ -155,22 +136,14 @@ def _overview(table: Any) -> str:
     return "".join([*lines, line(f"{table['bytes'].sum():,}", f"{(~other).sum():,}", "", "in all")])
 
 
-def _starter_files() -> dict[Path, bytes]:
-    """A wheel holds them inside the package, and a checkout beside it."""
-    package = Path(__file__).resolve().parent
-    root = package / "starter" if (package / "starter").is_dir() else package.parent
-    paths = sorted([*root.glob("notebooks/*.ipynb"), *root.glob("params/*.yaml")])
-    if not paths:
-        raise KitError(f"The installation in {package} has no notebooks. Install tokenizer-kit again.")
-    return {path.relative_to(root): path.read_bytes() for path in paths if path.name != "out.ipynb"}
-
-
 def _init(arguments: argparse.Namespace) -> str:
     from .storage.files import write_bytes
 
-    folder, lines = Path(arguments.folder).expanduser(), []
-    for name, content in _starter_files().items():
-        path = folder / name
+    package, lines = Path(__file__).resolve().parent, []
+    root = package / "starter" if (package / "starter").is_dir() else package.parent  # a wheel, or a checkout
+    sources = {*root.glob("notebooks/*.ipynb"), *root.glob("params/*.yaml")} - {root / "notebooks/out.ipynb"}
+    for source in sorted(sources):
+        path, content = Path(arguments.folder).expanduser() / source.relative_to(root), source.read_bytes()
         if path.exists() and path.read_bytes() == content:
             lines.append(f"up to date  {path}\n")
         elif path.exists() and not arguments.force:
@@ -203,23 +176,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     init = command("init", _init, "copy the notebooks and parameter files into a folder")
     workdir = command("workdir", _workdir, "show what a work directory holds, and remove stale stages")
     for each in inspect, encode, decode:
-        each.add_argument(
-            "tokenizer", metavar="TOKENIZER", help="a saved folder, a tokenizer file or a hub name"
-        )
-        each.add_argument(
-            "--split-rule",
-            metavar="NAME",
-            help="for a file with no pattern: gpt2, cl100k, qwen2, o200k or tekken",
-        )
-        each.add_argument("--split-pattern", metavar="REGEX", help="the same, as a regular expression")
-        each.add_argument(
-            "--special-token",
-            type=_special_token,
-            action="append",
-            default=[],
-            metavar="TEXT=ID",
-            help="for a file that lists none; repeat it for each token",
-        )
+        each.add_argument("tokenizer", metavar="TOKENIZER", help="a saved folder, a file or a hub name")
+        lacking = each.add_argument_group("for a file that does not state them").add_argument
+        lacking("--split-rule", metavar="NAME", help="gpt2, cl100k, qwen2, o200k or tekken")
+        lacking("--split-pattern", metavar="REGEX", help="the same, as a regular expression")
+        lacking("--special-token", type=_special_token, action="append", default=[], metavar="TEXT=ID")
     for each in inspect, encode:
         each.add_argument("text", nargs="?", metavar="TEXT", help="default: all of standard input, as UTF-8")
     for each in inspect, encode, decode, verify, workdir:
@@ -236,12 +197,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     gguf.add_argument("--overwrite", action="store_true", help="replace FILE")
     init.add_argument("folder", metavar="FOLDER", help="it is created if need be")
     init.add_argument("--force", action="store_true", help="replace files that differ")
-    workdir.add_argument(
-        "folder", nargs="?", metavar="FOLDER", help="default: $TOKENIZER_KIT_WORKDIR, else ./work"
-    )
-    workdir.add_argument(
-        "--days", type=float, help="a stage is stale once nothing has used or needed it this long; default: 7"
-    )
+    workdir.add_argument("folder", nargs="?", metavar="FOLDER", help="or $TOKENIZER_KIT_WORKDIR, or ./work")
+    workdir.add_argument("--days", type=float, default=7, help="idle days until a stage is stale; default: 7")
     workdir.add_argument("--remove", action="store_true", help="delete the stale stages after listing them")
     if argv and argv[0] in commands.choices:
         # Before Python 3.12.7, only this accepts a flag between TOKENIZER and TEXT.

@@ -7,7 +7,7 @@ from ..corpus.indexing.index import Index
 from ..errors import OptionError
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import from_vocabulary
-from ..tokenizer.bulk.bpe_tables import why_not
+from ..tokenizer.bulk.model_file import why_not
 from ..tokenizer.cutting.matching import why_unmatched
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import Vocabulary

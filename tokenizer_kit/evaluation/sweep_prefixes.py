@@ -27,7 +27,7 @@ def is_prefix(tok: Tokenizer, size: int) -> bool:
 
 def prefix_uses(tok: Tokenizer, uses: Array, sizes: Iterable[int]) -> Iterator[Array]:
     """`uses`, a row of counts by id for each text, as the prefixes of `sizes` give them. Sizes must fall."""
-    from ..tokenizer.bulk.bpe import ModelEncoder
+    from ..tokenizer.bulk.model_file import model_encoder
 
     if (merges := tok.definition.merges) is not None:  # the last pieces are theirs, in order
         by_id, first = uses.T.copy(), tok.vocab_size - len(merges)
@@ -44,7 +44,7 @@ def prefix_uses(tok: Tokenizer, uses: Array, sizes: Iterable[int]) -> Iterator[A
     for size in sizes:
         if size < uses.shape[1]:
             ids = np.flatnonzero(learned[: uses.shape[1]] & uses.any(axis=0))
-            encoder = ModelEncoder(vocabulary.keeping(range(size)))
+            encoder = model_encoder(vocabulary.keeping(range(size)))
             cut = encoder.encode(pieces.take(to_arrow(ids)), 1)
             parts, wholes = to_numpy(cut.flatten()), np.repeat(ids, np.diff(to_numpy(cut.offsets)))
             moved = np.array([np.bincount(parts, row[wholes], size) for row in uses], np.int64)

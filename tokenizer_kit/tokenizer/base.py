@@ -313,15 +313,9 @@ class Tokenizer(ABC):
         """What encodes text in which the `allowed` special tokens count."""
         if isinstance(allowed, str) and allowed == "all":
             tokens = None
-        elif (
-            isinstance(allowed, str)
-            or not isinstance(allowed, Collection)
-            or not all(isinstance(token, str) for token in allowed)
-        ):
-            raise OptionError(
-                f'allowed_special={allowed!r:.80}: give "all" or a set of tokens, as {{"<eos>"}}.'
-            )
-        elif not (tokens := frozenset(allowed)):
+        elif isinstance(allowed, str) or not isinstance(allowed, Collection):
+            raise OptionError(f'allowed_special={allowed!r:.80}: give "all" or a set of tokens.')
+        elif not (tokens := frozenset(map(str, allowed))):
             return self
         if (parser := self._parsers.get(tokens)) is None:
             known = self.markers

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
@@ -133,6 +132,8 @@ def flat_ids(batch: Any) -> tuple[Array, Array] | None:
         return np.frombuffer(flat, np.int32), np.array(ends, np.int64)
     if not (isinstance(batch.type, pa.ListType | pa.LargeListType) and len(batch)) or batch.null_count:
         return None
+    import pyarrow.compute as pc  # slow to import
+
     ids, lengths = pc.list_flatten(batch), to_numpy(pc.list_value_length(batch))
     whole_numbers = pa.types.is_integer(ids.type) and not ids.null_count
     return (to_numpy(ids), offsets_of(lengths)) if whole_numbers else None

@@ -1,21 +1,17 @@
 """Encodes with BPE: the segments that the cache lacks are merged."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...intrinsics import CHUNK, prefetch
 from ...kernels import Array, home_slot, inlined, kernel, segment_key, signed, u
-from ...storage.arrays import text_buffers
 from ...storage.shards import stop_if_cancelled
-from ..vocabulary import ESCAPES, SPACE_MARK, Vocabulary
+from ..vocabulary import Vocabulary
 from . import merging
-from .bpe_tables import Tables, build_tables
+from .bpe_tables import Tables
 from .cache import BLOCK, Cache, fill_values, look_up, new_segment, store_found, write_ids
-from .driver import ALWAYS, NO_PREFIX, Encoder
+from .driver import Encoder
 from .merging import ALIVE, LANES, OWNER, merge, whole
 
 WINDOW = 1 << 12  # bytes of a long segment that are merged at a time
@@ -59,44 +55,6 @@ class BpeEncoder(Encoder):
             done += count
         self._idle_scratches.append(scratch)
         return at
-
-
-class ModelEncoder(BpeEncoder):
-    """For a `.model` that `bpe_tables.why_not` accepts."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        tables, self.cut_table = build_tables(vocabulary)
-        super().__init__(vocabulary, tables)
-        if not vocabulary.byte_fallback:
-            self.fusing = np.arange(len(vocabulary), dtype=np.int32), int(tables.unknown[0])
-        rules = vocabulary.normalizer
-        # sentencepiece leaves user symbols as they are.
-        only_escapes = rules.escapes and not ESCAPES.keys() & {*"".join(vocabulary.named("user"))}
-        replaces = rules.charsmap and not only_escapes
-        if replaces or rules.remove_extra_whitespace or vocabulary.splitter.space_ends_piece:
-            from .charsmap import Charsmap
-
-            self.steps = [Charsmap(vocabulary).normalize]
-        else:
-            self.steps = [partial(_replace_rare, ESCAPES if rules.escapes else {SPACE_MARK: " "})]
-            self.prefix = ALWAYS if rules.dummy_prefix else NO_PREFIX
-
-
-def _replace_rare(replacements: dict[str, str], texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    """For characters of three bytes that few texts have."""
-    for old, new in replacements.items():
-        if _holds(*text_buffers(texts), *old.encode()):
-            texts = pc.replace_substring_regex(texts, old, new)  # faster than Arrow's plain search
-    return texts
-
-
-@kernel
-def _holds(data: Array, offsets: Array, first: int, second: int, third: int) -> bool:
-    """Without an early exit, and with bytes alone, the loop runs on vectors."""
-    found, one, two, three = False, np.uint8(first), np.uint8(second), np.uint8(third)
-    for at in range(offsets[0], offsets[-1] - 2):
-        found |= (data[u(at)] == one) & (data[u(at + 1)] == two) & (data[u(at + 2)] == three)
-    return found
 
 
 def _merge_long(data: Array, start: int, end: int, tables: Tables, longest: int, out: Array, at: int) -> int:

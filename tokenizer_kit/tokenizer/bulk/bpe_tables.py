@@ -1,7 +1,6 @@
 """A BPE vocabulary as the arrays that the encoding kernel reads."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,9 @@ import pyarrow.compute as pc
 
 from ...kernels import PADDING, empty_table
 from ...storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
-from ..vocabulary import BYTE_OF, SPACE_MARK, Vocabulary
+from ..vocabulary import BYTE_OF, Vocabulary
 from .cache import ID_BITS
-from .driver import find_gaps, spell_spaces, writes_text
+from .driver import find_gaps, spell_spaces
 from .merging import LANE, fill_pairs, fill_wholes
 from .trie import trie_of
 
@@ -32,29 +31,6 @@ class Tables(NamedTuple):
     byte_pairs: Array = _NONE  # by `left byte << 8 | right byte`: `merges` times LANE, with -1 for byte 256
     wholes: Array = empty_table(1)  # the segments that are taken whole, with their ids
     spellings: Array = np.empty(0, np.uint8)  # the bytes of those
-
-
-def why_not(vocabulary: Vocabulary) -> str | None:
-    """Why the kernel cannot be sure to give sentencepiece's ids for this model, if it cannot."""
-    if vocabulary.model_type != "bpe":
-        return "the model is not BPE"
-    pieces, kinds, kind = vocabulary.names, vocabulary.kinds, np.array(vocabulary.kinds, object)
-    lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-    normal, user = kind == "normal", kind == "user"
-    scores = np.array(vocabulary.scores)[normal]
-    texts = list(compress(pieces, (normal | user).tolist()))
-    problems = {
-        "the model has unused pieces, which are split again after merging": "unused" in kinds,
-        "the model does not spell spaces as U+2581": not vocabulary.normalizer.escape_spaces,
-        "the model has no piece for a space": SPACE_MARK not in texts,
-        "its normalizer writes what is not UTF-8": not writes_text(vocabulary.normalizer.charsmap),
-        "a control token is a single character": {"control", "unknown"} & {*kind[lengths == 1]},
-        "two pieces are spelled alike": len({*pieces}) < len(pieces),
-        "its scores have no certain order": np.isnan(scores).any()
-        or len({*np.signbit(scores[scores == 0]).tolist()}) > 1,
-        "the model has over a million symbols": len(pieces) + len({*"".join(texts)}) >= 1 << ID_BITS,
-    }
-    return next((reason for reason, found in problems.items() if found), None)
 
 
 def build_tables(vocabulary: Vocabulary) -> tuple[Tables, Array]:

@@ -86,12 +86,6 @@ class Encoder:
         return new_cache(slots)
 
 
-def writes_text(charsmap: bytes) -> bool:
-    """Whether the replacements of sentencepiece's normalizer are UTF-8, which the kernels rely on."""
-    replacements = charsmap[4 + int.from_bytes(charsmap[:4], "little") :]
-    return replacements.decode(errors="ignore").encode() == replacements
-
-
 def spell_spaces(ids: Mapping[str, int]) -> dict[str, int]:
     """The pieces with a space for U+2581, as the kernels get text. One with a plain space never matches."""
     return {piece.replace(SPACE_MARK, " "): id for piece, id in ids.items() if " " not in piece}

@@ -174,10 +174,7 @@ class SentencePieceTokenizer(Tokenizer):
 
     @cached_property
     def batch_encoder(self) -> str:
-        if self.model_type == "unigram":
-            from ..bulk.unigram import why_not
-        else:
-            from ..bulk.bpe_tables import why_not
+        from ..bulk.model_file import why_not
 
         reason = why_not(self.definition)
         if (
@@ -197,13 +194,9 @@ class SentencePieceTokenizer(Tokenizer):
 
     @cached_property
     def _bulk(self) -> "Encoder":
-        if self.model_type == "unigram":
-            from ..bulk.unigram import ModelEncoder
+        from ..bulk.model_file import model_encoder
 
-            return ModelEncoder(self.definition)
-        from ..bulk import bpe
-
-        return bpe.ModelEncoder(self.definition)
+        return model_encoder(self.definition)
 
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         strings = texts.view(pa.large_binary()).to_pylist()

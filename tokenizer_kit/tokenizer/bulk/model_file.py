@@ -1,0 +1,96 @@
+"""A sentencepiece `.model` on the bulk kernels: which they can match, and how each is set up."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...kernels import Array, kernel, u
+from ...storage.arrays import text_buffers
+from ..vocabulary import ESCAPES, SPACE_MARK, Vocabulary
+from .bpe import BpeEncoder
+from .bpe_tables import build_tables
+from .cache import ID_BITS
+from .driver import ALWAYS, NO_PREFIX, Encoder
+
+
+def why_not(vocabulary: Vocabulary) -> str | None:
+    """Why the kernel cannot be sure to give sentencepiece's ids for this model, if it cannot."""
+    bpe, pieces, charsmap = vocabulary.model_type == "bpe", vocabulary.names, vocabulary.normalizer.charsmap
+    written = charsmap[4 + int.from_bytes(charsmap[:4], "little") :]
+    texts, scores = vocabulary.named("normal", "user"), np.array(vocabulary.scores)
+    problems = {
+        "the model is not BPE": not bpe and vocabulary.model_type != "unigram",
+        "the model does not spell spaces as U+2581": not vocabulary.normalizer.escape_spaces,
+        "the model has no piece for a space": SPACE_MARK
+        not in (texts if bpe else vocabulary.named("normal")),
+        "its normalizer writes what is not UTF-8": written.decode(errors="ignore").encode() != written,
+        "its scores are too large to add up": not bpe and not np.abs(scores).max() < 1e30,
+    }
+    if bpe:
+        scores = scores[np.array(vocabulary.kinds, object) == "normal"]
+        problems |= {
+            "the model has unused pieces, which are split again after merging": "unused" in vocabulary.kinds,
+            "a control token is a single character": 1 in map(len, vocabulary.named("control", "unknown")),
+            "two pieces are spelled alike": len({*pieces}) < len(pieces),
+            "its scores have no certain order": np.isnan(scores).any()
+            or len({*np.signbit(scores[scores == 0])}) > 1,
+            "the model has over a million symbols": len(pieces) + len({*"".join(texts)}) >= 1 << ID_BITS,
+        }
+    return next((reason for reason, found in problems.items() if found), None)
+
+
+def model_encoder(vocabulary: Vocabulary) -> Encoder:
+    """For a model that `why_not` accepts."""
+    rules, bpe = vocabulary.normalizer, vocabulary.model_type == "bpe"
+    encoder = _bpe_encoder(vocabulary) if bpe else _unigram_encoder(vocabulary)
+    # sentencepiece leaves user symbols as they are.
+    only_escapes = rules.escapes and not ESCAPES.keys() & {*"".join(vocabulary.named("user"))}
+    replaces = rules.charsmap and not only_escapes
+    if replaces or rules.remove_extra_whitespace or vocabulary.splitter.space_ends_piece:
+        from .charsmap import Charsmap
+
+        encoder.steps = [Charsmap(vocabulary).normalize]
+    else:
+        encoder.steps = [partial(_replace_rare, ESCAPES if rules.escapes else {SPACE_MARK: " "})]
+        encoder.prefix = ALWAYS if rules.dummy_prefix else NO_PREFIX
+    return encoder
+
+
+def _bpe_encoder(vocabulary: Vocabulary) -> Encoder:
+    tables, cut_table = build_tables(vocabulary)
+    encoder = BpeEncoder(vocabulary, tables)
+    encoder.cut_table = cut_table
+    if not vocabulary.byte_fallback:
+        encoder.fusing = np.arange(len(vocabulary), dtype=np.int32), int(tables.unknown[0])
+    return encoder
+
+
+def _unigram_encoder(vocabulary: Vocabulary) -> Encoder:
+    from .pieces import UnigramEncoder
+
+    normal, user, named_bytes = map(vocabulary.ids_of, ("normal", "user", "byte"))
+    scores, unknown = np.array(vocabulary.scores, np.float32), vocabulary.kinds.index("unknown")
+    unknown_score = float(scores[list(normal.values())].min() - np.float32(10))
+    for symbol, id in user.items():
+        scores[id] = 0.1 * (len(symbol.encode()) - 1)
+    byte_ids = [named_bytes[f"<0x{byte:02X}>"] for byte in range(256)] if named_bytes else None
+    return UnigramEncoder(normal | user, scores, (unknown, unknown_score), byte_ids)
+
+
+def _replace_rare(replacements: dict[str, str], texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    """For characters of three bytes that few texts have."""
+    for old, new in replacements.items():
+        if _holds(*text_buffers(texts), *old.encode()):
+            texts = pc.replace_substring_regex(texts, old, new)  # faster than Arrow's plain search
+    return texts
+
+
+@kernel
+def _holds(data: Array, offsets: Array, first: int, second: int, third: int) -> bool:
+    """Without an early exit, and with bytes alone, the loop runs on vectors."""
+    found, one, two, three = False, np.uint8(first), np.uint8(second), np.uint8(third)
+    for at in range(offsets[0], offsets[-1] - 2):
+        found |= (data[u(at)] == one) & (data[u(at + 1)] == two) & (data[u(at + 2)] == three)
+    return found
