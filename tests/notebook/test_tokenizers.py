@@ -28,7 +28,7 @@ def test_a_damaged_default_is_not_passed_over(small_source):
     corpus = tk.ingest(small_source)
     nb.keep_tokenizer(tk.train(tk.build_index(corpus), vocab_size=300), corpus)
     (corpus.workdir / "default-tokenizer" / "manifest.json").unlink()
-    with pytest.raises(tk.StorageError, match="run it again"):
+    with pytest.raises(tk.InputError, match="default-tokenizer has no manifest"):
         nb.find_tokenizer(source=small_source)
 
 

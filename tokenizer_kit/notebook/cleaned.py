@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,7 @@ from ..tokenizer.loading.load import TokenizerLike, load
 from .parameters import parameter
 from .provenance import refuse_outdated
 
-Place = tuple[str, str, int]
-
+_PLACE = ["source", "file", "row"]
 _KIND, _RECORD = "cleaned corpus", "removed.parquet"
 _EXAMPLES, _LEAD = 3, 25
 _COUNTED_BYTES = 10_000_000
@@ -41,10 +39,9 @@ def removed_examples(cleaned: Corpus) -> pd.DataFrame:
         for _, rows in record.groupby("reason")
     ]
     some = pd.concat(chosen or [record])
-    gone = _places(some)
-    kept = _places(some[some["reason"] == "near copy"], "kept_")
-    texts = _texts(corpus, [*gone.values(), *kept.values()])
-    pairs = [_excerpts(texts[gone[key]], texts[kept[key]] if key in kept else "") for key in some.index]
+    near = some[some["reason"] == "near copy"]
+    kept = _read_texts(corpus, near[["kept_source", "kept_file", "kept_row"]])
+    pairs = [_excerpts(text, kept.get(key, "")) for key, text in _read_texts(corpus, some[_PLACE]).items()]
     shown = some[["reason", "file", "row", "kept_file", "kept_row", "similarity"]]
     return pd.concat([shown, pd.DataFrame(pairs, some.index, ["text", "kept_text"])], axis=1)
 
@@ -58,29 +55,22 @@ def edited_examples(cleaned: Corpus) -> pd.DataFrame:
     """
     corpus = open_uncleaned(cleaned)
     notes = cleaned.skipped()[len(corpus.skipped()) :]
-    places = _places(notes.head(30))
-    before, after = (_texts(each, places.values()) for each in (corpus, cleaned))
-    pairs = [_excerpts(before[place], after[place]) for place in places.values()]
-    return notes.join(pd.DataFrame(pairs, list(places), ["before", "after"]))
+    before, after = (_read_texts(each, notes[_PLACE].head(30)) for each in (corpus, cleaned))
+    pairs = [_excerpts(before[key], after[key]) for key in before]
+    return notes.join(pd.DataFrame(pairs, list(before), ["before", "after"]))
 
 
-def _places(frame: pd.DataFrame, prefix: str = "") -> dict[Any, Place]:
-    columns = frame[[prefix + name for name in ("source", "file", "row")]]
-    return {key: (source, file, int(row)) for key, source, file, row in columns.itertuples()}
-
-
-def _texts(corpus: Corpus, places: Iterable[Place]) -> dict[Place, str]:
-    """Reads the text of only those chunks that hold one of the places."""
-    wanted, found = set(places), {}
+def _read_texts(corpus: Corpus, places: pd.DataFrame) -> dict[Any, str]:
+    """The text at each source, file and row, by its label. Only the chunks that hold one are read."""
+    wanted, found = list(places.itertuples(index=False, name=None)), dict[Any, str]()
     for chunk in chunks(corpus):
         if rows := [row for source, _, row in wanted if source == chunk.source]:
             origins = chunk.table(["file", "row"])
             for at in np.flatnonzero(np.isin(origins["row"].to_numpy(), rows)):
                 place = chunk.source, origins["file"][at].as_py(), origins["row"][at].as_py()
-                if place in wanted:
-                    wanted.remove(place)
+                if place in wanted and place not in found:
                     found[place] = chunk.read()[at].as_py()
-    return found
+    return dict(zip(places.index, map(found.__getitem__, wanted), strict=True))
 
 
 def _excerpts(one: str, other: str) -> list[str]:

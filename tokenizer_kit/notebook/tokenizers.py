@@ -12,6 +12,7 @@ from ..evaluation.report import report_text
 from ..storage.output import publishing
 from ..storage.stages import locked, resolve_workdir
 from .parameters import parameter
+from .provenance import refuse_outdated
 from .results import draft_of
 from .views import say
 
@@ -34,6 +35,7 @@ def keep_tokenizer(
 
     >>> folder = nb.keep_tokenizer(tok, corpus, output_dir="trained")
     """
+    refuse_outdated()
     for facts in (table.attrs for table in (result, usage) if table is not None):
         measured = facts["tokenizers"]["ours"]["checksum"], facts["corpus"]["fingerprint"]
         if measured != (tokenizer.checksum, corpus.fingerprint):

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import operator
+import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
@@ -406,22 +408,11 @@ class SpecialParser:
 
     def __init__(self, tok: Tokenizer, ids: Mapping[str, int]) -> None:
         self._tok, self._ids = tok, ids
-        # A pattern of the tokens themselves would try each of them at every "<".
-        self._starts = re.compile(
-            "|".join({f"{re.escape(token[0])}(?={re.escape(token[1:2])})" for token in ids})
-        )
-        self._sizes = sorted(set(map(len, ids)), reverse=True)
 
-    def _split(self, text: str) -> list[str]:
-        """Text and tokens in turn."""
-        parts: list[str] = []
-        done = 0
-        for at in map(re.Match.start, self._starts.finditer(text)):
-            found = (name for size in self._sizes if (name := text[at : at + size]) in self._ids)
-            if at >= done and (token := next(found, None)):
-                parts += text[done:at], token
-                done = at + len(token)
-        return [*parts, text[done:]]
+    @cached_property
+    def _split(self) -> Callable[[str], list[str]]:
+        """Gives text and tokens in turn."""
+        return re.compile(f"({_any_of(list(self._ids))})").split
 
     def _encode(self, text: str) -> list[int]:
         ids = []
@@ -450,3 +441,10 @@ class SpecialParser:
         from .bulk.finding import Finder  # a single text waits for no kernel
 
         return Finder(self._ids)
+
+
+def _any_of(tokens: list[str]) -> str:
+    """A pattern for the longest of `tokens`. It branches as a trie does, or each would be tried in turn."""
+    start = os.path.commonprefix(tokens)  # noqa: RUF071 (texts, not paths)
+    groups = groupby(sorted((token[len(start) :] for token in tokens), reverse=True), lambda rest: rest[:1])
+    return re.escape(start) + f"(?:{'|'.join(_any_of([*each]) if key else '' for key, each in groups)})"

@@ -7,7 +7,7 @@ with some context, whose ids are dropped, so that a prefix space and the like fa
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -27,11 +27,6 @@ _WINDOW = 1 << 13  # bytes that are encoded to try the seams in their middle
 _TRIES = 24  # in a window
 
 
-class _Part(NamedTuple):
-    texts: pa.LargeStringArray
-    context: Array | None  # the ids of its context, if it goes on with the text of the last part
-
-
 def in_parts(
     encode: EncodePart,
     texts: pa.LargeStringArray,
@@ -46,7 +41,7 @@ def in_parts(
         ids, lengths = encode(texts)
         return id_lists(ids, offsets_of(lengths))
     joined = np.empty(text_bytes(texts) // 2, np.int32)  # pages cost nothing until written
-    used, rows, work = 0, [np.empty(0, np.int64)], [part.texts for part in parts]
+    used, rows, work = 0, [np.empty(0, np.int64)], [part for part, _ in parts]
     results = map(encode, work) if threads == 1 else map_shards(encode, work, threads=threads)
     for (_, context), (ids, lengths) in zip(parts, results, strict=True):
         if context is not None:
@@ -69,20 +64,20 @@ def in_parts(
 
 def _cut_parts(
     encode: EncodePart, texts: pa.LargeStringArray, seams: re.Pattern[str] | None, size: int
-) -> Iterator[_Part]:
+) -> Iterator[tuple[pa.LargeStringArray, Array | None]]:
+    """Each part, with the ids of its context if it goes on with the text of the last part."""
     data, offsets = text_buffers(texts)
     for rows in cut_by_bytes(offsets, size, PART_ROWS):
         edges, context = offsets[rows.start : rows.stop + 1], None
         at, end = edges[-2] + size, edges[-1]  # only the last text of a run can be long
         while seams and at + max(size, _WINDOW) < end:
             start = at + int(np.argmax(data[at : at + 4] & 0xC0 != 0x80))
-            if seam := _find_seam(
-                encode, data[start : at + _WINDOW].tobytes().decode(errors="ignore"), seams
-            ):
-                yield _Part(text_array(data, np.append(edges[:-1], start + seam[0])), context)
+            window = data[start : at + _WINDOW].tobytes().decode(errors="ignore")
+            if seam := _find_seam(encode, window, seams):
+                yield text_array(data, np.append(edges[:-1], start + seam[0])), context
                 edges, context = np.array([start, end]), seam[1]
             at += max(size, _WINDOW) if seam else 8 * _WINDOW
-        yield _Part(text_array(data, edges), context)
+        yield text_array(data, edges), context
 
 
 def _find_seam(encode: EncodePart, window: str, seams: re.Pattern[str]) -> tuple[int, Array] | None:
