@@ -146,17 +146,17 @@ def test_a_default_of_counting_is_no_choice_for_training(variables, shown):
 
 
 def test_the_parameters_that_differ_are_shown_and_the_rest_are_folded(variables, shown):
-    cell = CELL.replace("= True", "= False").replace('"exact"', "None")
+    cell = CELL.replace("= True", "= False").replace('"exact"', "None").replace("model_type", "_type")
     variables["In"] = [cell]
     exec(f"{cell}vocab_size, dedup = 500, 'exact'", variables)
     nb.check_parameters(tk.clean, tk.train)
     assert shown[0]["text/plain"].startswith(
         "Parameters: dedup='exact', vocab_size=500, byte_fallback=False. "
     )
-    assert "model_type" in shown[0]["text/html"].partition("<details>")[2]
-    nb.refuse_given("model_type", because="it is")
+    assert "special_tokens" in shown[0]["text/html"].partition("<details>")[2]
+    nb.refuse_given("special_tokens", because="it is")
     with pytest.raises(tk.OptionError, match="vocab_size would have no effect, because it is"):
-        nb.refuse_given("model_type", "vocab_size", because="it is")
+        nb.refuse_given("special_tokens", "vocab_size", because="it is")
 
 
 @pytest.mark.parametrize("url", ["https://me:s3cr3t@host/a.txt", "https://host/a.txt?sig=s3cr3t"])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..kernels import kernel, places_of, signed, trailing_zeros, u
+from ..intrinsics import places_of, trailing_zeros
+from ..kernels import kernel, signed, u
 from ..storage.arrays import Array
 
 
