@@ -25,7 +25,7 @@ def sizes(monkeypatch):
 
     def cut_parts(encode, texts, seams, size):
         found = list(cut(encode, texts, seams, size))
-        seen.extend(max(map(len, part.texts.to_pylist())) for part in found if seams)
+        seen.extend(max(map(len, part.to_pylist())) for part, _ in found if seams)
         return found
 
     monkeypatch.setattr(parts, "PART_BYTES", 9000)
