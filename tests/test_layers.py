@@ -25,6 +25,7 @@ LAYERS = [
     {"training", "exporting", "packing", "retrieval", "spans"},
     {"adapting", "evaluation"},
     {"models"},
+    {"auditing"},
     {"plot"},
     {"__init__"},
     {"notebook", "cli"},
@@ -34,7 +35,7 @@ ONLY_IN = {
     "IPython": {"notebook"},
     "ipywidgets": {"notebook"},
     "matplotlib": {"notebook", "plot"},
-    "torch": {"models"},
+    "torch": {"models", "auditing"},
 }
 
 

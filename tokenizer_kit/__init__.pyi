@@ -1,6 +1,7 @@
 from . import plot as plot
 from .adapting.extend import extend as extend
 from .adapting.prune import prune as prune
+from .auditing.health import vocabulary_health as vocabulary_health
 from .corpus.cleaning.clean import clean as clean
 from .corpus.corpus import Corpus as Corpus
 from .corpus.corpus import open_corpus as open_corpus
@@ -13,7 +14,6 @@ from .errors import KitWarning as KitWarning
 from .errors import OptionError as OptionError
 from .errors import StorageError as StorageError
 from .evaluation.evaluate import evaluate as evaluate
-from .evaluation.health import vocabulary_health as vocabulary_health
 from .evaluation.sweep import sweep as sweep
 from .evaluation.vocabularies import vocabulary_composition as vocabulary_composition
 from .evaluation.vocabularies import vocabulary_overlap as vocabulary_overlap

@@ -3,24 +3,27 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import regex
 
 from ..corpus.measuring.selection import choose_text, encode_and_count
-from ..errors import InputError
+from ..errors import InputError, OptionError
+from ..evaluation.boundaries import LONE_LETTER, instability, unstable, word_ends
+from ..evaluation.evaluate import facts
+from ..evaluation.scanning import survey
 from ..lazy import pd
-from ..options import Positive, checked
+from ..options import Count, Positive, checked
 from ..storage.arrays import text_bytes, to_numpy
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import readable
-from .boundaries import LONE_LETTER, instability, unstable, word_ends
-from .evaluate import facts
-from .scanning import survey
 
+Finding = tuple[str, list[str], str, list[int]]  # its name, examples, meaning and ids
 _EXAMPLES = 8
 _JOINED = 64
 _IDENTIFIER = regex.compile(
@@ -50,12 +53,14 @@ _SHAPES = {
 @checked
 def vocabulary_health(
     tok: TokenizerLike,
-    texts: Any,
+    texts: Any = None,
     *,
+    model: str | Path | None = None,
+    confirm: Count = 0,
     rare_below: Positive = 10,
     max_bytes: Positive | None = 20_000_000,
 ) -> pd.DataFrame:
-    """A row for each finding: finding, pieces, share (of the vocabulary), examples, meaning.
+    """A row for each finding: finding, pieces, share (of the vocabulary), examples, meaning, ids.
 
     `attrs` holds the "settings", "corpus" and "tokenizers".
 
@@ -65,17 +70,23 @@ def vocabulary_health(
     Args:
         tok: Anything that `load` takes.
         texts: A corpus, whose training text is sampled, or a dict of source names to lists of texts.
+            Without it, no piece is called unused or rare.
+        model: The folder or hub name of a model for `tok`, whose tables show the under-trained tokens.
+        confirm: How many of the worst of those to try in a prompt, which loads the whole model.
         rare_below: A piece with fewer uses is rare.
         max_bytes: The most of `texts` to count pieces in. None is all.
     """
+    if confirm and model is None:
+        raise OptionError(f"confirm={confirm} needs a model to prompt. Give one as `model`.")
     tok = load(tok)
     uses, size, boundaries = np.zeros(tok.vocab_size, np.int64), 0, 0
-    for batch in choose_text(texts, split="train", max_bytes=max_bytes, equal=False).batches():
-        uses += encode_and_count(tok, batch, None)[1]
-        size += text_bytes(batch)
-        boundaries += int(survey(batch).boundaries.sum())
-    if not size:
-        raise InputError("vocabulary_health: there is no text to count pieces in. Give some in `texts`.")
+    if texts is not None:
+        for batch in choose_text(texts, split="train", max_bytes=max_bytes, equal=False).batches():
+            uses += encode_and_count(tok, batch, None)[1]
+            size += text_bytes(batch)
+            boundaries += int(survey(batch).boundaries.sum())
+        if not size:
+            raise InputError("vocabulary_health: there is no text to count pieces in. Give some in `texts`.")
     data = {
         id: tok.all_piece_bytes[id] for id, kind in enumerate(tok.piece_kinds) if kind in ("normal", "user")
     }
@@ -87,13 +98,16 @@ def vocabulary_health(
         """The longest pieces say the most about where they came from."""
         return [readable(data[id]) for id in sorted(ids, key=lambda id: -len(data[id]))[:_EXAMPLES]]
 
-    def row(finding: str, ids: list[int], meaning: str) -> tuple[str, int, list[str], str]:
-        return finding, len(ids), shown(ids), meaning
+    def row(finding: str, ids: list[int], meaning: str) -> Finding:
+        return finding, shown(ids), meaning, ids
 
-    def alike(finding: str, fold: Callable[[str], str], meaning: str) -> tuple[str, int, list[str], str]:
-        groups = _groups(whole, fold)
+    def alike(finding: str, fold: Callable[[str], str], how: str) -> Finding:
+        groups, meaning = (
+            _groups(whole, fold),
+            f"Equals another piece {how}. One of each group is not counted.",
+        )
         examples = [" = ".join(shown(group)) for group in groups[:_EXAMPLES]]
-        return finding, sum(map(len, groups)) - len(groups), examples, meaning
+        return finding, examples, meaning, [id for group in groups for id in group[1:]]
 
     read = f"{size:,} bytes of text"
     ends = word_ends(tok)
@@ -116,25 +130,51 @@ def vocabulary_health(
             [id for id in data if id not in whole],
             "Several bytes that are not whole characters, so a model can write invalid text.",
         ),
-        alike("duplicate", _nfkc, "Equals another piece under NFKC. One of each group is not counted."),
-        alike(
-            "case variant", str.lower, "Equals another piece in lower case. One of each group is not counted."
-        ),
+        alike("duplicate", partial(unicodedata.normalize, "NFKC"), "under NFKC"),
+        alike("case variant", str.lower, "in lower case"),
         *(
             row(finding, [id for id, text in whole.items() if matches(text)], meaning)
             for finding, (matches, meaning) in _SHAPES.items()
         ),
         (
             "unstable boundary",
-            len(crossing),
             [readable(tok.piece_bytes(id)) for id in crossing[:_EXAMPLES]],
             instability(unstable(uses, ends, boundaries), 2 * uses[in_lines] @ ends[in_lines] > uses @ ends),
+            crossing,
         ),
     ]
-    table = pd.DataFrame(rows, columns=["finding", "pieces", "examples", "meaning"])
+    learned, distances = ([], None) if model is None else _judge_model(tok, model, confirm)
+    rows = learned + [each for each in rows if size or each[0] not in ("unused", "rare")]
+    table = pd.DataFrame(rows, columns=["finding", "examples", "meaning", "ids"])
+    table.insert(1, "pieces", table["ids"].map(len))
     table.insert(2, "share", table["pieces"] / tok.vocab_size)
     table.attrs = facts({"rare_below": rare_below, "max_bytes": max_bytes}, texts, {"tok": tok})
+    table.attrs["distances"] = distances
     return table
+
+
+def _judge_model(tok: Tokenizer, model: str | Path, confirm: int) -> tuple[list[Finding], dict[str, Any]]:
+    from .undertrained import REPEATS, confirm_by_prompt, find_chat_markers, find_undertrained
+
+    def row(finding: str, ids: list[int], meaning: str) -> Finding:
+        """Single bytes and reserved slots surprise nobody, so they are the last examples."""
+        telling = sorted(ids, key=lambda id: len(tok.all_piece_bytes[id]) < 2 or "[unused" in tok.pieces[id])
+        return finding, list(map(tok.show_piece, telling[:_EXAMPLES])), meaning, ids
+
+    (ids, distances), markers = find_undertrained(tok, model), find_chat_markers(tok)
+    rows = [
+        row("under-trained", ids, "Its rows in the model are like those of tokens that never occur."),
+        row(
+            "untrained chat marker",
+            [id for id in ids if id in markers],
+            "A marker of chats that is under-trained. Train the embeddings and the head when you fine-tune.",
+        ),
+    ]
+    if confirm:
+        worst = [id for id in ids if tok.all_piece_bytes[id]][:confirm]
+        meaning = f"Of the worst {len(worst):,}, those repeated with a chance under {REPEATS:.0%}."
+        rows.append(row("confirmed by prompt", confirm_by_prompt(tok, model, worst), meaning))
+    return rows, distances
 
 
 def _characters(data: Mapping[int, bytes]) -> dict[int, str]:
@@ -174,10 +214,6 @@ def _lone_letter(tok: Tokenizer) -> str:
         if len(piece) == 1 and piece.isalpha() and unicodedata.east_asian_width(piece) != "W"
     ]
     return min(letters, key=starts.__getitem__, default=LONE_LETTER)
-
-
-def _nfkc(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
 
 
 def _groups(pieces: Mapping[int, str], fold: Callable[[str], str]) -> list[list[int]]:
