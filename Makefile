@@ -2,7 +2,7 @@ BIN := $(CURDIR)/.venv/bin
 PYTHON := "$(BIN)/python"
 READY := .venv/.ready
 MODELS := .venv/.models
-NOTEBOOKS ?= tour ingest clean index train inspect evaluate sweep adapt export pack retrieval align
+NOTEBOOKS ?= tour ingest clean index train inspect evaluate audit sweep adapt export pack retrieval align
 
 # Jupyter starts the first `python` that it finds.
 export PATH := $(BIN):$(PATH)

@@ -27,7 +27,8 @@ def test_use_and_reach_worked_by_hand():
     # "abcd" becomes a|bc|d, since "bc" merges first and neither "abc" nor "bcd" is a piece.
     tok = bpe("bc", "ab", "cd", "abcd", "a", "b", "c", "d", "▁")
     table = tk.vocabulary_health(tok, {"text": ["ab ab abcd"]}, rare_below=2).set_index("finding")
-    assert list(table.columns) == ["pieces", "share", "examples", "meaning"]
+    assert list(table.columns) == ["pieces", "share", "examples", "meaning", "ids"]
+    assert table["ids"].map(len).tolist() == table["pieces"].tolist()
     assert table.loc[table["pieces"] > 0, "examples"].to_dict() == {
         "unreachable": ["abcd"],
         "unused": ["cd", "b", "c"],

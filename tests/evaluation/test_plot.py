@@ -75,6 +75,20 @@ def test_a_plot_can_be_read_in_a_column_and_keeps_its_labels_in_its_frame(name):
     assert points * 3.3 / figure.get_figwidth() >= 6.5
 
 
+@pytest.mark.parametrize("name", ["compression", "sizes", "coverage", "cost", "premium", "scripts"])
+def test_a_plot_fits_the_users_axes_of_a_columns_width(name):
+    tokenizers = {"some-organization/a-model": TOK, "ours": TOK, "words": WORDS}
+    result = tk.evaluate(tokenizers, parallel={"a long name of a language": ["abab a!"], "eng": ["ab"]})
+    figure = Figure(figsize=(3.3, 3))
+    ax = getattr(tk.plot, name)(result, figure.subplots())
+    drawn(ax)
+    figure.draw_without_rendering()
+    assert all(figure.bbox_inches.contains(*corner) for corner in figure.get_tightbbox().corners())
+    assert all(text.get_window_extent().x1 <= ax.bbox.x1 + 1 for text in ax.texts)
+    assert min(ax.bbox.size) > figure.dpi
+    assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
+
+
 def test_dollar_signs_in_a_title_are_no_math(ax):
     assert "from $a^$" in " ".join(drawn(tk.plot.coverage(tk.evaluate(TOK, {"$a^$": ["ab"]}), ax))).replace(
         "\n", " "

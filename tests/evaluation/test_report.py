@@ -74,3 +74,13 @@ def test_the_report_names_the_column_that_was_read(tok, tmp_path):
     corpus = tk.clean(tk.ingest({"shop": tmp_path / "a.jsonl"}, text_column="review"))
     lines = report.report_text(tok, corpus).splitlines()
     assert ["shop", "review"] in map(str.split, lines)
+
+
+def test_the_table_for_a_paper_keeps_names_as_text():
+    from tests.evaluation.test_evaluate import TOK, WORDS
+    from tokenizer_kit.evaluation.report import table_latex
+
+    result = tk.evaluate({r"a_b\input{x}": TOK, "words": WORDS}, {"[50%] & $": ["ab ab!"], "none": []})
+    lines = table_latex(result).splitlines()
+    assert r" & a\_b\textbackslash input\{x\} & words \\" in lines
+    assert r"{}[50\%] \& \$ & 2.00 & 3.00* \\" in lines

@@ -93,9 +93,7 @@ def test_data_of_version_1_is_judged_by_a_sample(kind):
     for other in tok, STORED / "export" / "tokenizer.json", add(tok, "<absent>"):
         assert data.check(other).empty
         assert len(data.examples(other))
-    ids = data[0] if kind == "packed" else data.passages[0]
-    longest = max((tok.pieces[id] for id in ids if tok.piece_kinds[id] == "normal"), key=len)
-    swapped = rename(tok, {longest: "e", "e": longest})
+    swapped = rename(tok, {"h": "▁", "▁": "h"})
     smaller = from_vocabulary(tok.definition.keeping(range(tok.vocab_size - 50)))
     for other in swapped, smaller, with_roles(tok, {"eos_token": "<pad>"}):
         assert len(data.check(other))

@@ -200,3 +200,13 @@ def test_the_result_shows_its_verdict_and_example_and_text_stays_text(trained):
 def test_what_is_no_list_of_texts_is_refused(trained, texts):
     with pytest.raises(tk.InputError):
         tk.diff(trained["bpe"], trained["bpe"], texts)
+
+
+@pytest.mark.parametrize("family", ["bpe", "byte_bpe"])
+def test_verify_says_what_changed(trained, family, tmp_path):
+    tk.export(trained[family], tmp_path)
+    spec = json.loads((tmp_path / "tokenizer.json").read_bytes())
+    change_json("id", spec, random.Random(0))
+    (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
+    with pytest.raises(tk.StorageError, match=r"The id '.+' was \d+, and is \d+"):
+        tk.verify(tmp_path)

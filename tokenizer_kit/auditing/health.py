@@ -161,13 +161,13 @@ def _judge_model(tok: Tokenizer, model: str | Path, confirm: int) -> tuple[list[
         telling = sorted(ids, key=lambda id: len(tok.all_piece_bytes[id]) < 2 or "[unused" in tok.pieces[id])
         return finding, list(map(tok.show_piece, telling[:_EXAMPLES])), meaning, ids
 
-    (ids, distances), markers = find_undertrained(tok, model), find_chat_markers(tok)
+    (ids, untrained, distances), markers = find_undertrained(tok, model), find_chat_markers(tok)
     rows = [
         row("under-trained", ids, "Its rows in the model are like those of tokens that never occur."),
         row(
             "untrained chat marker",
-            [id for id in ids if id in markers],
-            "A marker of chats that is under-trained. Train the embeddings and the head when you fine-tune.",
+            [id for id in ids if id in markers and untrained[id]],
+            "Its rows show no sign of training. Train the embeddings and the head when you fine-tune.",
         ),
     ]
     if confirm:

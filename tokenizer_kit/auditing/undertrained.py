@@ -22,13 +22,13 @@ _RESERVED = re.compile(r"\[unused\d+]|<unused\d+>|<\|reserved_special_token_\d+\
 _CHAT = re.compile(
     r"im_(start|end)|_of_turn|header_id|eot_id|INST]|\W(user|assistant|system)\W", re.IGNORECASE
 )
-_BLOCK, _GUESSED, _PROMPTS = 2048, 20, 16
+_BLOCK, _TRIED, _CLUSTER, _PROMPTS = 2048, 500, 8, 16
 _SHORT = 0.4  # of the median norm. The shortest trained rows of GPT-2, BERT and SmolLM2 have over 0.5.
 REPEATS = 0.01  # the probability below which a model cannot repeat a token
 
 
-def find_undertrained(tok: Tokenizer, model: str | Path) -> tuple[list[int], dict[str, Any]]:
-    """Their ids, the worst first, and a histogram of all rows' distances with the `limit`."""
+def find_undertrained(tok: Tokenizer, model: str | Path) -> tuple[list[int], Array, dict[str, Any]]:
+    """Their ids, the worst first; by id, whether a token seems wholly untrained; and all rows' distances."""
     require_extra()
     checkpoint, size = Checkpoint(model), tok.vocab_size
     axes = {
@@ -42,20 +42,19 @@ def find_undertrained(tok: Tokenizer, model: str | Path) -> tuple[list[int], dic
         table = checkpoint.read(names[-1]).movedim(axes[names[-1]], 0)
     if len(table) < size:
         warn(f"{model} has no rows for the last {size - len(table):,} tokens. Is this its tokenizer?")
-    distances = _measure_distances(tok, table)
+    distances, spread = _measure_distances(tok, table)
     # An outlier by 3 median deviations, and by 4 standard deviations of the cosine of random rows.
     middle, chance = np.median(distances), min(4 / np.sqrt(table.shape[1]), 0.8)
     limit = float(min(middle - 3 * np.median(abs(distances - middle)), 1 - chance))
     limit = max(limit, 0.2)
     # An input row that no text reaches only decays, or stays as small as it began.
-    shortness = norms / np.median(norms) / _SHORT
-    worst = np.pad(np.minimum(distances / limit, shortness), (0, size - len(distances)))
-    ids = [
-        id
-        for id in np.argsort(worst, kind="stable")[: np.count_nonzero(worst < 1)].tolist()
-        if tok.pieces[id]
-    ]
-    return ids, {"limit": limit, "counts": np.histogram(distances.clip(0, 2), 100, (0, 2))[0].tolist()}
+    shortness = np.pad(norms / np.median(norms) / _SHORT, (0, size - len(norms)))
+    counts = np.histogram(distances.clip(0, 2), 100, (0, 2))[0].tolist()
+    distances = np.pad(distances, (0, size - len(distances)))
+    worst = np.minimum(distances / limit, shortness)
+    ids = [id for id in np.argsort(worst, kind="stable").tolist() if worst[id] < 1 and tok.pieces[id]]
+    # Fine-tuning moves a row very little, yet further than the rows of absent tokens lie apart.
+    return ids, (distances < 3 * spread + 0.01) | (shortness < 1), {"limit": limit, "counts": counts}
 
 
 def _measure_rows(table: Any, centre: Any, direction: Any) -> Array:
@@ -67,8 +66,8 @@ def _measure_rows(table: Any, centre: Any, direction: Any) -> Array:
     return found
 
 
-def _measure_distances(tok: Tokenizer, table: Any) -> Array:
-    """The cosine distance of each output row from those of tokens that never occur, around the mean row."""
+def _measure_distances(tok: Tokenizer, table: Any) -> tuple[Array, float]:
+    """Each output row's cosine distance from absent tokens, around the mean, and the largest of theirs."""
     rows = table[: tok.vocab_size]
     centre = sum(block.float().sum(0) for block in rows.split(_BLOCK)) / len(rows)
     pieces = list(enumerate(zip(tok.pieces, tok.all_piece_bytes, strict=True)))[: len(rows)]
@@ -77,13 +76,23 @@ def _measure_distances(tok: Tokenizer, table: Any) -> Array:
         or [id for id, (name, _) in pieces if _RESERVED.fullmatch(name)]
         or [id for id in range(len(rows), len(table)) if table[id].any()]  # the table's padding
     )
-    if not absent:  # Such rows have only what all rows share.
+    if not absent:  # Seek the tightest cluster among special tokens, bytes and the rows most like the mean.
         norms, along = _measure_rows(rows, 0, centre)
-        absent = np.argsort(-along / norms.clip(1e-30))[:_GUESSED].tolist()
+        likely = {
+            *np.argsort(-along / norms.clip(1e-30))[:_TRIED].tolist(),
+            *[*tok.markers.values()][:_TRIED],
+        }
+        tried = [id for id, (_, data) in pieces if id in likely or len(data) == 1]
+        units = (table[tried].float() - centre).numpy()
+        units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-30)
+        cosines = units @ units.T
+        tightest = np.sort(cosines)[:, -_CLUSTER:].sum(1).argmax()
+        absent = [tried[at] for at in np.argsort(cosines[tightest])[-_CLUSTER:]]
     direction = table[absent].float().mean(0) - centre
     norms, along = _measure_rows(rows, centre, direction / direction.norm().clip(1e-30))
     # A row that was added later starts as the mean, and so has no direction.
-    return np.where(norms < 0.1 * np.median(norms), 0, 1 - along / norms.clip(1e-30))
+    distances = np.where(norms < 0.1 * np.median(norms), 0, 1 - along / norms.clip(1e-30))
+    return distances, distances[[id for id in absent if id < len(rows)]].max(initial=0)
 
 
 def find_chat_markers(tok: Tokenizer) -> set[int]:

@@ -8,8 +8,9 @@ from typing import Any
 from ..corpus.corpus import Corpus
 from ..corpus.measuring.selection import choose_text
 from ..lazy import pd
-from ..markup import markdown_block, table_markdown
+from ..markup import markdown_block, table_markdown, visible
 from ..tokenizer.base import Tokenizer
+from .comparing import name_sources
 from .evaluate import evaluate
 from .figures import MARGIN
 from .statistics import coverage_sizes
@@ -148,6 +149,19 @@ def _vocabulary(tok: Tokenizer, measured: pd.DataFrame) -> list[str]:
         _table(["most used pieces", "share of tokens"], covered, ["share of tokens"]),
         f"Counted in {measured['bytes'].sum():,} bytes of training and held-out text.",
     ]
+
+
+def table_latex(result: pd.DataFrame) -> str:
+    """Bytes per token as a booktabs table, with a row for each source and a column for each tokenizer."""
+    rows = name_sources(result)
+    cells = rows["bytes_per_token"].map("{:.2f}".format, na_action="ignore").fillna("")
+    cells += rows["lossy"].map({True: "*", False: ""})
+    table = rows.assign(cells=cells).pivot_table("cells", "source", "tokenizer", "first", "", sort=False)
+    # After the end of a row, LaTeX takes "[" and "*" for options.
+    table = table.rename(index=visible, columns=visible).rename_axis(index=None, columns=None)
+    style = table.style.format_index("{{}}{}", escape="latex").format_index(escape="latex", axis=1)
+    note = "% Bytes per token; * alters or loses text. Needs \\usepackage{booktabs}.\n"
+    return note + style.to_latex(hrules=True, column_format="l" + "r" * table.shape[1])
 
 
 def _wrap_section(title: str, sentences: Iterable[str]) -> list[str]:

@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, StorageError
+from ..errors import InputError, KitError, StorageError
 from ..options import checked
 from ..storage.files import checksum
 from ..storage.manifests import damaged_files, read_manifest
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.building import class_of, from_file
 from ..tokenizer.loading.load import load
 from ..tokenizer.settings import ADDED, CONFIG, ROLE_MAP, TEMPLATE, TOKENIZER_JSON
 from .for_tokenizers import open_json
@@ -124,7 +126,8 @@ def verify(folder: str | Path) -> Verification:
     if manifest is None or manifest["kind"] != KIND:
         raise InputError(f"{folder} is not a finished export. Give a folder that `export` wrote.")
     if damaged := damaged_files(folder, manifest, thorough=True):
-        raise StorageError(f"{folder}: missing, or changed since the export: {', '.join(damaged)}. {_COPY}")
+        problem = f"{folder}: missing, or changed since the export: {', '.join(damaged)}. {_COPY}"
+        raise StorageError("\n  ".join([problem, *_name_changes(folder, manifest, damaged)]))
     try:
         contract = json.loads((folder / CONTRACT).read_bytes())
         if contract["format_version"] > FORMAT_VERSION:
@@ -165,6 +168,28 @@ def verify(folder: str | Path) -> Verification:
             + "\n  ".join(problems[:10])
         )
     return Verification(folder, tuple(manifest["files"]), len(probes), tuple(loaders))
+
+
+def _name_changes(folder: Path, manifest: dict[str, Any], damaged: list[str]) -> list[str]:
+    """What `diff` finds between a file that is intact and a changed one, if there are both and both load."""
+    from ..tokenizer.changes import list_changes
+
+    with suppress(KitError, LookupError, OSError):
+        kind = manifest["tokenizer"]["kind"]
+        names = [
+            name
+            for name in (class_of(kind).file_name, TOKENIZER_JSON, "tokenizer.gguf")
+            if name in manifest["files"]
+        ]
+        intact = [name for name in names if name not in damaged][:1]
+        changed = [name for name in names if name in damaged] or names[:1]  # with the files beside it
+        if intact == names[:1]:
+            old = from_file(kind, (folder / names[0]).read_bytes(), manifest["info"])
+        else:
+            old = load(folder / intact[0])
+        changes = list_changes(old, load(folder / changed[0]))
+        return [str(one) for one in sorted(changes, key=lambda one: not one.changes_ids)[:10]]
+    return []
 
 
 def _run_probes(tok: Tokenizer, folder: Path, texts: list[str], twin: bool) -> list[dict[str, Any]]:

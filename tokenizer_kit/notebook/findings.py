@@ -13,6 +13,7 @@ from ..evaluation import verdict as judging
 from ..evaluation.boundaries import MAX_UNSTABLE
 from ..evaluation.comparing import together
 from ..evaluation.figures import MARGIN
+from ..evaluation.report import table_latex
 from ..evaluation.sweep import curve_names
 from ..storage.files import write_csv
 from .results import draft_of
@@ -75,12 +76,13 @@ def change_sentence(result: pd.DataFrame, what: str) -> str:
 
 
 def save_evaluation(result: pd.DataFrame, folder: str | Path) -> Path:
-    """Write evaluation.parquet and evaluation.csv, in which no name is a formula. Returns the folder.
+    """Write evaluation.parquet, .csv and .tex, in which names stay text. Returns the folder.
 
     >>> folder = nb.save_evaluation(tk.evaluate({"ours": tok}, corpus), "evaluation")
     """
     with draft_of(folder, "evaluate") as draft:
         write_result(result, draft / "evaluation")
+        (draft / "evaluation.tex").write_text(table_latex(result), encoding="utf-8")
     return Path(folder).expanduser()
 
 

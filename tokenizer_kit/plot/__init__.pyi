@@ -19,3 +19,4 @@ from .probes import probe_ranking as probe_ranking
 from .sweeps import sweep as sweep
 from .vocabularies import composition as composition
 from .vocabularies import piece_lengths as piece_lengths
+from .vocabularies import row_distances as row_distances

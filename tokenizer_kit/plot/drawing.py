@@ -25,6 +25,7 @@ MAX_BARS = 25
 _LINES = cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS)
 # In inches. Text of 9 points is then 10 pixels high on a phone, and 6.6 points in a paper's column.
 WIDTH = 4.5
+_SMALL = 7  # points, on axes of a column's width
 _FRAME, _SPARE = 1.2, 12  # the part of a plot's height that is not its axes; room for any title and legend
 
 
@@ -56,14 +57,25 @@ def canvas(
     texts = set(ax.findobj(Text)) - theirs
     families = font_families("".join(text.get_text() for text in texts))
     ax.tick_params(labelfontfamily=families)
+    if narrow := is_narrow(ax):
+        ax.tick_params(labelsize=_SMALL)
     for text in texts:
+        text.set_fontsize(_SMALL if narrow else text.get_fontsize())
         spelled = list(map(spell_label, text.get_text().split("\n")))
-        if text.get_wrap() and "$" in text.get_text():  # matplotlib would parse it as math to wrap it
+        # matplotlib wraps at the edge of the figure, not of a panel, and parses dollar signs to do so.
+        if text.get_wrap() and (narrow or "$" in text.get_text()):
             text.set_wrap(False)
-            spelled = [textwrap.fill(line, 36) for line in spelled]
+            spelled = [textwrap.fill(line, 38) for line in spelled]
         text.set(text="\n".join(spelled), fontfamily=families, parse_math=False, usetex=False)
     if new:
         _fit_height(figure, ax, max(height - _FRAME, 0.5))
+
+
+def is_narrow(ax: Axes) -> bool:
+    """Whether the axes and their labels have about a column's width, and so need smaller text."""
+    place = ax.get_subplotspec()
+    share = len(place.colspan) / place.get_gridspec().ncols if place else ax.get_position().width
+    return share * ax.figure.bbox.width / ax.figure.dpi < 4
 
 
 def _fit_height(figure: Any, ax: Axes, inches: float) -> None:
@@ -83,7 +95,7 @@ def bars(values: pd.Series, *, title: str, xlabel: str, log: bool = False, ax: A
         drawn = ax.barh(range(len(values)), values.fillna(0).to_numpy(float))
         ax.bar_label(drawn, [number(value) for value in values], padding=3)
         name_rows(ax, values.index)
-        ax.margins(x=0.1)
+        ax.margins(x=0.25 if is_narrow(ax) else 0.15)
         scale_axis(ax, "x", values, log)
     return ax
 
@@ -128,8 +140,11 @@ class _LegendBelow(Legend):
 def legend(ax: Axes, drawn: list[Any], title: str | None = None) -> None:
     """Put a legend below the axes, in as many columns as fit."""
     labels = short_labels((each.get_label() for each in drawn), 44)
-    letters = 16 * ax.bbox.width / ax.figure.dpi  # that fit in a line under the axes and their labels
-    columns = max(1, int(letters // (max(map(len, labels)) + 7)))
+    letters = (
+        (21 if is_narrow(ax) else 16) * ax.bbox.width / ax.figure.dpi
+    )  # that fit in a line under the axes and their labels
+    widths = [len(label) + 7 for label in labels]
+    columns = len(labels) if sum(widths) <= letters else max(1, int(letters // max(widths)))
     style: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "alignment": "left"}
     ax.legend_ = _LegendBelow(
         ax, drawn, labels, title=title, loc="upper left", ncols=columns, borderaxespad=0, **style
@@ -138,7 +153,7 @@ def legend(ax: Axes, drawn: list[Any], title: str | None = None) -> None:
 
 def name_rows(ax: Axes, names: Iterable[Any]) -> None:
     """Label the places 0, 1, ... of the y axis, from the top down."""
-    labels = short_labels(names, 20)
+    labels = short_labels(names, 16 if is_narrow(ax) else 20)
     ax.set_yticks(range(len(labels)), labels, size=9)
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
     ax.grid(False, axis="y")

@@ -14,7 +14,7 @@ from ..errors import OptionError
 from ..evaluation.comparing import name_sources, rows_of, together
 from ..evaluation.figures import LONGEST, MAX_LOST, lost_share
 from ..evaluation.statistics import coverage_sizes, size_costs, telling_digits
-from .drawing import COLOURS, WIDTH, canvas, first_of, legend, lines, name_rows, number, scale_axis
+from .drawing import COLOURS, WIDTH, canvas, first_of, is_narrow, legend, lines, name_rows, number, scale_axis
 from .labels import count_sources, number_repeats, short_label, short_labels
 
 _MAX_ROWS = 40
@@ -66,7 +66,7 @@ def compression(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
                     ax.text(np.fmax(bar.get_width(), high[at_row]), place, text, va="center", size=9)
         legend(ax, keys, "tokenizer")
         name_rows(ax, sources)
-        ax.margins(x=0.15)
+        ax.margins(x=0.9 if (losses > MAX_LOST).any() else 0.3)  # room for the figures
         scale_axis(ax, "x", rows["bytes_per_token"], False)
     return ax
 
@@ -266,7 +266,7 @@ def _grid(cells: pd.DataFrame, ax: Axes | None, title: str, ylabel: str, key: st
             if loses and len(names) <= 2:
                 text += f" (loses {lost_share(cell.lost_characters)})"
             ax.text(x, y, text, ha="center", va="center_baseline", size=9, color="#555555" if grey else None)
-        labels = short_labels(names, 18)
+        labels = short_labels(names, 12 if is_narrow(ax) else 18)
         crowded = max(map(len, labels)) * len(labels) > 36
         ax.tick_params(length=0, labeltop=True, labelbottom=False)
         ax.set_xticks(range(len(names)), labels, size=9, rotation=90 * crowded)

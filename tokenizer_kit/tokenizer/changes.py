@@ -36,6 +36,10 @@ class Change(NamedTuple):
     b: Any
     changes_ids: bool
 
+    def __str__(self) -> str:
+        name = self.what if self.item is None else f"{self.what} {self.item!r}"
+        return f"The {name} was {self.a!r:.200}, and is {self.b!r:.200}."
+
 
 class _Side:
     """A tokenizer and its `spec`. That of a `.model` or a rank file has no pieces, which saves time."""
@@ -73,12 +77,10 @@ class _Side:
         return found
 
     def template(self, pair: bool) -> list[tuple[int | None, str]]:
-        """The id and the name of each place. A bare `.model` has no template, and the kit lends it one."""
-        tok = self.tok
-        stated = tok.kind == "huggingface" or tok.settings.roles
-        before, between, after = tok.frame(pair) if stated else ((), (), ())
+        """The id and the name of each place."""
+        before, between, after = self.tok.frame(pair)
         places = [*before, "$A", *between, *["$B"] * pair, *after]
-        return [(None, id) if isinstance(id, str) else (id, tok.pieces[id]) for id in places]
+        return [(None, id) if isinstance(id, str) else (id, self.tok.pieces[id]) for id in places]
 
     def merges(self, kept: set[str]) -> list[Any]:
         """Among the pieces in `kept`: its pairs or, if it lists none, the pieces of each rank."""

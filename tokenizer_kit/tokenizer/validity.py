@@ -70,8 +70,7 @@ def _compare(old: Tokenizer, new: Tokenizer, settings: Mapping[str, Any], parts:
             matters = changes_ids or now is None or item == ESCAPE or settings.get("allowed_special")
             doubts += [change] * bool(matters)
         elif changes_ids and _is_written(change, old, settings):
-            name = what if item is None else f"{what} {item!r}"
-            problems.append((what, f"The {name} was {was!r:.200}, and is {now!r:.200}."))
+            problems.append((what, str(change)))
     return problems or _search(old, new, doubts, settings.get("allowed_special", ()), parts)
 
 
