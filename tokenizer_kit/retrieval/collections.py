@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -39,21 +39,8 @@ _SAMPLED_LINES = 5000
 _RELEVANCE = re.compile(r"[-+]?[0-9]{1,9}(\.0*)?")
 _FORM = "Save TSV, not CSV, as UTF-8 with one kind of line end. The name of JSON Lines ends in .jsonl."
 _JUDGEMENT = f"Write 'qid 0 pid relevance', or whole scores under the header '{' '.join(_BEIR_HEADER)}'."
-
-
-class Block(NamedTuple):
-    """Whole lines, each with its LF. `first` is the number of the first, from 1."""
-
-    first: int
-    lines: pa.LargeStringArray
-
-
-class Rows(NamedTuple):
-    """The lines of a block that are not blank. `fields` may end in whitespace."""
-
-    lines: Array
-    ids: pa.LargeStringArray
-    fields: list[pa.LargeStringArray]
+Block: TypeAlias = tuple[int, pa.LargeStringArray]
+"""The number of the first line, from 1, and whole lines, each with its LF."""
 
 
 @dataclass(frozen=True)
@@ -109,14 +96,15 @@ class CollectionFile:
                     edges = np.append(0, positions(data[:size], _LF) + 1)
                     for start in range(0, len(edges) - 1, most_lines):
                         lines = text_array(data, edges[start : start + most_lines + 1])
-                        yield Block(first, lines)
+                        yield first, lines
                         first += len(lines)
                     if len(rest := data[edges[-1] : size]) > MAX_LINE_BYTES:
                         raise self.fault(first, "longer than 100 MB. Put each row on a line that ends in LF.")
         except DAMAGE as error:
             raise InputError(f"{self.file}: {damaged(self.file, error)}") from error
 
-    def rows(self, block: Block, with_fields: bool = True) -> Rows:
+    def rows(self, block: Block, with_fields: bool = True) -> tuple[Array, pa.Array, list[pa.Array]]:
+        """The line numbers, ids and fields of lines that are not blank. A field may end in whitespace."""
         numbers, lines = self._filled_lines(block)
         if self.file.format == "json":
             ids, *fields = self._json_columns(numbers, lines)
@@ -128,17 +116,16 @@ class CollectionFile:
         ids = pc.utf8_trim_whitespace(ids)
         if len(empty := np.flatnonzero(np.diff(text_buffers(ids)[1]) == 0)):
             raise self.fault(numbers[empty[0]], "the id is empty. Give the row an id, or remove it.")
-        return Rows(numbers, ids, fields)
+        return numbers, ids, fields
 
     def _filled_lines(self, block: Block) -> tuple[Array, pa.LargeStringArray]:
+        first, lines = block
         try:
-            block.lines.validate(full=True)
+            lines.validate(full=True)
         except pa.ArrowInvalid:
-            for number, line in enumerate(block.lines.view(pa.large_binary()).to_pylist(), block.first):
-                decode(line, self.file, number)
-        filled = ~np.from_dlpack(pc.ascii_is_space(block.lines).cast(pa.uint8())).astype(bool)
-        lines = block.lines if filled.all() else block.lines.filter(to_arrow(filled))
-        return np.flatnonzero(filled) + block.first, lines
+            decode(b"".join(lines.view(pa.large_binary()).to_pylist()), self.file, first)
+        filled = ~np.from_dlpack(pc.ascii_is_space(lines).cast(pa.uint8())).astype(bool)
+        return np.flatnonzero(filled) + first, lines if filled.all() else lines.filter(to_arrow(filled))
 
     def _tsv_cells(self, numbers: Array, lines: pa.LargeStringArray) -> pa.LargeStringArray:
         """Each cell keeps the tab or LF after it, so the cells lie back to back in the lines' own buffer."""

@@ -1,7 +1,7 @@
 """Turns the fields of a block of rows into fixed-length records."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,21 +18,6 @@ _ALL = 1 << 62
 _SETTLED_TOKENS = 64  # A cut changes the last tokens before it, and not this many.
 
 
-class Encoded(NamedTuple):
-    """`full_lengths` are those before truncation. `cut` has the characters that each row lost before that.
-
-    `unknown` has each record's unknown tokens. `dropped` and `space_marks` count the bytes that got no token
-    and the character U+2581 in the text.
-    """
-
-    records: Array
-    full_lengths: Array
-    unknown: Array
-    cut: Array
-    dropped: int
-    space_marks: int
-
-
 @dataclass(frozen=True)
 class RecordEncoder:
     """`separator` is an id to put between fields, or a literal text to join them with.
@@ -41,6 +26,8 @@ class RecordEncoder:
     """
 
     tokenizer: Tokenizer
+    max_seq_length: int
+    max_query_length: int
     start_ids: tuple[int, ...]
     end_ids: tuple[int, ...]
     pad_id: int
@@ -52,8 +39,15 @@ class RecordEncoder:
     repair_encoding: bool
     fills_records: bool = False
 
-    def encode(self, fields: list[pa.LargeStringArray], role: str, limit: int) -> Encoded:
-        """With `with_ids`, the caller fills in the ids."""
+    def limit_of(self, role: str) -> int:
+        return self.max_query_length if role == "queries" else self.max_seq_length
+
+    def encode(self, fields: list[pa.LargeStringArray], role: str) -> tuple[Any, ...]:
+        """By row: the record, the length before truncation, the unknown tokens and the characters cut.
+
+        Then the bytes that got no token, and the U+2581 in the text. The caller fills in any ids.
+        """
+        limit = self.limit_of(role)
         fields = [self._prepared(field) for field in fields]
         if role == "passages" and len(fields) == 2:
             fields = [_titled(*fields)]
@@ -70,7 +64,7 @@ class RecordEncoder:
             most[short] = _ALL
         records, unknown = self._records(ids, starts, full_lengths, limit)
         lost = dropped_bytes(self.tokenizer, texts), space_marks(texts, positions)
-        return Encoded(records, full_lengths.astype("<u4"), unknown, cut, *lost)
+        return records, full_lengths.astype("<u4"), unknown, cut, *lost
 
     def _encode_rows(self, texts: pa.LargeStringArray, width: int, reached: Array) -> tuple[Array, ...]:
         """All ids, where each row's start, and each row's length with its start and end tokens."""

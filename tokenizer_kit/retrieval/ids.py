@@ -4,7 +4,6 @@ import pickle
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -23,15 +22,36 @@ _HEADER = re.compile(r"([pq]|doc|document|passage|query|corpus)?[-_ ]?id", re.IG
 _PICKLED_ROWS = 1 << 16
 
 
-@dataclass(frozen=True)
 class Ids:
-    """`names` are spelled as in the file. `numbers` is None unless every one of them is a number."""
+    """The ids of a file, which is read whole, and refused if a row is malformed or an id is repeated.
 
-    source: CollectionFile
-    names: pa.LargeStringArray
-    numbers: Array | None
-    digest: str
-    longest_line: int
+    `names` are spelled as in the file. `numbers` is None unless every one of them is a number.
+    """
+
+    kept: Array | None = None  # the rows that get records, in order; None is all
+    judged: Array | None = None  # for each judgement: the query's record, the passage's, and the relevance
+    absent = 0  # judgements that were left out
+
+    def __init__(self, source: CollectionFile, threads: int | None) -> None:
+        digest, parts, self.longest_line = xxhash.xxh3_128(b"quoted" * source.quoted), [], 0
+        results = map_shards(lambda one: (one[1], source.rows(one, False)), source.blocks(), threads=threads)
+        with progress(None, f"Checking {source.file.name}", None, "rows") as advance, closing(results):
+            for text, (lines, ids, _) in results:
+                data, offsets = text_buffers(text)
+                parts.append((lines, ids))
+                digest.update(data[offsets[0] : offsets[-1]].data)
+                self.longest_line = max(self.longest_line, int(np.diff(offsets).max()))
+                advance(len(ids))
+        if not any(len(ids) for _, ids in parts):
+            raise InputError(f"{source.file.path} is empty. Give a file that holds the {source.role}.")
+        self.source, self.digest = source, digest.hexdigest()
+        self.names = pa.concat_arrays([ids for _, ids in parts])
+        lines = np.concatenate([lines for lines, _ in parts])
+        parts.clear()
+        self.numbers = _numbers(self.names, source.role)
+        _refuse_repeats(source, self.names, self.numbers, lines)
+        if self.numbers is None:
+            _check_strays(source, self.names, lines)
 
     def rows_of(self, names: Sequence[str]) -> Array:
         """The row of each of `names`, or -1. The hash table holds those, not the whole collection."""
@@ -41,28 +61,41 @@ class Ids:
         rows[to_numpy(places.drop_null())] = to_numpy(pc.indices_nonzero(places.is_valid()))
         return rows[to_numpy(wanted.indices)]
 
+    def keep_judged(self, qrels: CollectionFile, passages: "Ids", skip_absent: bool) -> None:
+        """Keep only the queries that `qrels` names."""
+        if not (judgements := list(qrels.judgements())):
+            raise InputError(f"{qrels.file.path} holds no judgements. Leave it out to keep every query.")
+        lines, *named, relevance = zip(*judgements, strict=True)
+        columns = []
+        for ids, names in zip((self, passages), named, strict=True):
+            columns.append(ids.rows_of(names))
+            if not skip_absent and len(absent := np.flatnonzero(columns[-1] < 0)):
+                raise qrels.fault(
+                    lines[absent[0]],
+                    f"the id {names[absent[0]]!r:.80} is not in {ids.source.file.path} ({len(absent):,} such "
+                    "judgements). Give the matching file, or pass skip_absent_ids=True to leave those out.",
+                )
+        self.judged = judged = np.column_stack([*columns, relevance])[np.min(columns, axis=0) >= 0]
+        self.absent = len(lines) - len(judged)
+        if not len(judged):
+            raise InputError(f"No judgement in {qrels.file.path} names ids that exist. Give matching files.")
+        if self.absent:
+            warn(f"Judgements in {qrels.file.path} that name an absent id are left out: {self.absent:,}.")
+        self.kept, judged[:, 0] = np.unique(judged[:, 0], return_inverse=True)
 
-def scan_ids(source: CollectionFile, threads: int | None) -> Ids:
-    """Read the whole file, and refuse a malformed row or a repeated id."""
-    digest, parts, longest = xxhash.xxh3_128(b"quoted" * source.quoted), [], 0
-    results = map_shards(lambda block: (block, source.rows(block, False)), source.blocks(), threads=threads)
-    with progress(None, f"Checking {source.file.name}", None, "rows") as advance, closing(results):
-        for block, rows in results:
-            data, offsets = text_buffers(block.lines)
-            parts.append(rows)
-            digest.update(data[offsets[0] : offsets[-1]].data)
-            longest = max(longest, int(np.diff(offsets).max()))
-            advance(len(rows.ids))
-    if not any(len(rows.ids) for rows in parts):
-        raise InputError(f"{source.file.path} is empty. Give a file that holds the {source.role}.")
-    names = pa.concat_arrays([rows.ids for rows in parts])
-    lines = np.concatenate([rows.lines for rows in parts])
-    parts.clear()
-    numbers = _numbers(names, source.role)
-    _refuse_repeats(source, names, numbers, lines)
-    if numbers is None:
-        _check_strays(source, names, lines)
-    return Ids(source, names, numbers, digest.hexdigest(), longest)
+    def record_numbers(self) -> Array:
+        """The ids that records and pickles hold: the input's if those are numbers, else the row numbers."""
+        if self.numbers is None:
+            return np.arange(len(self.names if self.kept is None else self.kept), dtype=np.uint64)
+        return self.numbers if self.kept is None else self.numbers[self.kept]
+
+    def parquet_map(self) -> bytes:
+        names = self.names if self.kept is None else self.names.take(to_arrow(self.kept))
+        columns = [names, to_arrow(self.record_numbers()), to_arrow(np.arange(len(names)))]
+        encodings = {"id": "DELTA_BYTE_ARRAY", "number": "DELTA_BINARY_PACKED", "row": "DELTA_BINARY_PACKED"}
+        table, sink = pa.Table.from_arrays(columns, list(encodings)), pa.BufferOutputStream()
+        pq.write_table(table, sink, use_dictionary=False, column_encoding=encodings)
+        return sink.getvalue().to_pybytes()
 
 
 def _numbers(names: pa.LargeStringArray, role: str) -> Array | None:
@@ -99,42 +132,6 @@ def _check_strays(source: CollectionFile, names: pa.LargeStringArray, lines: Arr
         row = int(strays[0])
         problem = f"the id {names[row].as_py()!r:.80} is not a plain number, so all rows get row numbers."
         warn(str(source.fault(lines[row], problem)))
-
-
-def judged_rows(source: CollectionFile, queries: Ids, passages: Ids, skip_absent: bool) -> tuple[Array, int]:
-    """For each judgement: the query's row in its input, the passage's row and the relevance.
-
-    Also how many are left out for naming an absent id.
-    """
-    judgements = list(source.judgements())
-    if not judgements:
-        raise InputError(f"{source.file.path} holds no judgements. Leave it out to keep every query.")
-    lines, query_names, passage_names, relevance = zip(*judgements, strict=True)
-    columns = []
-    for ids, names in ((queries, query_names), (passages, passage_names)):
-        columns.append(ids.rows_of(names))
-        if not skip_absent and len(absent := np.flatnonzero(columns[-1] < 0)):
-            raise source.fault(
-                lines[absent[0]],
-                f"the id {names[absent[0]]!r:.80} is not in {ids.source.file.path} ({len(absent):,} of "
-                f"{len(lines):,} judgements name such an id). Give the matching file, or pass "
-                "skip_absent_ids=True to leave those out.",
-            )
-    present = np.min(columns, axis=0) >= 0
-    if not present.any():
-        raise InputError(f"No judgement in {source.file.path} names ids that exist. Give the matching files.")
-    if skipped := int(np.count_nonzero(~present)):
-        warn(f"Judgements in {source.file.path} that name an absent id are left out: {skipped:,}.")
-    return np.column_stack([*columns, relevance])[present], skipped
-
-
-def parquet_map(names: pa.LargeStringArray, numbers: Array) -> bytes:
-    columns = [names, to_arrow(numbers), to_arrow(np.arange(len(names)))]
-    sink = pa.BufferOutputStream()
-    encodings = {"id": "DELTA_BYTE_ARRAY", "number": "DELTA_BINARY_PACKED", "row": "DELTA_BINARY_PACKED"}
-    table = pa.Table.from_arrays(columns, list(encodings))
-    pq.write_table(table, sink, use_dictionary=False, column_encoding=encodings)
-    return sink.getvalue().to_pybytes()
 
 
 def pickled_map(numbers: Array) -> Iterator[bytes]:

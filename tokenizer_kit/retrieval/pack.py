@@ -4,19 +4,16 @@ import json
 import re
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
 from ..errors import InputError, OptionError
 from ..options import Count, Positive, checked
-from ..storage.arrays import Array, to_arrow
 from ..storage.files import checksum
 from ..storage.jobs import Job, run_output
 from ..storage.manifests import Manifest
@@ -25,10 +22,9 @@ from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import losses, warn_of_losses
-from ..tokenizer.validity import record_tokenizer
 from .collections import BLOCK_LINES, Block, CollectionFile
-from .encoder import Encoded, RecordEncoder
-from .ids import Ids, judged_rows, parquet_map, pickled_map, scan_ids
+from .encoder import RecordEncoder
+from .ids import Ids, pickled_map
 from .records import CUTS, ID_MAP, KIND, LENGTHS, PASSAGES, QRELS, QUERIES, Records, open_records
 
 Limit = Annotated[int, Field(gt=0, le=1 << 20)]
@@ -37,31 +33,6 @@ _SPLIT_NAME = re.compile(r"\w[\w.-]{0,99}")
 BLOCK_TOKENS = 1 << 22
 CHECKPOINT_BYTES = 1 << 25
 _CHARACTERS, _CHARACTERS_A_TOKEN = 10_000, 16
-
-
-@dataclass
-class Part:
-    """One file of records. `kept` has the rows of its input that it takes, in order; None is all.
-
-    Queries may have `judged`, their qrels in rows, and `absent` counts the judgements that were skipped.
-    """
-
-    name: str
-    ids: Ids
-    limit: int
-    split: str = ""
-    kept: Array | None = None
-    judged: Array | None = None
-    absent: int = 0
-
-    def names(self) -> pa.LargeStringArray:
-        return self.ids.names if self.kept is None else self.ids.names.take(to_arrow(self.kept))
-
-    def numbers(self) -> Array:
-        """The ids that records and pickles hold: the input's if those are numbers, else the row numbers."""
-        if self.ids.numbers is None:
-            return np.arange(len(self.names()), dtype=np.uint64)
-        return self.ids.numbers if self.kept is None else self.ids.numbers[self.kept]
 
 
 @checked
@@ -127,6 +98,7 @@ def pack_retrieval(
     tokenizer = load(tok)
     limits = {"max_seq_length": max_seq_length, "max_query_length": max_query_length}
     options: dict[str, Any] = {
+        **limits,
         **_special_ids(tokenizer, pad_id, limits),
         "separator": _separator_id(tokenizer) if documents and separator is None else separator,
         "max_doc_character": max_doc_character or max(_CHARACTERS, _CHARACTERS_A_TOKEN * max_seq_length),
@@ -136,27 +108,21 @@ def pack_retrieval(
         "repair_encoding": repair_encoding,
     }
 
-    query_ids = {split: scan_ids(file, threads) for split, file in query_files.items()}
-    collection = scan_ids(source, threads)
+    query_ids = {split: Ids(file, threads) for split, file in query_files.items()}
+    collection = Ids(source, threads)
     if max_doc_character is None and collection.longest_line > options["max_doc_character"]:
         options["fills_records"] = True
-    parts = [Part(PASSAGES, collection, max_seq_length)]
-    for split, ids in query_ids.items():
-        part = Part(QUERIES.format(split), ids, max_query_length, split)
-        if split in qrel_files:
-            part.judged, part.absent = judged_rows(qrel_files[split], ids, collection, skip_absent_ids)
-            part.kept, part.judged[:, 0] = np.unique(part.judged[:, 0], return_inverse=True)
-        parts.append(part)
+    for split, file in qrel_files.items():
+        query_ids[split].keep_judged(file, collection, skip_absent_ids)
 
     settings = {
         "tokenizer": tokenizer.checksum,
         source.role: collection.digest,
         "queries": {split: ids.digest for split, ids in query_ids.items()},
         "qrels": {split: checksum(file.file.path) for split, file in qrel_files.items()},
-        **limits,
         **options,
     }
-    build = partial(_write_collection, RecordEncoder(tokenizer, **options), parts, threads)
+    build = partial(_write_collection, RecordEncoder(tokenizer, **options), collection, query_ids, threads)
     warn_of_losses(run_output(folder, KIND, settings, build, overwrite=overwrite))
     return open_records(folder)
 
@@ -198,53 +164,59 @@ def _separator_id(tok: Tokenizer) -> int:
     return id
 
 
-def _write_collection(encoder: RecordEncoder, parts: list[Part], threads: int | None, job: Job) -> Manifest:
-    """`parts` starts with the passages. Returns the entries for the manifest."""
-    state = {part.name: Counter[str]((job.state or {}).get(part.name, {})) for part in parts}
-    for part in parts:
-        _write_records(encoder, part, job, state, threads)
-    facts = {}
-    for part in parts:
-        counts = state[part.name]
-        meta = {"type": "int32", "total_number": counts["rows"], "embedding_size": part.limit}
-        job.file(f"{part.name}_meta").write(json.dumps(meta).encode())
-        job.file(ID_MAP.format(part.name)).write(parquet_map(part.names(), part.numbers()))
-        facts[part.name] = {
+def _write_collection(
+    encoder: RecordEncoder, passages: Ids, queries: dict[str, Ids], threads: int | None, job: Job
+) -> Manifest:
+    """Returns the entries for the manifest."""
+    files, facts = {PASSAGES: passages} | {QUERIES.format(split): queries[split] for split in queries}, {}
+    state = {name: Counter[str]((job.state or {}).get(name, {})) for name in files}
+    for name, ids in files.items():
+        _write_records(encoder, name, ids, job, state, threads)
+    for name, ids in files.items():
+        counts, limit = state[name], encoder.limit_of(ids.source.role)
+        meta = {"type": "int32", "total_number": counts["rows"], "embedding_size": limit}
+        job.file(f"{name}_meta").write(json.dumps(meta).encode())
+        job.file(ID_MAP.format(name)).write(ids.parquet_map())
+        facts[name] = {
             **{key: counts[key] for key in ("rows", "tokens", "truncated", "cut")},
             "dropped": counts["read"] - counts["rows"],
-            "limit": part.limit,
-            "ids": "rows" if part.ids.numbers is None else "numbers",
+            "limit": limit,
+            "ids": "rows" if ids.numbers is None else "numbers",
+            **({"skipped_judgements": ids.absent} if ids.absent else {}),
         }
-        if part.absent:
-            facts[part.name]["skipped_judgements"] = part.absent
-        if part.judged is not None:
-            lines = map("{}\t{}\t{}\n".format, *part.judged.T.tolist())
-            job.file(QRELS.format(part.split)).write("".join(lines).encode())
+    for split, ids in queries.items():
+        if ids.judged is not None:
+            lines = map("{}\t{}\t{}\n".format, *ids.judged.T.tolist())
+            job.file(QRELS.format(split)).write("".join(lines).encode())
     # ANCE's evaluation looks for the dev queries in the one map that it has.
-    evaluated = [part for part in parts if part.split == "dev"] or parts[1:][-1:]
-    for name, part in zip(["pid2offset.pickle", "qid2offset.pickle"], [parts[0], *evaluated], strict=False):
-        for data in pickled_map(part.numbers()):
+    evaluated = [queries["dev"]] if "dev" in queries else [*queries.values()][-1:]
+    for name, ids in zip(["pid2offset.pickle", "qid2offset.pickle"], [passages, *evaluated], strict=False):
+        for data in pickled_map(ids.record_numbers()):
             job.file(name).write(data)
-    record_tokenizer(encoder.tokenizer, job.file)
     unknown, marks = (sum(counts[key] for counts in state.values()) for key in ("unknown", "space_marks"))
     return {"records": facts, **losses(encoder.tokenizer, unknown, marks)}
 
 
 def _write_records(
-    encoder: RecordEncoder, part: Part, job: Job, state: dict[str, Counter[str]], threads: int | None
+    encoder: RecordEncoder, name: str, part: Ids, job: Job, state: dict[str, Counter], threads: int | None
 ) -> None:
-    """Go on from the part's counts in `state`, which a checkpoint holds when the files agree with them."""
-    source, total, numbers, counts = part.ids.source, len(part.ids.names), part.numbers(), state[part.name]
+    """Go on from the file's counts in `state`, which a checkpoint holds when the files agree with them."""
+    source, total, numbers, counts = part.source, len(part.names), part.record_numbers(), state[name]
     if counts["read"] == total:
         return
-    output, lengths = job.file(part.name), job.file(LENGTHS.format(part.name))
+    output, lengths, limit = job.file(name), job.file(LENGTHS.format(name)), encoder.limit_of(source.role)
     saved, changed = output.size, f"{source.file.path} changed while it was being read. Run again."
-    blocks = islice(source.blocks(min(BLOCK_LINES, BLOCK_TOKENS // part.limit)), counts["blocks"], None)
-    results = map_shards(partial(_encode, encoder, part), blocks, threads=threads)
-    with progress(None, f"Packing {part.name}", total - counts["read"], "rows") as advance, closing(results):
+    blocks = islice(source.blocks(min(BLOCK_LINES, BLOCK_TOKENS // limit)), counts["blocks"], None)
+
+    def encode(block: Block) -> tuple[Any, ...]:
+        _, ids, fields = source.rows(block)
+        return ids, encoder.encode(fields, source.role)
+
+    results = map_shards(encode, blocks, threads=threads)
+    with progress(None, f"Packing {name}", total - counts["read"], "rows") as advance, closing(results):
         for ids, (records, full_lengths, unknown, cut, dropped, space_marks) in results:
             start, row = counts["read"], counts["rows"]
-            if not ids.equals(part.ids.names[start : start + len(ids)]):
+            if not ids.equals(part.names[start : start + len(ids)]):
                 raise InputError(changed)
             if part.kept is not None:
                 taken = part.kept[row : np.searchsorted(part.kept, start + len(ids))] - start
@@ -255,11 +227,11 @@ def _write_records(
             lengths.write(full_lengths)
             if len(cut_rows := np.flatnonzero(cut)):
                 pairs = np.column_stack([row + cut_rows, cut[cut_rows]])
-                job.file(CUTS.format(part.name)).write(pairs.astype("<u4"))
+                job.file(CUTS.format(name)).write(pairs.astype("<u4"))
             counts.update(blocks=1, read=len(ids), rows=len(records), cut=len(cut_rows))
             counts.update(unknown=int(unknown.sum()) + dropped, space_marks=space_marks)
-            counts["tokens"] += int(np.minimum(full_lengths, part.limit).sum())
-            counts["truncated"] += int((full_lengths > part.limit).sum())
+            counts["tokens"] += int(np.minimum(full_lengths, limit).sum())
+            counts["truncated"] += int((full_lengths > limit).sum())
             advance(len(ids))
             if output.size - saved >= CHECKPOINT_BYTES:
                 saved = output.size
@@ -267,8 +239,3 @@ def _write_records(
     if counts["read"] != total:
         raise InputError(changed)
     job.checkpoint(state)
-
-
-def _encode(encoder: RecordEncoder, part: Part, block: Block) -> tuple[pa.LargeStringArray, Encoded]:
-    _, ids, fields = part.ids.source.rows(block)
-    return ids, encoder.encode(fields, part.ids.source.role, part.limit)

@@ -210,10 +210,6 @@ class Frame:
                 + (fix if self.room > 0 else f"Give at least {taken + stride + 1}.")
             )
 
-    def holding(self, first: int, stop: int, count: int) -> range:
-        """Those of `count` windows that hold the tokens from `first` up to `stop` whole."""
-        return range(max(0, -((self.room - stop) // self.step)), min(count, first // self.step + 1))
-
     def cut(self, doc: Document, ids: list[int], tokens: list[str], offsets: list[Range]) -> list[Window]:
         """There is a window even for no tokens. Either `ids` or `tokens` is empty."""
         if len(offsets) <= self.room:
@@ -330,7 +326,8 @@ class Placer:
                 (first, stop), base = extent(slices), self.firsts[part]
                 count = self.firsts[part + 1] - base
                 reason = "too_long" if stop - first > frame.room else "window_edge"
-                for number in frame.holding(first, stop, count) if count > 1 else (0,):
+                earliest = max(0, -((frame.room - stop) // frame.step))  # of the windows that reach `stop`
+                for number in range(earliest, min(count, first // frame.step + 1)) if count > 1 else (0,):
                     shift = len(frame.head) - number * frame.step
                     shifted = [(start + shift, end + shift) for start, end in slices] if shift else slices
                     forms[base + number] = move_span(item, shifted)

@@ -108,12 +108,9 @@ class Job:
 
     def checkpoint(self, state: Mapping[str, Any]) -> None:
         """Record the files as they are now, with the JSON `state` from which `build` can go on."""
-        saved = {
-            "identity": self._identity,
-            "files": {name: file.record() for name, file in self.files.items()},
-            "scratch": [name for name, file in self.files.items() if file.scratch],
-            "state": state,
-        }
+        files = {name: file.record() for name, file in self.files.items()}
+        scratch = [name for name, file in self.files.items() if file.scratch]
+        saved = {"identity": self._identity, "files": files, "scratch": scratch, "state": state}
         write_json(self._work / CHECKPOINT, saved)
 
 

@@ -31,10 +31,9 @@ def read_json(path: Path, name: str, reading: Reading) -> Iterator[Document]:
     for line, value in json_values("\n".join(read_lines(path)), _JSON, f"{path}, "):
         with at(path, f"line {line}", SQUAD):
             questions = flatten_squad(value)
-        for number, row in enumerate(questions, 1):
-            with at(path, f"question {row.get('id', number)!r}", SQUAD):
-                yield from question_documents(row, f"{name}:{number}", reading)
-        if (rows := [] if questions else _list_records(value)) is None:
+        if questions:
+            records += [("question", row.get("id", number), row) for number, row in enumerate(questions, 1)]
+        elif (rows := _list_records(value)) is None:
             records.append(("line", line, value))
         else:
             records += [("row", number, row) for number, row in enumerate(rows, len(records) + 1)]
@@ -63,7 +62,7 @@ def _read_records(
     records.reverse()
     while records:  # a record is let go once it is a document
         unit, number, row = records.pop()
-        with at(path, f"{unit} {number}", _ROW):
+        with at(path, f"{unit} {number!r}", SQUAD if unit == "question" else _ROW):
             yield from _documents(row, f"{name}:{number}", reading)
 
 
@@ -95,7 +94,7 @@ def _documents(row: Any, place: str, reading: Reading) -> list[Document]:
         return [Document.from_json(json.dumps(row))]
     if is_task(row):
         return task_documents(row, place, reading)
-    if "context" in row and "answers" in row:
+    if "context" in row and ("answers" in row or ("question" in row and "text" not in row)):
         return question_documents(row, place, reading)
     if isinstance(answer := row.get("answer"), str) and answer in _LEFT_OUT:  # Prodigy
         reading.skipped[_LEFT_OUT[answer]] += 1

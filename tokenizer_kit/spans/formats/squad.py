@@ -12,17 +12,15 @@ SQUAD = '{"data": [{"paragraphs": [{"context", "qas": [{"id", "question", "answe
 
 def flatten_squad(value: Any) -> list[dict[str, Any]]:
     """A row for each question, and none if this is not SQuAD's nested form."""
-    articles = value.get("data") if isinstance(value, dict) else None
-    if not (
-        isinstance(articles, list) and any(isinstance(one, dict) and "paragraphs" in one for one in articles)
-    ):
-        return []
-    return [
-        question | {"context": paragraph["context"], "title": article.get("title")}
-        for article in articles
-        for paragraph in article["paragraphs"]
-        for question in paragraph["qas"]
-    ]
+    match value:
+        case {"data": [{"paragraphs": _}, *_] as articles}:
+            return [
+                question | {"context": paragraph["context"], "title": article.get("title")}
+                for article in articles
+                for paragraph in article["paragraphs"]
+                for question in paragraph["qas"]
+            ]
+    return []
 
 
 def question_documents(row: dict[str, Any], place: str, reading: Reading) -> list[Document]:
