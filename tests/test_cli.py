@@ -178,3 +178,12 @@ def test_an_argument_is_utf8_whatever_the_locale(run, model):
     assert run("encode", model, "sj\udcc3\udcb8") == run("encode", model, "sj\u00f8")
     status, _, error = run("encode", model, "caf\udce9")
     assert (status, "not UTF-8" in error) == (1, True)
+
+
+def test_diff_exits_1_on_a_change(model, tmp_path, capsys):
+    tk.export(model, tmp_path, eos_token="<s>")
+    assert main(["diff", model, model]) == 0
+    assert "the same tokenizer" in capsys.readouterr().out
+    assert main(["diff", model, str(tmp_path), "--json"]) == 1
+    change = {"what": "role", "item": "eos", "a": "</s>", "b": "<s>", "changes_ids": True}
+    assert json.loads(capsys.readouterr().out)["changes"] == [change]

@@ -58,13 +58,13 @@ def _special_token(value: str) -> tuple[str, int]:
     return match[1], int(match[2])
 
 
-def _load(arguments: argparse.Namespace) -> Any:
+def _load(arguments: argparse.Namespace, where: str | None = None) -> Any:
     special = dict(arguments.special_token)
     if len(special) < len(set(arguments.special_token)):
         raise InputError("--special-token gives one text two ids. Give each once.")
     patterns = {"split_rule": arguments.split_rule, "split_pattern": arguments.split_pattern}
     try:
-        return tk.load(arguments.tokenizer, **patterns, special_tokens=special)
+        return tk.load(arguments.tokenizer if where is None else where, **patterns, special_tokens=special)
     except OptionError as error:
         message = re.sub(r"\bsplit_(rule|pattern)\b", r"--split-\1", str(error))
         raise OptionError(re.sub(r"\bspecial_tokens\b", "--special-token", message)) from None
@@ -102,6 +102,14 @@ def _decode(arguments: argparse.Namespace) -> str:
 def _verify(arguments: argparse.Namespace) -> str:
     tk.verify(arguments.folder)
     return _json({"ok": True}) if arguments.json else _escaped(f"{arguments.folder} matches its contract.\n")
+
+
+def _diff(arguments: argparse.Namespace) -> str:
+    table = tk.diff(_load(arguments), _load(arguments, arguments.other))
+    arguments.status = int(not table.empty)
+    if arguments.json:
+        return _json({"verdict": table.attrs["verdict"], "changes": table.to_dict("records")})
+    return f"{table}\n"
 
 
 def _gguf(arguments: argparse.Namespace) -> str:
@@ -165,17 +173,18 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
     def command(name: str, run: Callable[[argparse.Namespace], str], purpose: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        added.set_defaults(run=run, json=False)
+        added.set_defaults(run=run, json=False, status=0)
         return added
 
     inspect = command("inspect", _inspect, "show each token of a text with its id and offsets")
     encode = command("encode", _encode, "turn a text into ids")
     decode = command("decode", _decode, "turn ids into text")
     verify = command("verify", _verify, "check an exported folder against its contract")
+    diff = command("diff", _diff, "show what changed from one tokenizer to another, and exit 1 if any did")
     gguf = command("gguf", _gguf, "convert a trained model for llama.cpp, with its tokenizer's ids")
     init = command("init", _init, "copy the notebooks and parameter files into a folder")
     workdir = command("workdir", _workdir, "show what a work directory holds, and remove stale stages")
-    for each in inspect, encode, decode:
+    for each in inspect, encode, decode, diff:
         each.add_argument("tokenizer", metavar="TOKENIZER", help="a saved folder, a file or a hub name")
         lacking = each.add_argument_group("for a file that does not state them").add_argument
         lacking("--split-rule", metavar="NAME", help="gpt2, cl100k, qwen2, o200k or tekken")
@@ -183,12 +192,13 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         lacking("--special-token", type=_special_token, action="append", default=[], metavar="TEXT=ID")
     for each in inspect, encode:
         each.add_argument("text", nargs="?", metavar="TEXT", help="default: all of standard input, as UTF-8")
-    for each in inspect, encode, decode, verify, workdir:
+    for each in inspect, encode, decode, verify, diff, workdir:
         each.add_argument("--json", action="store_true", help="print JSON")
     encode.add_argument("--bos", action="store_true", help="begin with the BOS token")
     encode.add_argument("--eos", action="store_true", help="end with the EOS token")
     decode.add_argument("ids", nargs="*", default=[], metavar="ID", help="default: standard input")
     verify.add_argument("folder", metavar="FOLDER", help="a folder that `export` wrote")
+    diff.add_argument("other", metavar="OTHER", help="the tokenizer to compare it with")
     gguf.add_argument("model", type=Path, metavar="MODEL", help="a folder that save_pretrained wrote")
     gguf.add_argument("file", type=Path, metavar="FILE", help="the GGUF to write")
     gguf.add_argument("--converter", type=Path, required=True, help="llama.cpp's convert_hf_to_gguf.py")
@@ -232,4 +242,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.json and arguments.run is _verify:
             _print(_json({"ok": False, "error": str(error)}))
         return 1
-    return 0
+    return arguments.status

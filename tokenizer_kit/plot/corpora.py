@@ -61,7 +61,7 @@ def removals(cleaned: Corpus, ax: Axes | None = None) -> Axes:
         if drawn:
             legend(ax, drawn, "reason")
         name_rows(ax, totals.index)
-        ax.set_xlim(0, 1.1 * totals.max() or 1)
+        ax.set_xlim(0, 1.25 * totals.max() or 1)
         scale_axis(ax, "x", totals, False)
     return ax
 

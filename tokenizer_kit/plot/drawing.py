@@ -65,7 +65,7 @@ def canvas(
         # matplotlib wraps at the edge of the figure, not of a panel, and parses dollar signs to do so.
         if text.get_wrap() and (narrow or "$" in text.get_text()):
             text.set_wrap(False)
-            spelled = [textwrap.fill(line, 38) for line in spelled]
+            spelled = [textwrap.fill(line, 42) for line in spelled]
         text.set(text="\n".join(spelled), fontfamily=families, parse_math=False, usetex=False)
     if new:
         _fit_height(figure, ax, max(height - _FRAME, 0.5))
@@ -140,12 +140,11 @@ class _LegendBelow(Legend):
 def legend(ax: Axes, drawn: list[Any], title: str | None = None) -> None:
     """Put a legend below the axes, in as many columns as fit."""
     labels = short_labels((each.get_label() for each in drawn), 44)
-    letters = (
-        (21 if is_narrow(ax) else 16) * ax.bbox.width / ax.figure.dpi
-    )  # that fit in a line under the axes and their labels
+    size = _SMALL if is_narrow(ax) else 9
+    letters = 140 / size * ax.bbox.width / ax.figure.dpi  # that fit in a line under the axes and their labels
     widths = [len(label) + 7 for label in labels]
     columns = len(labels) if sum(widths) <= letters else max(1, int(letters // max(widths)))
-    style: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "alignment": "left"}
+    style: dict[str, Any] = {"frameon": False, "fontsize": size, "title_fontsize": size, "alignment": "left"}
     ax.legend_ = _LegendBelow(
         ax, drawn, labels, title=title, loc="upper left", ncols=columns, borderaxespad=0, **style
     )
