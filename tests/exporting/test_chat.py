@@ -134,6 +134,10 @@ CLOCK = {"name": "clock", "arguments": {"city": "Köln"}}
         ({"content": [{"type": "text", "text": "A"}, {"type": "text", "value": "B"}]}, "AB"),
         ({"content": [{"type": "reasoning", "value": "Hm"}]}, "<think>\nHm\n</think>\n\n"),
         ({"content": [{"type": "tool_call", "value": json.dumps(CLOCK, ensure_ascii=False)}]}, CALL),
+        (
+            {"content": [{"type": "reasoning", "value": "Hm"}, {"type": "tool_call", **CLOCK}]},
+            f"<think>\nHm\n</think>\n\n{CALL}",
+        ),
         ({"content": None}, ""),
     ],
 )

@@ -1,5 +1,6 @@
 """`load`: opens a saved folder itself, and imports what reads anything else only when that is given."""
 
+import gc
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -78,7 +79,8 @@ def load(
     True
     """
     options = split_rule, split_pattern, special_tokens
-    library = _library_of(where)
+    library, collecting = _library_of(where), gc.isenabled()
+    gc.disable()  # it would walk a large vocabulary again and again while that is parsed
     try:
         tok = where if library or isinstance(where, Tokenizer) else _load_saved(_check_path(where))
         if isinstance(tok, Tokenizer) and all(option is None for option in options):
@@ -98,6 +100,9 @@ def load(
         return given.check(tok)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or where}: {error.strerror}. {EXPECTED}") from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _check_path(where: Any) -> Path:
