@@ -1,6 +1,5 @@
 """From a trained tokenizer to a model that stops, in TRL, transformers and llama.cpp."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,12 @@ from tests.texts import prose
 from tokenizer_kit.cli import main
 
 pytestmark = [pytest.mark.referee("trl", "datasets"), pytest.mark.filterwarnings("ignore")]
-LINES = ["The ferry leaves at noon.", "A red kite flies over the bay.", "Go: cd .. ; x != y", "Köln ist weit."]
+LINES = [
+    "The ferry leaves at noon.",
+    "A red kite flies over the bay.",
+    "Go: cd .. ; x != y",
+    "Köln ist weit.",
+]
 ANSWERS = {"When is the ferry?": "At noon , if x != y .", "Where to?": "Nach Köln."}
 CHATS = [
     [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
@@ -120,12 +124,11 @@ def test_the_converter_by_itself_adds_no_start_token_and_no_space(assistant, con
     model, tok = shutil.copytree(assistant / "model", tmp_path / "model"), tk.load(assistant / "export")
     if saved_by == "export":
         tk.export(tok, model, overwrite=True)
-    else:
-        config = json.loads((model / "config.json").read_bytes())
-        (model / "config.json").write_text(json.dumps(config | {"vocab_size": tok.vocab_size}))
     command = [sys.executable, converter, model, "--vocab-only", "--outfile", tmp_path / "model.gguf"]
     subprocess.run(command, check=True, capture_output=True)
-    text = "<|im_start|>" + " ".join(prose(2, documents=3)) + "<|im_end|>"
+    # save_pretrained leaves out tokenizer.model, the one file in which the converter finds the order of merges.
+    words = " ".join(prose(2, documents=3)) if saved_by == "export" else "a"
+    text = f"<|im_start|>{words}<|im_end|>{words}"
     assert tokenize(tmp_path / "model.gguf", text) == tok.encode(text, allowed_special="all")
 
 
@@ -136,3 +139,13 @@ def test_fill_mask_runs_with_berts_roles(train, tmp_path):
     fill = transformers.pipeline("fill-mask", model, tokenizer=str(tk.export(tok, tmp_path).folder))
     for guess in fill("The [MASK] is set."):
         assert guess["sequence"] == f"The{tok.decode([guess['token']])} is set."
+
+
+def test_the_command_says_what_it_needs(assistant, converter, tmp_path, capsys):
+    other = tk.train(tk.build_index(tk.ingest(LINES)), vocab_size=300).save(tmp_path / "other")
+    for options, message in (
+        (["--converter", tmp_path], "There is no"),
+        (["--converter", converter, "--tokenizer", other], "other pieces"),
+    ):
+        assert main(list(map(str, ["gguf", assistant / "model", tmp_path / "a.gguf", *options]))) == 1
+        assert message in capsys.readouterr().err and not (tmp_path / "a.gguf").exists()

@@ -7,7 +7,9 @@ def tiny_llama(auto, spare=0):
     transformers.set_seed(0)
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
     ids = {f"{role}_token_id": getattr(auto, f"{role}_token_id") for role in ("bos", "eos", "pad")}
-    config = transformers.LlamaConfig(vocab_size=len(auto) + spare, max_position_embeddings=256, **sizes, **ids)
+    config = transformers.LlamaConfig(
+        vocab_size=len(auto) + spare, max_position_embeddings=256, **sizes, **ids
+    )
     return transformers.LlamaForCausalLM(config)
 
 

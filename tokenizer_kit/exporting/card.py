@@ -19,7 +19,6 @@ tk.verify("FOLDER")  # raises if it breaks contract.json
 tok = tk.load("FOLDER")
 ```"""
 _MARKUP = re.compile(r"[\\`*\[<&$~]|\b_")
-_ONE_LOADER = "tokenizer_kit treats text that spells a control token as plain text. Other loaders may not."
 
 
 def card_text(
@@ -31,7 +30,7 @@ def card_text(
         f"# Tokenizer: {tok.kind} {tok.model_type}, {tok.vocab_size:,} pieces",
         "## Loading",
         _LOADER,
-        *(loading or [_ONE_LOADER]),
+        *loading,
         "## Special tokens",
         _table(["role", "id", "piece"], _specials(tok)),
         "## Corpus",

@@ -160,7 +160,7 @@ def verify(folder: str | Path) -> Verification:
     for writer in choose_writers(tok, tok.settings, folder, {*contract.get("consumers", ())} - {*loaders}):
         writer.check("probes", texts, [probe["ids"] for probe in probes])
         problems += writer.notes()[:1] if writer.differs else []
-        loaders += [writer.consumer] if writer.total else []
+        loaders += [writer.consumer] if writer.total["texts"] else []
     if problems:
         raise StorageError(
             f"{folder} breaks its contract in {len(problems)} places, though its files are intact. "

@@ -105,8 +105,7 @@ def export(
     with transaction(folder, KIND, overwrite=overwrite, replaces=[saving.KIND]) as output:
         draft = output.draft
         writers, notes = _sift_writers(choose_writers(tok, settings, draft), output, allow_differences)
-        for writer in writers:
-            files |= writer.files()
+        files |= {name: data for writer in writers for name, data in writer.files().items()}
         for name, data in files.items():
             (draft / name).write_bytes(data)
         # The checks are of what a receiver will load.
@@ -133,7 +132,7 @@ def export(
         if len(rows) == 1:
             reason = "the corpus has no new held-out text" if corpus else "no corpus was given"
             notes.append(f"Only the probes were used: {reason}.")
-        about = card_text(tok, rows, notes, corpus, [writer.loading() for writer in writers])
+        about = card_text(tok, rows, notes, corpus, [writer.loading for writer in writers])
         (draft / CARD).write_bytes(about.encode())
         write_json(draft / CONTRACT, make_contract(tok, draft, [*files, CARD], texts, writers))
         content |= {key: value for writer in writers for key, value in writer.manifest().items()}

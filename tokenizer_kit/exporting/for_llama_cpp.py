@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import regex
@@ -24,17 +25,10 @@ _MOST_CHARACTERS = 2_000_000  # of held-out text, since some patterns run at wel
 _TYPES = {kind: number for number, kind in KINDS.items()}
 _LOADER = """```sh
 llama-tokenize -m FOLDER/tokenizer.gguf --no-parse-special --no-escape --ids -p "Some text"
-```
-
-`tokenizer.gguf` holds the vocabulary and no weights. It says whether to add BOS, EOS or a space."""
-_ROUGH = (
-    "llama.cpp only approximates the {} pattern: it tells case in ASCII alone. The probes allow for that."
-)
+```"""
+_ROUGH = "llama.cpp only approximates the {} pattern: it tells case in ASCII alone."
 _ROUGH_TEXT = regex.compile(r"(?V1)[\p{M}\p{Lu}\p{Ll}\p{Lt}--\p{ASCII}]")
-_NO_ESCAPE = (
-    "llama.cpp has no step that escapes a literal U+2581, and takes it for a space. Texts with that "
-    "character or U+FDD0 get other ids there, and were not compared."
-)
+_NO_ESCAPE = "llama.cpp has no step that escapes U+2581 and U+FDD0, so texts with them get other ids there."
 # Under these names for a pattern, and no others are known for theirs, llama.cpp decodes "x != y" as "x!= y".
 _CLEANING = ("llama-bpe", "dbrx", "falcon")
 # llama.cpp takes pieces of these names for control tokens, and those of `_AS_SYMBOL` for user symbols.
@@ -51,7 +45,7 @@ _AS_SYMBOL = ("<|channel|>", "<|message|>", "<|start|>", "<|constrain|>")
 
 
 class Gguf(BpeWriter):
-    name, consumer = "tokenizer.gguf", "llama.cpp"
+    name, consumer, loading = "tokenizer.gguf", "llama.cpp", _LOADER
 
     @cached_property
     def _pre(self) -> str | None:
@@ -107,11 +101,8 @@ class Gguf(BpeWriter):
     def fields(self) -> Json:
         """The metadata, by the names that the methods of `gguf.GGUFWriter` have after `add_`."""
         tok, vocabulary, kinds = self.tok, self.tok.definition, self.tok.piece_kinds
-        fields: Json = {
-            "tokenizer_model": "llama",
-            "tokenizer_pre": "default",
-            "token_scores": vocabulary.scores,
-        }
+        scores = vocabulary.scores
+        fields: Json = {"tokenizer_model": "llama", "tokenizer_pre": "default", "token_scores": scores}
         if tok.kind != "sentencepiece":
             merges = [" ".join(pair) for pair in self.model["merges"]]
             fields = {"tokenizer_model": "gpt2", "tokenizer_pre": self._pre, "token_merges": merges}
@@ -140,58 +131,46 @@ class Gguf(BpeWriter):
             content = path.read_bytes()
         return {self.name: content + bytes(-len(content) % gguf.GGUF_DEFAULT_ALIGNMENT)}
 
-    def _run(self, text: str, *flags: str) -> list[int]:
-        command = [_PROGRAM, "-m", str(self.folder / self.name), "--stdin", "--ids", "--no-bos"]
-        command += ["--no-escape", "--log-disable", *flags]
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        """Each run loads the file anew, so all texts go into one, with a control token between them."""
+        control = min(self.tok.special_ids)
+        command = [
+            _PROGRAM,
+            "-m",
+            str(self.folder / self.name),
+            "--stdin",
+            "--ids",
+            "--no-bos",
+            "--no-escape",
+        ]
+        text = self.tok.pieces[control].join(texts).encode()
         try:
-            done = subprocess.run(
-                command, input=text.encode(), capture_output=True, timeout=_SECONDS, check=True
-            )
+            done = subprocess.run(command, input=text, capture_output=True, timeout=_SECONDS, check=True)
         except (OSError, subprocess.SubprocessError) as error:  # its own words hold a path
             raise InputError(f"{_PROGRAM} gave no answer: {type(error).__name__}") from None
-        return json.loads(done.stdout)
-
-    def encode(self, texts: list[str]) -> list[list[int]]:
-        """One text, or several that spell no control token: such a token keeps them apart in one run."""
-        if len(texts) == 1:
-            return [self._run(texts[0], "--no-parse-special")]
-        rows: list[list[int]] = [[]]
-        control = min(self.tok.special_ids)
-        for id in self._run(self.tok.pieces[control].join(texts)):
-            if id == control:
-                rows.append([])
-            else:
-                rows[-1].append(id)
-        return rows
+        ids = json.loads(done.stdout)
+        edges = [-1, *(at for at, id in enumerate(ids) if id == control), len(ids)]
+        return [ids[start + 1 : end] for start, end in pairwise(edges)]
 
     def check(self, origin: str, texts: list[str], rows: list[list[int]]) -> None:
-        """Each run loads the file anew, so texts that cannot be kept apart are compared as one."""
-        if not shutil.which(_PROGRAM) or self.failure:
-            return
-        apart, together, counts = {}, [], self.counts[origin]
+        """Texts that spell a control token are left to `flaws`."""
+        kept, counts = {}, self.counts[origin]
         for text, ids in zip(texts, rows, strict=True):
             escaped = self.tok.definition.normalizer.escapes and any(mark in text for mark in ESCAPES)
             rough = origin == "probes" and self._rough and _ROUGH_TEXT.search(text)
-            if counts["characters"] < _MOST_CHARACTERS and not (escaped or rough):
+            if counts["characters"] < _MOST_CHARACTERS and not (
+                escaped or rough or self.controls.search(text)
+            ):
                 counts["characters"] += len(text)
-                if self.controls.search(text):
-                    together.append(text)
-                else:
-                    apart[text] = ids
-        if apart:
-            super().check(origin, list(apart), list(apart.values()))
-        if together:
-            super().check(origin, ["\n".join(together)], self.tok.encode_in_library(["\n".join(together)]))
-            counts["texts"] += len(together) - 1
+                kept[text] = ids
+        if kept and shutil.which(_PROGRAM) and not self.failure:
+            super().check(origin, list(kept), list(kept.values()))
 
     def notes(self) -> list[str]:
         absent = f"{self.name} was not compared with llama.cpp: {_PROGRAM} is not on PATH."
         cautions = [*map(_ROUGH.format, self._rough), *[_NO_ESCAPE] * self.tok.definition.normalizer.escapes]
-        return (super().notes() if self.total else [absent]) + cautions
+        return (super().notes() if self.total["texts"] else [absent]) + cautions
 
     @cached_property
     def _rough(self) -> list[str]:
         return [cut for cut in cuts_of(self.tok.definition) or () if cut in ("o200k", "tekken")]
-
-    def loading(self) -> str:
-        return _LOADER

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import tiktoken
 
-from ..markup import markdown_block
 from ..tokenizer.cutting.patterns import PATTERNS, cuts_of, portable_pattern
 from ..tokenizer.formats.json_steps import library_errors
 from ..tokenizer.formats.ranks import RULES, TEXT_BYTES, RankTokenizer, rank_file, read_ranks
@@ -18,7 +17,6 @@ from .merges import BpeWriter
 _LOADER = """```python
 import base64
 import json
-import unicodedata
 import pathlib
 
 import tiktoken
@@ -38,7 +36,7 @@ _NFC = 'tiktoken does not normalize: give it unicodedata.normalize("NFC", text),
 
 
 class RankFile(BpeWriter):
-    name, consumer = RankTokenizer.file_name, "tiktoken"
+    name, consumer, loading = RankTokenizer.file_name, "tiktoken", _LOADER
 
     @cached_property
     def _ranks(self) -> dict[bytes, int]:
@@ -90,9 +88,6 @@ class RankFile(BpeWriter):
             return [
                 self._theirs.encode(text, allowed_special=symbols, disallowed_special=()) for text in texts
             ]
-
-    def loading(self) -> str:
-        return f"{_LOADER}\n\nThe pattern is:\n\n{markdown_block([self.manifest()[RULES]['pattern']])}"
 
     def notes(self) -> list[str]:
         return super().notes() + [_NFC] * bool(self.normalizers)

@@ -51,7 +51,7 @@ def open_json(folder: Path) -> tokenizers.Tokenizer:
 
 
 class JsonFile(Writer):
-    name, consumer, optional = TOKENIZER_JSON, "tokenizers", False
+    name, consumer, loading, optional = TOKENIZER_JSON, "tokenizers", _LOADERS, False
 
     @cached_property
     def _converts(self) -> bool:
@@ -123,9 +123,6 @@ class JsonFile(Writer):
                 f"encode_special_tokens on, tokenizers found a control id in {total['control']:,} of them."
             )
         return notes
-
-    def loading(self) -> str:
-        return _LOADERS
 
 
 def _kind(tok: Tokenizer, ids: list[int], other: list[int], spells: bool) -> str:

@@ -45,6 +45,7 @@ class Writer(ABC):
 
     name: ClassVar[str]
     consumer: ClassVar[str]
+    loading: ClassVar[str]  # for the card: how the consumer loads the files
     optional = True  # other ids cost the file its place, and do not stop the export
     failure = ""  # what the consumer said, if it could not run
 
@@ -59,10 +60,6 @@ class Writer(ABC):
     @abstractmethod
     def encode(self, texts: list[str]) -> list[list[int]]:
         """The consumer's ids, from the files in `folder`."""
-
-    @abstractmethod
-    def loading(self) -> str:
-        """For the card: how the consumer loads the files."""
 
     def obstacles(self) -> Iterable[str]:
         """What the format cannot hold of this tokenizer, whether or not a text would show it."""

@@ -110,12 +110,8 @@ def _check(tok: Tokenizer, name: str, token: str) -> None:
     start = tok.bos_id, before
     places = {"bos": start, "cls": start, "eos": (tok.eos_id, after), "sep": (tok.sep_id, after)}
     old, frame = places.get(name.removesuffix("_token"), (None, ()))
-    if (
-        (tok.kind == "huggingface" or tok.settings.has_cls_frame)
-        and old is not None
-        and old in frame
-        and old != tok.piece_ids[token]
-    ):
+    follows_roles = tok.kind != "huggingface" and not tok.settings.has_cls_frame
+    if not follows_roles and old is not None and old in frame and old != tok.piece_ids[token]:
         raise OptionError(
             f"{name}={token!r:.80}: this tokenizer adds {tok.pieces[old]!r:.80} to each text in that "
             "role, and its model expects it. Leave the option out."

@@ -14,7 +14,7 @@ from ...errors import OptionError
 from ..batches import as_texts
 from ..formats.sentencepiece import compiled
 from ..vocabulary import ESCAPES, ESCAPING, SPACE_MARK, Normalizer, Vocabulary
-from .patterns import PATTERNS, pattern_name, pattern_splitter
+from .patterns import PATTERNS, pattern_name, pattern_splitter, read_pattern
 
 if TYPE_CHECKING:
     from ..bulk.charsmap import Charsmap
@@ -152,6 +152,7 @@ def split_fields(
         return {"split_rule": name, "split_pattern": None} if name else {}
     if split_rule not in (None, "default"):
         raise OptionError(f"split_rule={split_rule!r} and split_pattern both say where to cut. Give one.")
+    split_pattern = read_pattern(split_pattern)
     if name := pattern_name(split_pattern):
         return split_fields(name, None)
     import regex

@@ -30,8 +30,8 @@ def replacing(pattern: str, content: str, how: str = "Regex") -> Json:
     return step("Replace", pattern={how: pattern}, content=content)
 
 
-def splitting(pattern: str, behavior: str, how: str = "Regex", invert: bool = False) -> Json:
-    return step("Split", pattern={how: pattern}, behavior=behavior, invert=invert)
+def splitting(pattern: str, behavior: str) -> Json:
+    return step("Split", pattern={"Regex": pattern}, behavior=behavior, invert=False)
 
 
 def metaspace(scheme: str, split: bool = True) -> Json:
