@@ -12,6 +12,7 @@ from tests.referees.llama import detokenize, tokenize
 from tests.referees.toys import settings, sft_trainer, tiny_llama
 from tests.texts import prose
 from tokenizer_kit.cli import main
+from tokenizer_kit.packing.chats import pack_chats
 
 pytestmark = [pytest.mark.referee("trl", "datasets"), pytest.mark.filterwarnings("ignore")]
 LINES = [
@@ -85,7 +86,7 @@ def assistant(train, tmp_path_factory):
     folder = tmp_path_factory.mktemp("assistant")
     tok = train(special_tokens=["<|im_start|>"], eos_token="<|im_end|>")
     tk.export(tok, folder / "export", chat_template="chatml")
-    tk.pack_chats(folder / "export", [{"messages": chat} for chat in CHATS], folder / "rows", held_out=0)
+    pack_chats(folder / "export", [{"messages": chat} for chat in CHATS], folder / "rows", held_out=0)
     auto = transformers.AutoTokenizer.from_pretrained(folder / "export")
     trainer = sft_trainer(auto, read_rows(folder / "rows"), folder, tiny_llama(auto, spare=12))
     trainer.train()
@@ -126,7 +127,7 @@ def test_the_converter_by_itself_adds_no_start_token_and_no_space(assistant, con
         tk.export(tok, model, overwrite=True)
     command = [sys.executable, converter, model, "--vocab-only", "--outfile", tmp_path / "model.gguf"]
     subprocess.run(command, check=True, capture_output=True)
-    # save_pretrained leaves out tokenizer.model, the one file in which the converter finds the order of merges.
+    # save_pretrained leaves out tokenizer.model, where alone the converter finds the order of merges.
     words = " ".join(prose(2, documents=3)) if saved_by == "export" else "a"
     text = f"<|im_start|>{words}<|im_end|>{words}"
     assert tokenize(tmp_path / "model.gguf", text) == tok.encode(text, allowed_special="all")
