@@ -101,7 +101,9 @@ def public_names():
 @pytest.mark.filterwarnings("ignore::tokenizer_kit.KitWarning")
 @pytest.mark.parametrize(("name", "value"), public_names())
 def test_a_public_name_has_an_example_that_runs(name, value, variables):
-    if value.__module__.startswith(("tokenizer_kit.models.", "tokenizer_kit.notebook.probes")):
+    if value.__module__.startswith(
+        ("tokenizer_kit.models.", "tokenizer_kit.notebook.probes", "tokenizer_kit.notebook.adapted")
+    ):
         pytest.importorskip("torch")
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for example in doctest.DocTestFinder().find(value, name, globs=variables):

@@ -2,9 +2,7 @@
 
 import json
 import math
-from pathlib import Path
 
-import papermill
 import pytest
 import tokenizers
 
@@ -88,7 +86,7 @@ def test_a_mask_in_a_prompt_is_still_one_token(way, tmp_path):
     saved(tmp_path / "old", plain, "classifier")
     tok, index = tmp_path / "old", tk.build_index(tk.ingest(NEW))
     if way in ("extend", "twice"):
-        tok = tk.extend(tok, index, new_pieces=20)
+        tok = tk.extend(tok, index, new_pieces=20, keep=[])
     if way in ("prune", "twice"):
         tok = tk.prune(tok, index, vocab_size=290)
     if trained := "bpe" in way:
@@ -208,30 +206,18 @@ def test_each_token_of_a_long_text_counts_once(context, old, tmp_path):
     )
 
 
-def test_lost_text_is_reported(tmp_path):
-    lossy = byte_level(OLD, 300)
-    lossy.backend_tokenizer.normalizer = tokenizers.normalizers.Lowercase()
-    saved(tmp_path, lossy)
-    with pytest.warns(tk.KitWarning, match="loses text in 1 of 2"):
-        tk.bits_per_byte(tmp_path, ["Tea", "tea"])
-
-
-def test_the_notebook_gives_a_model_that_chats(old, tmp_path):
-    saved(tmp_path / "old", old)
-    for name, texts in {"new": NEW, "old": OLD}.items():
-        (tmp_path / f"{name}.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in texts))
-    given = {"model": "old", "source": "new.jsonl", "old_source": "old.jsonl", "output_dir": "m"}
-    notebook = Path(__file__).parents[2] / "notebooks" / "adapt.ipynb"
-    given |= {"new_pieces": 30, "steps": 2}
-    papermill.execute_notebook(notebook, None, given, cwd=tmp_path, progress_bar=False)
-    chat = transformers.pipeline("text-generation", str(tmp_path / "m"))
-    assert chat.model.config.vocab_size == len(chat.tokenizer) == 330
-    assert (
-        chat([{"role": "user", "content": "tea"}], max_new_tokens=2)[0]["generated_text"][1]["role"]
-        == "assistant"
+@pytest.mark.parametrize("loss", ["case", "unknown", "dropped"])
+def test_text_that_the_tokenizer_loses_is_refused(loss, old, tmp_path):
+    model = saved(tmp_path, old)
+    pieces = {"<s>": 0, "<unk>": 1, "t": 2, "e": 3, "a": 4}
+    own = tokenizers.Tokenizer(
+        tokenizers.models.BPE(pieces, [], unk_token=None if loss == "dropped" else "<unk>")
     )
-    figures = (tmp_path / "m" / "figures.json").read_text()
-    assert "new_bits_per_byte_after" in figures and "same_tokens" in figures
+    own.normalizer, own.decoder = tokenizers.normalizers.Lowercase(), tokenizers.decoders.Fuse()
+    lossy = transformers.PreTrainedTokenizerFast(tokenizer_object=own, bos_token="<s>")
+    assert tk.bits_per_byte(model, ["tea"], tokenizer=lossy) > 0
+    with pytest.raises(tk.InputError, match="loses part of 1 of 2"):
+        tk.bits_per_byte(model, ["Tea" if loss == "case" else "te가", "tea"], tokenizer=lossy)
 
 
 @pytest.mark.hub

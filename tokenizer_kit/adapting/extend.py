@@ -9,6 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from ..corpus.corpus import Corpus
 from ..corpus.indexing.counting import Batch, character_counts
 from ..corpus.indexing.index import Index, index_for
 from ..errors import warn
@@ -25,7 +26,7 @@ from ..training.budget import fit_segments, left_out_notes, segment_budget
 from ..training.merging.growing import Growth, continue_merges, segment_encoder
 from ..training.mixture import Temperature, Weight, source_weights, weighted_bytes, weighted_segments
 from ..training.recipe import MAX_VOCAB_SIZE
-from .guard import KEPT_BYTES, Guard, Text, built_in_text, training_texts
+from .guard import KEPT_BYTES, Guard, built_in_text, read_texts
 from .lineage import build_adapted, is_bpe_model, load_adaptable
 from .segments import MANY_MARKS, check_marks, why_marks_stay, with_marks_joined
 
@@ -45,7 +46,7 @@ def extend(
     index: Index,
     *,
     new_pieces: Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE)] | None = 4000,
-    keep: Text | None = None,
+    keep: Corpus | list[str] | None = None,
     join_marks: bool = False,
     weights: Mapping[str, Weight] | Temperature | None = None,
     threads: Positive | None = None,
@@ -75,7 +76,7 @@ def extend(
     tok, mixture, workdir = load_adaptable(tok), source_weights(index, weights), index.corpus.workdir
     old = with_marks_joined(tok.definition) if join_marks else tok.definition
     check_marks(old, index)
-    kept = training_texts(built_in_text(workdir) if keep is None else keep, KEPT_BYTES)
+    kept = read_texts(built_in_text(workdir) if keep is None else keep, KEPT_BYTES)
     settings = {"new_pieces": new_pieces, "weights": mixture, "keep": fingerprint(kept)}
     settings |= {"join_marks": True} if join_marks else {}
     notes, remarks = [_JOINED] * join_marks, []

@@ -5,14 +5,13 @@ in its English as a token that it has never seen.
 """
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..corpus.corpus import Corpus
-from ..corpus.indexing.counting import Batch, count_segments
+from ..corpus.indexing.counting import count_segments
 from ..corpus.ingesting.ingest import ingest
 from ..corpus.measuring.selection import choose_text
 from ..corpus.sample import sample_files
@@ -24,23 +23,26 @@ from ..tokenizer.formats.json_steps import parsed
 from ..tokenizer.vocabulary import Json, Vocabulary
 from ..training.merging.growing import segment_encoder
 
-Text = Corpus | list[str]
 KEPT_BYTES = 8_000_000
 _RATIO = 10
 _ALLOWANCE = 0.001  # of the kept text's tokens, for all new pieces together
 _GAP = b"\xff"  # between segments; no UTF-8 has it
 
 
-def built_in_text(workdir: Path | None) -> Corpus:
-    """The sample's English and code, which stand in for what a model was trained on."""
+def built_in_text(workdir: str | Path | None) -> Corpus:
+    """The sample's English and code, which stand in for what a model was trained on.
+
+    >>> nb.built_in_text(corpus.workdir).sources
+    ('code', 'english')
+    """
     files = sample_files(resolve_workdir(workdir))
-    return ingest({name: files[name] for name in ("english", "code")}, workdir=workdir)
+    return ingest({name: files[name] for name in ("code", "english")}, workdir=workdir)
 
 
-def training_texts(text: Text, max_bytes: int, **choice: Any) -> list[str]:
-    """About `max_bytes` of it, without held-out and empty texts. `choice` is `choose_text`'s."""
-    sources = text if isinstance(text, Corpus) else {"texts": text}
-    chosen = choose_text(sources, split="train", max_bytes=max_bytes, **choice)
+def read_texts(text: Any, size: int | None, split: str | None = "train", equal: bool = True) -> list[str]:
+    """About `size` bytes of a corpus, a dict of lists or a list, without empty texts."""
+    sources = text if isinstance(text, Corpus | dict) else {"texts": text}
+    chosen = choose_text(sources, split=split, max_bytes=size, equal=equal)
     return [text for batch in chosen.batches() for text in batch.to_pylist() if text]
 
 
@@ -52,8 +54,7 @@ class Guard:
         self._cuts = [parsed("pre_tokenizer", dict(step)).pre_tokenizer.pre_tokenize_str for step in cuts]
         self._shapes = {"0"} if kept else {"0", *map(_shape, model.pieces)}
         pieces, encode, ids, counts = [*model.pieces, _GAP], segment_encoder(model), [], []
-        batches: list[Batch] = list(count_segments(rule, [as_texts(kept)]))
-        for segments, weights in batches:
+        for segments, weights in count_segments(rule, [as_texts(kept)]):
             rows = encode(segments)
             offsets = to_numpy(rows.offsets)
             ids += np.insert(to_numpy(rows.flatten()), offsets[1:], -1).tolist()
@@ -68,9 +69,7 @@ class Guard:
         on_edge, anywhere = np.isin(np.arange(len(self._data) + 1), edges), np.ones(len(self._data) + 1, bool)
         starts = (anywhere if model.model_type == "unigram" else on_edge)[:-1]
         self._ends = on_edge if model.model_type == "bpe" else anywhere
-        self._places: Mapping[int, Any] = {
-            byte: np.flatnonzero(starts & (self._data == byte)) for byte in range(256)
-        }
+        self._places = [np.flatnonzero(starts & (self._data == byte)) for byte in range(256)]
 
     def restart(self) -> None:
         self._left = self._allowance

@@ -49,9 +49,6 @@ def build_adapted(
     notes: list[str],
 ) -> Tokenizer:
     kept = base.settings
-    if base.kind == "huggingface" and "settings" not in base.info:
-        # Made elsewhere: transformers finds its [MASK] or <extra_id_0> in text, and must go on doing so.
-        kept = replace(kept, options={"split_special_tokens": False} | kept.options)
     info = {
         "settings": {"base": base.checksum, **settings},
         "corpus": corpus_info(index)["corpus"],

@@ -1,18 +1,21 @@
 """`bits_per_byte`: how well a causal model predicts text, whatever its tokenizer."""
 
 import math
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..errors import InputError, OptionError, warn
+from ..adapting.guard import read_texts
+from ..errors import InputError, OptionError
 from ..options import Positive, checked
 from ..storage.progress import progress
+from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from .checkpoint import Checkpoint
 from .loading import choose_device, objective, open_on, own_tokenizer, require_extra
-from .windows import batches, context_of, next_token_loss, read_texts, start_token, windows
+from .windows import batches, context_of, next_token_logits, start_token, windows
 
 CONTEXT = 1024
 _BATCH_TOKENS = 1024  # Their logits take 1 GB with a vocabulary of 250,000.
@@ -30,7 +33,7 @@ def bits_per_byte(
 ) -> float:
     """The bits that a causal model needs for every token of `texts`, over their UTF-8 bytes. Lower is better.
 
-    Each text follows a start token. A tokenizer that loses text flatters the model, and gives a `KitWarning`.
+    Each text follows a start token. Text that the tokenizer loses would cost no bits, so it is refused.
     Needs the extra `tokenizer-kit[models]`.
 
     Args:
@@ -48,6 +51,7 @@ def bits_per_byte(
     require_extra()
     import torch
     import transformers
+    from torch.nn.functional import cross_entropy
 
     stored = isinstance(model, str | Path)
     if not stored and not isinstance(model, transformers.PreTrainedModel):
@@ -55,9 +59,15 @@ def bits_per_byte(
     if not stored and tokenizer is None:
         raise OptionError("A live model does not hold its tokenizer. Pass tokenizer= too.")
     tok = own_tokenizer(model) if tokenizer is None else load(tokenizer)
-    texts = read_texts(texts, max_bytes=max_bytes)
+    if not (texts := read_texts(texts, max_bytes, split=None)):
+        raise InputError("There is no text: give at least one that is not empty.")
     if max_bytes and (total := sum(len(text.encode()) for text in texts)) > max_bytes:
         texts = [text[: math.ceil(len(text) * max_bytes / total)] for text in texts]
+    if lost := lost_texts(tok, texts):
+        raise InputError(
+            f"The tokenizer loses part of {len(lost):,} of {len(texts):,} texts, such as {lost[0]!r:.80}, "
+            "and what is lost would cost no bits. Give texts that it decodes as they were."
+        )
     model = open_on(choose_device(device), Checkpoint(model)) if stored else model
     if objective(type(model), model.config) != "causal":
         raise InputError(
@@ -74,23 +84,22 @@ def bits_per_byte(
             f"The tokenizer gives id {highest:,}, and the model has {known:,} embeddings. "
             "Give the model's own tokenizer, or fit the model to this one with tk.transplant."
         )
-    if lost := [text for text, ids in zip(texts, rows, strict=True) if tok.decode(ids) != text]:
-        warn(
-            f"The tokenizer changes or loses text in {len(lost):,} of {len(texts):,} texts, such as "
-            f"{lost[0]!r:.80}. What is lost costs no bits, so the figure may be too low."
-        )
     work, nats = batches(windows(rows, start, size, overlap=(size - 1) // 2), _BATCH_TOKENS), 0.0
     modes = [(module, module.training) for module in model.modules()]
     try:
         model.eval()
-        with (
-            torch.no_grad(),
-            progress(None, "Measuring bits per byte", len(work), "batch") as advance,
-        ):
+        with torch.no_grad(), progress(None, "Measuring bits per byte", len(work), "batch") as advance:
             for batch in work:
-                nats += next_token_loss(model, batch).item()
+                logits, labels = next_token_logits(model, batch)
+                nats += cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum").item()
                 advance(1)
     finally:
         for module, mode in modes:
             module.training = mode
     return nats / math.log(2) / sum(len(text.encode()) for text in texts)
+
+
+def lost_texts(tok: Tokenizer, texts: list[str]) -> list[str]:
+    """Those that do not come back from their ids, but for composed accents and whitespace at their ends."""
+    pairs = zip(texts, tok.decode_batch(tok.encode_batch(texts)), strict=True)
+    return [pair[0] for pair in pairs if len({unicodedata.normalize("NFC", one).strip() for one in pair}) > 1]

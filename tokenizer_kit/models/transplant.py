@@ -2,20 +2,19 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ..adapting.guard import built_in_text, training_texts
+from ..adapting.guard import built_in_text, read_texts
 from ..corpus.corpus import Corpus
-from ..errors import InputError, OptionError, warn
+from ..errors import OptionError, warn
 from ..exporting import contract
-from ..exporting.writer import choose_writers
 from ..options import Count, checked
 from ..storage.files import write_json
-from ..storage.output import Output, transaction
+from ..storage.output import transaction
 from ..storage.stages import fingerprint
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
@@ -27,17 +26,17 @@ from .matching import old_splits
 from .proof import prove
 from .tables import Tables, find_tables, padded_size, write_tables
 from .token_ids import Renumbering
+from .tokenizer_files import check_tokenizer, inherit_settings, write_tokenizer
 from .tuning import Plan, Tuner
-from .windows import read_texts
 
 _COUNTED_BYTES = 4_000_000
 _BYTES_PER_MINUTE = 20_000_000  # more than a GPU trains on
 # The old tokenizer, and the kit's record of an earlier result.
 _NOT_COPIED = re.compile(
     r"tokenizer(_config)?\..*|vocab\..*|merges\.txt|(added_tokens|special_tokens_map|tekken)\.json"
-    r"|(spm|.*piece.*)\.model|(additional_)?chat_templates?\b.*|(manifest|figures|contract|id_map)\.json"
-    r"|report\.md"
+    r"|(spm|.*piece.*)\.model|(manifest|figures|contract|id_map)\.json|report\.md"
 )
+_TEMPLATES = ("chat_template.", "additional_chat_templates/")  # a processor reads its own only from these
 _BYTES_PER_TOKEN = 16  # more than any text has, so that a large corpus is never repeated
 
 
@@ -64,9 +63,11 @@ class Transplant:
             f"{self.dropped_rows:,} dropped. The weights went from {self.megabytes_before:,.1f} MB to "
             f"{self.megabytes_after:,.1f} MB ({change:+,.1f} MB)."
         ]
-        if self.new_rows:
-            state = f"were trained alone, for {len(self.losses):,} steps" if self.losses else "are untrained"
-            lines.append(f"The new rows {state}. The model needs further training before it uses them well.")
+        trained = ["the new rows"] * bool(self.new_rows) + [f"updates of rank {self.rank}"] * bool(self.rank)
+        if self.losses:
+            lines.append(f"{len(self.losses):,} steps trained {' and '.join(trained)}.")
+        elif self.new_rows:
+            lines.append("The new rows were filled from the old ones, and not trained.")
         return "\n".join([*lines, *self.notes])
 
 
@@ -77,9 +78,9 @@ def transplant(
     folder: str | Path,
     init: Literal["mean", "frequency"] | None = None,
     corpus: Corpus | list[str] | None = None,
-    steps: Count = 0,
+    steps: Count | None = None,
     *,
-    minutes: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0,
+    minutes: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None,
     rank: Count | None = None,
     keep: Corpus | list[str] | None = None,
     learning_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 0.5,
@@ -119,20 +120,16 @@ def transplant(
     import torch
 
     tok, old, folder, before = load(tok), own_tokenizer(model), Path(folder).expanduser(), Checkpoint(model)
+    tok = inherit_settings(old, tok)
     if folder.resolve() == before.folder.resolve():
         raise OptionError(f"folder={str(folder)!r} is the model itself. Choose another folder.")
     kind, config, tables = model_class(before), read_config(before), find_tables(before)
     task, shared = objective(kind, config), match_pieces(old, tok, tables.rows)
     new = [id for id in range(tok.vocab_size) if id not in shared]
+    steps, minutes = steps or 0, minutes or 0
     plan = Plan(steps, minutes, (8 if minutes else 0) if rank is None else rank, learning_rate, batch_tokens)
-    _check_training(
-        plan,
-        init,
-        corpus,
-        keep,
-        kind.__name__,
-        None if task == "masked" and "mask" not in ids_by_role(tok) else task,
-    )
+    task = None if task == "masked" and "mask" not in ids_by_role(tok) else task
+    _check_training(plan, init, corpus, keep, kind.__name__, task)
     init = init or ("frequency" if corpus is not None and task == "causal" else "mean")
     fitting, training = init == "frequency" and bool(new), bool((steps or minutes) and (new or plan.rank))
     notes = []
@@ -141,20 +138,18 @@ def transplant(
         notes.append(f"The corpus changed nothing, since {why}.")
     budget = max(steps * batch_tokens * _BYTES_PER_TOKEN, int(minutes * _BYTES_PER_MINUTE), _COUNTED_BYTES)
     workdir, where, losses = corpus.workdir if isinstance(corpus, Corpus) else None, choose_device(device), []
-    texts = read_texts(corpus, split="train", max_bytes=budget, equal=False) if fitting or training else []
-    old_texts = (
-        training_texts(built_in_text(workdir) if keep is None else keep, budget // 8) if training else []
-    )
+    texts = read_texts(corpus, budget, equal=False) if corpus is not None and (fitting or training) else []
+    old_texts = read_texts(built_in_text(workdir) if keep is None else keep, budget // 8) if training else []
     settings = asdict(plan) | {"init": init, "base": old.checksum, "tokenizer": tok.checksum}
     settings |= {"model": before.checksum(), "text": fingerprint([texts, old_texts])}
     replaces = [saving.KIND, contract.KIND]
     with transaction(folder, saving.MODEL_KIND, overwrite=overwrite, replaces=replaces) as output:
         output.expect(settings)
-        notes += _write_tokenizer(old, tok, output)
+        notes += write_tokenizer(old, tok, shared, output.draft)
         notes += _write_model(before, tables, old, tok, shared, output.draft)
+        check_tokenizer(tok, output.draft)
         after = Checkpoint(output.draft)
         prove(before, after, tok, shared)
-        notes += _cautions(old, tok, output.draft)
         if fitting or training:
             with torch.random.fork_rng():
                 torch.manual_seed(0)
@@ -201,6 +196,8 @@ def _write_model(
     """Write the weights and all files but the tokenizer's, and return what was left out."""
     rows, size = tables.rows, padded_size(tables.rows, old.vocab_size, tok.vocab_size)
     names = [name for name in before.other_files if not _NOT_COPIED.fullmatch(name)]
+    if tok.settings.chat_template != old.settings.chat_template:
+        names = [name for name in names if not name.startswith(_TEMPLATES)]
     before.copy_files(folder, [name for name in names if not (folder / name).exists()])
     renumbering = Renumbering(old, tok, shared, rows, size)
     for name in {CONFIG, "generation_config.json"}.intersection(names):
@@ -218,43 +215,3 @@ def _write_model(
         *renumbering.notes.values(),
         *([f"Left out, as copies of the old weights: {stale:.200}."] if stale else []),
     ]
-
-
-def _write_tokenizer(old: Tokenizer, tok: Tokenizer, output: Output) -> list[str]:
-    """Write what `AutoTokenizer` reads, and return how it differs from `tok`."""
-    settings = tok.settings
-    if not old.settings.options.get("split_special_tokens"):  # The model's prompts spell its special tokens.
-        settings = replace(settings, options=settings.options | {"split_special_tokens": False})
-    writers = list(choose_writers(tok, settings, output.draft, ["tokenizers"]))
-    if not writers:
-        raise InputError(
-            f"tok is a {tok.kind} {tok.model_type} tokenizer, which transformers cannot load. "
-            "Give a BPE, Unigram or WordPiece tokenizer."
-        )
-    files = {name: data for name, data in tok.saved_files()[0].items() if name != saving.TABLE}
-    for writer in writers:
-        files |= writer.files()
-    for name, data in files.items():
-        (output.draft / name).write_bytes(data)
-    return [gap for writer in writers for gap in writer.obstacles()]
-
-
-def _cautions(old: Tokenizer, tok: Tokenizer, folder: Path) -> list[str]:
-    """Beside the `config.json` of some families, `AutoTokenizer` applies that family's rules."""
-    import transformers
-
-    notes, texts = [], contract.probes(tok)
-    auto, plain = (
-        kind.from_pretrained(folder, trust_remote_code=False)(texts, add_special_tokens=False, verbose=False)
-        for kind in (transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast)
-    )
-    if auto["input_ids"] != plain["input_ids"]:
-        notes.append(
-            "AutoTokenizer applies this model family's own rules, and gives other ids than tok. "
-            "Load the tokenizer with transformers.PreTrainedTokenizerFast."
-        )
-    if old.settings.chat_template and not tok.settings.chat_template:
-        notes.append("The model has a chat template and tok has none. Give it one with tk.export.")
-    if old.frame(False)[0] and not tok.frame(False)[0]:
-        notes.append("The model's tokenizer puts a start token before each text, and tok does not.")
-    return notes

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..corpus.corpus import Corpus
-from ..corpus.measuring.selection import choose_text
 from ..errors import InputError
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.loading.auto import quiet
 
 IGNORED = -100  # the label that torch's losses skip
 
@@ -16,15 +15,6 @@ class Window(NamedTuple):
 
     ids: list[int]
     first: int
-
-
-def read_texts(texts: Any, **choice: Any) -> list[str]:
-    """The texts of a corpus, a dict of lists or a list, without empty ones. `choice` is `choose_text`'s."""
-    sources = texts if isinstance(texts, Corpus | dict) else {"texts": texts}
-    found = [text for batch in choose_text(sources, **choice).batches() for text in batch.to_pylist() if text]
-    if not found:
-        raise InputError("There is no text: give at least one that is not empty.")
-    return found
 
 
 def start_token(model: Any, tok: Tokenizer) -> int:
@@ -83,9 +73,11 @@ def next_token_logits(model: Any, batch: Sequence[Window]) -> tuple[Any, Any]:
     return output.logits.float(), labels[:, 1:]
 
 
-def next_token_loss(model: Any, batch: Sequence[Window]) -> Any:
-    """The sum over the batch, in nats."""
+def generate(model: Any, ids: list[int], count: int) -> list[int]:
+    """The likeliest next tokens. The model's own settings may sample, or be such as transformers refuses."""
     import torch
 
-    logits, labels = next_token_logits(model, batch)
-    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+    with quiet() as transformers:
+        ends, given = model.generation_config.eos_token_id, torch.tensor([ids], device=model.device)
+        model.generation_config = transformers.GenerationConfig(max_new_tokens=count, eos_token_id=ends)
+        return model.generate(given, attention_mask=torch.ones_like(given))[0, len(ids) :].tolist()

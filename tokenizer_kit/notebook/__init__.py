@@ -1,9 +1,11 @@
 """What the notebooks share: parameters, progress, tables, token views, figures and the default tokenizer."""
 
 # ruff: noqa: F401
+from ..adapting.guard import built_in_text
 from ..corpus.sample import parallel_phrases, sample_files
 from ..evaluation.report import parity_findings
 from ..evaluation.verdict import split_caveats
+from .adapted import command_with, hold_out, measure_models, model_verdict, plan_training
 from .cleaned import edited_examples, lost_pieces, removed_examples, save_cleaned
 from .findings import (
     change_sentence,

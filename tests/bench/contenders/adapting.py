@@ -128,7 +128,7 @@ def extend_english(corpus, workdir, vocab_size, ntrex, scratch):
             "base": base.model,
             "sentencepiece": appended(base, stock_pieces(first[language])),
             "kit": appended(base, tk.train(index, vocab_size=SEPARATE).pieces),
-            "extended": tk.extend(base, index, new_pieces=NEW_PIECES).model,
+            "extended": tk.extend(base, index, new_pieces=NEW_PIECES, keep=[]).model,
         }
         results[language] = {name: figures(model, language) for name, model in models.items()}
     return results

@@ -1,31 +1,74 @@
-"""Adapts SmolLM2 to Korean and prunes XLM-R, with the first half of NTREX, and measures on the second."""
+"""Adapts SmolLM2 to a language and prunes XLM-R with the first half of NTREX, and measures on the second."""
 
+import json
+import random
+import re
 from pathlib import Path
 
-from ..stopwatch import timed
-
 SMOL, XLMR = "HuggingFaceTB/SmolLM2-135M-Instruct", "FacebookAI/xlm-roberta-base"
-NEW_PIECES, PRUNED = 2000, 30_000
-FILES = {"Korean": "ref.kor", "English": "src.eng", "German": "ref.deu"}
+NOTEBOOK = Path(__file__).parents[3] / "notebooks" / "adapt.ipynb"
+PRUNED = 30_000
+LANGUAGES = {"Korean": "kor", "Turkish": "tur", "Hindi": "hin", "Russian": "rus"}
+FILES = {**LANGUAGES, "English": "eng", "German": "deu"}
 EVERY = 25  # of the second half's lines are measured: a model is slow on a CPU
+QUESTION, ANSWER = "What is the capital of France?", "Paris"
 
 
 def halves(ntrex, language):
-    lines = Path(ntrex, f"newstest2019-{FILES[language]}.txt").read_text("utf-8").splitlines()
+    [path] = Path(ntrex).glob(f"newstest2019-*.{FILES[language]}.txt")
+    lines = path.read_text("utf-8").splitlines()
     return lines[: len(lines) // 2], lines[len(lines) // 2 :]
 
 
-def korean(ntrex, scratch, options):
-    """Bits per byte after a transplant with `options`. With None, those of the model as it was."""
+def code():
+    """Passages of the package packaging, which the built-in sample does not hold."""
+    import packaging
+
+    text = "".join(path.read_text("utf-8") for path in sorted(Path(packaging.__file__).parent.glob("*.py")))
+    return re.findall(r"(?s).{600}.*?\n", text)
+
+
+def adapt(ntrex, scratch, language, control, model=SMOL, **given):
+    """Run the notebook on one file. For the control, it "prunes" the tokenizer to the size that it has."""
+    import papermill
+
     import tokenizer_kit as tk
 
-    model = SMOL
-    if options is not None:
-        corpus = tk.ingest(halves(ntrex, "Korean")[0], held_out=0, workdir=Path(scratch, "work"))
-        tok, model = tk.extend(SMOL, tk.build_index(corpus), new_pieces=NEW_PIECES), Path(scratch, "korean")
-        with timed():
-            tk.transplant(SMOL, tok, model, corpus=corpus if options else None, **options)
-    return {name: tk.bits_per_byte(model, halves(ntrex, name)[1][::EVERY]) for name in ("Korean", "English")}
+    source, folder = Path(scratch, f"{language}.txt"), Path(scratch, language + "-control" * control)
+    source.write_text("\n".join(halves(ntrex, language)[0]) + "\n", "utf-8")
+    given |= {"model": model, "source": str(source), "output_dir": str(folder)}
+    if control:
+        given = {"prune_to": tk.load(model).vocab_size, "minutes": 5} | given
+    given["workdir"] = str(Path(scratch, "work"))
+    papermill.execute_notebook(NOTEBOOK, f"{folder}.ipynb", given, progress_bar=False)
+    steps = json.loads((folder / "manifest.json").read_bytes())["settings"]["steps"]
+    return {"folder": str(folder), "steps": steps}
+
+
+def measure(ntrex, model, languages, base=SMOL):
+    """Bits per byte, tokens and the share of new pieces for each text; the sums that are right; a reply."""
+    import torch
+    from transformers import pipeline
+
+    import tokenizer_kit as tk
+
+    write = pipeline("text-generation", model, dtype=torch.float32)
+    old_size, found = tk.load(base).vocab_size, {}
+    texts = {name: halves(ntrex, name)[1] for name in (*languages, "English")} | {"code": code()}
+    for name, own in texts.items():
+        ids = [id for row in write.tokenizer(own, add_special_tokens=False).input_ids for id in row]
+        bits = tk.bits_per_byte(write.model, own[::EVERY], tokenizer=model)
+        found[name] = {"bits": bits, "tokens": len(ids), "new": sum(id >= old_size for id in ids) / len(ids)}
+    chance, right = random.Random(0), 0
+    for one, other in [(chance.randrange(10, 50), chance.randrange(10, 50)) for _ in range(10)]:
+        [reply] = write(f"{one} + {other} =", max_new_tokens=4, do_sample=False, return_full_text=False)
+        right += re.findall(r"\d+", reply["generated_text"])[:1] == [str(one + other)]
+    [chat] = write([{"role": "user", "content": QUESTION}], max_new_tokens=24, do_sample=False)
+    return found | {
+        "sums": right,
+        "reply": chat["generated_text"][-1]["content"],
+        "pieces": len(write.tokenizer) - old_size,
+    }
 
 
 def pruned(ntrex, scratch):
