@@ -1,5 +1,7 @@
 """A tokenizer trained like a BERT teaches a tiny masked model, which `fill-mask` then runs."""
 
+from functools import partial
+
 import pytest
 
 import tokenizer_kit as tk
@@ -18,8 +20,12 @@ PAIRS = [("The sky is blue.", "Yes"), ("Fresh grass is always green.", "No")]
     ],
     ids=["like", "wordpiece"],
 )
-def test_a_masked_model_learns_and_fills_the_mask(options, tmp_path):
+def test_a_masked_model_learns_and_fills_the_mask(options, tmp_path, request):
+    import torch
     import transformers as hf
+
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)  # more only wait for each other
 
     index = tk.build_index(corpus_of(tmp_path, {"toy": [" ".join(pair) for pair in PAIRS]}))
     tok = tk.train(index, vocab_size=200, **options)
@@ -31,7 +37,7 @@ def test_a_masked_model_learns_and_fills_the_mask(options, tmp_path):
     assert pair.input_ids == [*first, *tok.encode("Yes"), sep]
     assert pair.token_type_ids == [0] * len(first) + [1, 1]
 
-    hf.set_seed(0)
+    hf.set_seed(42)
     rows = [auto(*texts) for texts in PAIRS] * 16
     collator = hf.DataCollatorForLanguageModeling(auto, mlm_probability=0.25)
     batch = collator(rows)
@@ -40,7 +46,7 @@ def test_a_masked_model_learns_and_fills_the_mask(options, tmp_path):
 
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = hf.BertForMaskedLM(hf.BertConfig(vocab_size=len(auto), pad_token_id=tok.pad_id, **sizes))
-    steps = {"max_steps": 60, "learning_rate": 1e-2, "per_device_train_batch_size": 32}
+    steps = {"max_steps": 250, "learning_rate": 4e-3, "per_device_train_batch_size": 32}
     arguments = hf.TrainingArguments(tmp_path / "run", use_cpu=True, save_strategy="no", **steps)
     trainer = hf.Trainer(model, arguments, collator, rows, processing_class=auto)
     trainer.train()

@@ -90,7 +90,7 @@ def sweep(
     _check_names(options)
     varied = _varied(options)
     options |= {"threads": threads, "memory_limit": memory_limit}
-    types = dict.fromkeys(model_types or [None])
+    types: list[Any] = [*dict.fromkeys(model_types or ())] or [None]
     if like is not None:
         options["like"] = base = load(like)
         if not isinstance(like, str | Path):  # a row's settings must say where it is

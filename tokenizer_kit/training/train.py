@@ -276,7 +276,7 @@ def _native(model_type: str, *without: str) -> Trainer:
 
 
 # The first trainer of each type is its default.
-TRAINERS = {
+TRAINERS: dict[str | None, list[Trainer]] = {
     "bpe": [_KIT, _native("bpe")],
     "byte_bpe": [replace(_KIT, module="byte_bpe", kind="huggingface")],
     "unigram": [_native("unigram")],

@@ -62,7 +62,7 @@ def why_unmatched(model: Vocabulary) -> str | None:
     return next(filter(problems.get, problems), None)
 
 
-def match_like(like: TokenizerLike, own: Rule, given: Mapping[str, Any]) -> tuple[Tokenizer, Rule, str]:
+def match_like(like: TokenizerLike, own: Rule, given: Mapping[str, Any]) -> tuple[Tokenizer, Rule, Any]:
     """The tokenizer to train like, with its rule and `model_type`. Options `given` must agree with it."""
     tok = load(PLAIN_BERT if like is None else like)
     if reason := why_unmatched(model := tok.definition):
