@@ -38,13 +38,14 @@ def test_a_masked_model_learns_and_fills_the_mask(options, tmp_path, request):
     assert pair.token_type_ids == [0] * len(first) + [1, 1]
 
     hf.set_seed(42)
-    rows = [auto(*texts) for texts in PAIRS] * 16
+    rows = [auto(*texts[:count]) for texts in PAIRS for count in (1, 2)] * 8
     collator = hf.DataCollatorForLanguageModeling(auto, mlm_probability=0.25)
     batch = collator(rows)
     assert not {cls, sep, tok.pad_id} & set(batch["labels"].flatten().tolist())
     assert (batch["input_ids"] == mask).any()
 
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes |= {"initializer_range": 0.2}  # the usual 0.02 is for a wide model, and here learns no positions
     model = hf.BertForMaskedLM(hf.BertConfig(vocab_size=len(auto), pad_token_id=tok.pad_id, **sizes))
     steps = {"max_steps": 250, "learning_rate": 4e-3, "per_device_train_batch_size": 32}
     arguments = hf.TrainingArguments(tmp_path / "run", use_cpu=True, save_strategy="no", **steps)
