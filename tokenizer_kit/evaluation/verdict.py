@@ -260,15 +260,10 @@ def split_caveats(frame: pd.DataFrame) -> list[str]:
     >>> nb.split_caveats(tk.evaluate(tok, corpus, split="train"))
     ['Measured on training text, which flatters a tokenizer that was trained on it: code and news.']
     """
-    sentences = {
-        (
-            "train",
-            TRAINING_TEXT,
-        ): "Measured on training text, which flatters a tokenizer that was trained on it",
-        (UNVERIFIED, UNVERIFIED_MEANS): f"Not known to be held out, since {UNVERIFIED_MEANS}",
-    }
+    flatters = "Measured on training text, which flatters a tokenizer that was trained on it"
+    unknown = f"Not known to be held out, since {UNVERIFIED_MEANS}"
     notes, found = frame.get("note", frame["split"]).fillna(""), []
-    for (split, note), sentence in sentences.items():
+    for split, note, sentence in ("train", TRAINING_TEXT, flatters), (UNVERIFIED, UNVERIFIED_MEANS, unknown):
         flagged = (frame["split"] == split) | notes.str.contains(note, regex=False)
         if flagged.any():
             found.append(f"{sentence}: {_list_names(frame['source'][flagged].unique(), _EXAMPLES)}.")

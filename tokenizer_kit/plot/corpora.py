@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from ..corpus.corpus import Corpus
 from ..corpus.indexing.index import Index
 from ..options import checked
-from .drawing import MAX_BARS, bars, canvas, first_of, legend, lines, name_rows, number, scale_axis
+from .drawing import bars, lines
 
 
 @checked
@@ -49,20 +49,9 @@ def removals(cleaned: Corpus, ax: Axes | None = None) -> Axes:
     kept = cleaned.summary().set_index("source")["bytes"]
     removed = cleaned.removed().pivot_table("bytes", "source", "reason", "sum").reindex(kept.index).fillna(0)
     shares = 100 * removed.div(kept + removed.sum(axis=1), axis=0).fillna(0)
-    totals = shares.sum(axis=1).sort_values(ascending=False, kind="stable").head(MAX_BARS)
-    shares, places = shares.loc[totals.index], range(len(totals))
-    title = "Text removed per source" + first_of(MAX_BARS, len(kept))
-    xlabel, height = "share of the source's bytes (%)", 1.3 + 0.25 * max(len(totals), 3)
-    with canvas(ax, title=title, xlabel=xlabel, ylabel="source", height=height) as ax:
-        starts = shares.cumsum(axis=1) - shares
-        drawn = [ax.barh(places, shares[reason], left=starts[reason], label=reason) for reason in shares]
-        for place, total in enumerate(totals):
-            ax.text(total, place, f" {number(total)}", va="center")
-        if drawn:
-            legend(ax, drawn, "reason")
-        name_rows(ax, totals.index)
-        ax.set_xlim(0, 1.25 * totals.max() or 1)
-        scale_axis(ax, "x", totals, False)
+    shares = shares.loc[shares.sum(axis=1).sort_values(ascending=False, kind="stable").index]
+    ax = bars(shares, title="Text removed per source", xlabel="share of the source's bytes (%)", ax=ax)
+    ax.set_xlim(0, 1.25 * shares.sum(axis=1).max() or 1)  # A part of no width would hold the margin back.
     return ax
 
 

@@ -87,16 +87,22 @@ def _fit_height(figure: Any, ax: Axes, inches: float) -> None:
     ax.set_in_layout(True)
 
 
-def bars(values: pd.Series, *, title: str, xlabel: str, log: bool = False, ax: Axes | None = None) -> Axes:
-    """A bar for each of `values`, labelled by its index, the first at the top."""
-    title, values = title + first_of(MAX_BARS, len(values)), values.head(MAX_BARS)
-    ylabel, height = str(values.index.name or ""), 1.3 + 0.25 * max(len(values), 3)
+def bars(values: Any, *, title: str, xlabel: str, log: bool = False, ax: Axes | None = None) -> Axes:
+    """A bar for each of a Series' `values`, the first at the top. A DataFrame's columns are stacked."""
+    title, parts = title + first_of(MAX_BARS, len(values)), pd.DataFrame(values).head(MAX_BARS)
+    totals = parts.sum(axis=1) if values.ndim == 2 else values.head(MAX_BARS)
+    ylabel, height = str(values.index.name or ""), 1.3 + 0.25 * max(len(parts), 3)
     with canvas(ax, title=title, xlabel=xlabel, ylabel=ylabel, height=height) as ax:
-        drawn = ax.barh(range(len(values)), values.fillna(0).to_numpy(float))
-        ax.bar_label(drawn, [number(value) for value in values], padding=3)
-        name_rows(ax, values.index)
+        parts, places = parts.fillna(0).astype(float), range(len(parts))
+        starts = parts.cumsum(axis=1) - parts
+        drawn = [ax.barh(places, parts[name], left=starts[name], label=name) for name in parts]
+        if drawn:
+            ax.bar_label(drawn[-1], list(map(number, totals)), padding=3)
+        if drawn and values.ndim == 2:
+            legend(ax, drawn, values.columns.name)
+        name_rows(ax, parts.index)
         ax.margins(x=0.25 if is_narrow(ax) else 0.15)
-        scale_axis(ax, "x", values, log)
+        scale_axis(ax, "x", totals, log)
     return ax
 
 
@@ -172,7 +178,7 @@ def scale_axis(ax: Axes, side: str, values: pd.Series, log: bool) -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def number(value: float, _place: int | None = None) -> str:
+def number(value: float, _place: float | None = None) -> str:
     for size, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size * 0.9995:
             return f"{value / size:.4g}{suffix}"

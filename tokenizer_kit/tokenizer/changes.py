@@ -71,16 +71,14 @@ class _Side:
         """How the model treats a word. With a piece for each byte, none is unknown."""
         found = {"type": self.tok.model_type} | {name: self.model.get(name) or None for name in _FIELDS}
         if not self.tok.spelling.byte_level and not found["byte_fallback"] and self.tok.model_type == "bpe":
-            found["unknown"] = self.tok.unk_id is not None and (
-                "fused" if self.model.get("fuse_unk") else "each"
-            )
+            found["fuse_unk"] = bool(self.model.get("fuse_unk"))
         return found
 
-    def template(self, pair: bool) -> list[tuple[int | None, str]]:
-        """The id and the name of each place."""
+    def template(self, pair: bool) -> tuple[list[Any], str]:
+        """With ids, and with names."""
         before, between, after = self.tok.frame(pair)
-        places = [*before, "$A", *between, *["$B"] * pair, *after]
-        return [(None, id) if isinstance(id, str) else (id, self.tok.pieces[id]) for id in places]
+        places: list[Any] = [*before, "$A", *between, *["$B"] * pair, *after]
+        return places, " ".join(id if isinstance(id, str) else self.tok.pieces[id] for id in places)
 
     def merges(self, kept: set[str]) -> list[Any]:
         """Among the pieces in `kept`: its pairs or, if it lists none, the pieces of each rank."""
@@ -103,7 +101,7 @@ class _Side:
         import tokenizers
 
         model = self.model if self.model["vocab"] else tokenizer_json(self.tok.definition)["model"]
-        inside, pairs = self.tok.spelling.inside, list(map(tuple, merges_of(model)))
+        inside, pairs = self.tok.spelling.inside, [(a, b) for a, b in merges_of(model)]
         if inside or self.tok.spelling.end:
             return pairs
         split = tokenizers.models.BPE(model["vocab"], pairs).tokenize
@@ -179,7 +177,7 @@ def _compare_merges(one: _Side, other: _Side, kept: set[str]) -> Iterator[Change
     reached = [side.reach(kept) if any(listed) else own for side, own in ((one, old), (other, new))]
     if whole[0] != whole[1]:
         unmerged = len({name for name in kept if len(name) > 1}) > min(map(len, reached))
-        yield Change("model", "ignore_merges", *whole, unmerged)
+        yield Change("model", "ignore_merges", whole[0], whole[1], unmerged)
     if reached[0] == reached[1]:
         if all(listed) and old != new:
             yield Change("merge", "those never used", len(old), len(new), False)
@@ -217,7 +215,7 @@ def _compare_scores(one: _Side, other: _Side, kept: set[str]) -> Iterator[Change
             yield Change("score", one.tok.pieces[id], scores[0][id], scores[1][id], True)
     sums = ["transformers" if side.tok.settings.exact_scores else side.tok.file_name for side in sides]
     if sums[0] != sums[1]:
-        yield Change("model", "how equal scores are chosen between", *sums, False)
+        yield Change("model", "ties", sums[0], sums[1], False)
 
 
 def _compare_rules(one: _Side, other: _Side) -> Iterator[Change]:
@@ -231,7 +229,7 @@ def _compare_rules(one: _Side, other: _Side) -> Iterator[Change]:
             rest = [[step for step in own if step not in _ESCAPING] for own in steps]
             shown = [json.dumps(own, ensure_ascii=False) if own else None for own in steps]
             only = rest[0] == rest[1]  # llama.cpp has no such step
-            yield Change(what, ESCAPE if only else None, *shown, what != "decoder" and not only)
+            yield Change(what, ESCAPE if only else None, shown[0], shown[1], what != "decoder" and not only)
 
 
 def _compare_settings(one: _Side, other: _Side) -> Iterator[Change]:
@@ -244,21 +242,14 @@ def _compare_settings(one: _Side, other: _Side) -> Iterator[Change]:
             yield Change("role", role, old, new, bool(old and new))
     stated = all(side.spec.get("post_processor") or side.tok.settings.roles for side in (one, other))
     for pair in False, True:
-        (old_ids, old_names), (new_ids, new_names) = (
-            zip(*side.template(pair), strict=True) for side in (one, other)
-        )
-        if old_ids != new_ids and old_names != new_names:
-            shown = " ".join(old_names), " ".join(new_names)
-            yield Change("template", "pair" if pair else "single", *shown, stated and not pair)
+        before, now = one.template(pair), other.template(pair)
+        if before[0] != now[0] and before[1] != now[1]:
+            yield Change("template", "pair" if pair else "single", before[1], now[1], stated and not pair)
             break
     if (chat := a.settings.chat_template) != (other_chat := b.settings.chat_template):
         yield Change("chat_template", None, chat, other_chat, bool(chat and other_chat))
     stored = [{**side.spec, **side.model, **side.tok.settings.options} for side in (one, other)]
-    for name in (
-        "truncation",
-        "padding",
-        "dropout",
-        *(name for name in _OPTIONS if all(name in own for own in stored)),
-    ):
+    options = [name for name in _OPTIONS if name in stored[0] and name in stored[1]]
+    for name in "truncation", "padding", "dropout", *options:
         if stored[0].get(name) != stored[1].get(name):
             yield Change("setting", name, stored[0].get(name), stored[1].get(name), False)

@@ -78,7 +78,8 @@ def _is_written(change: "Change", old: Tokenizer, settings: Mapping[str, Any]) -
     """Whether the data depends on what changed. A pad token that fills no row has no part in it."""
     chats, starts = "chat_template" in settings, settings.get("ids_before") or settings.get("start_ids", ())
     if change.what != "role":
-        return {"template": "start_ids" in settings, "chat_template": chats}.get(change.what, True)
+        rendered = chats and change.b != settings["chat_template"]
+        return {"template": "start_ids" in settings, "chat_template": rendered}.get(change.what, True)
     ids = {"bos": starts, "cls": starts, "pad": [settings.get("pad_id")], "mask": ()}
     written = old.piece_ids[change.a] in ids.get(change.item, _marks(settings))
     return written or change.item == "unk" or (chats and change.item in ("bos", "eos"))
