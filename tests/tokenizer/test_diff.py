@@ -65,7 +65,7 @@ def change_json(part, spec, pick):
         case "decoder":
             spec["decoder"] = {"type": "Sequence", "decoders": [spec["decoder"], {"type": "Fuse"}]}
         case "template":
-            spec |= with_frame(spec, [pick.choice(special)] * 2, [])
+            spec |= with_frame(spec, ((tok.piece_ids[pick.choice(special)],) * 2, (), ()), tok.pieces)
         case "role":
             others = [name for name in special if name != tok.role_tokens["eos"]]
             return {"roles": roles_of(tok) | {"eos": pick.choice(others)}}
@@ -210,3 +210,9 @@ def test_verify_says_what_changed(trained, family, tmp_path):
     (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
     with pytest.raises(tk.StorageError, match=r"The id '.+' was \d+, and is \d+"):
         tk.verify(tmp_path)
+
+
+def test_a_vocab_json_with_the_pieces_model_and_version_is_the_same_tokenizer(tmp_path):
+    live = tokenizers.ByteLevelBPETokenizer()
+    live.train_from_iterator(["model", "version"] * 3, 300, show_progress=False)
+    assert tk.diff(live, tk.load(live.save_model(str(tmp_path))[0], split_rule="gpt2")).empty

@@ -161,11 +161,19 @@ def _compare_flags(one: _Side, other: _Side) -> Iterator[Change]:
         on = [flag for flag in _FLAGS[: 4 if normalizes else 3] if side.added.get(name, {}).get(flag)]
         return " ".join([kind, *on]) if name in side.added else "ordinary"
 
+    def is_silent(side: _Side, name: str) -> bool:
+        """Whether no plain text gets this token. RoBERTa has an ordinary piece that no merge leads to."""
+        tok, id = side.tok, side.tok.piece_ids[name]
+        is_bare = tok.spelling.byte_level and name not in side.added and name.isascii()
+        return id in tok.special_ids or (is_bare and id not in tok.encode(name))
+
     for name in one.added | other.added:
         if name in one.tok.piece_ids and name in other.tok.piece_ids:
             old, new = flags(one, name), flags(other, name)
             if old != new:
-                yield Change("added_token", name, old, new, not old[:7] == new[:7] == "special")
+                yield Change(
+                    "added_token", name, old, new, not (is_silent(one, name) and is_silent(other, name))
+                )
 
 
 def _compare_merges(one: _Side, other: _Side, kept: set[str]) -> Iterator[Change]:

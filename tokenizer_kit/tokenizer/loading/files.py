@@ -70,7 +70,8 @@ def _kind_of(suffix: str, content: bytes) -> str:
     content = content.removeprefix(codecs.BOM_UTF8)
     if _is_json(suffix, content):
         spec = json_object(content)
-        if "model" in spec and spec.get("version", "1.0") != "1.0":
+        # A vocab.json may have the pieces "model" and "version".
+        if isinstance(spec.get("model"), dict) and spec.get("version", "1.0") != "1.0":
             raise InputError(
                 f"a tokenizer.json of format {spec['version']!r:.20}, as tokenizers 1.0 and later save it. "
                 "transformers and the kit run on tokenizers 0.23, and need the file as it was before that"
