@@ -23,6 +23,7 @@ from .models.bits import bits_per_byte as bits_per_byte
 from .models.probing.probe import probe as probe
 from .models.probing.ranking import probe_ranking as probe_ranking
 from .models.transplant import transplant as transplant
+from .packing.chats import pack_chats as pack_chats
 from .packing.pack import pack as pack
 from .packing.packed import Packed as Packed
 from .packing.packed import open_packed as open_packed

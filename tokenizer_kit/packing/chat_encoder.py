@@ -20,6 +20,7 @@ from .building import Encoded, as_rows, count_losses
 from .replies import ChatTemplate, Spans, Unfit
 
 _BREAK = "\ud800"  # No stored text has a surrogate. While a chat is rendered, one breaks each mark it spells.
+_INNER_BYTES = bytes(range(0x80, 0xC0))  # of a character in UTF-8
 
 
 class ChatEncoder:
@@ -35,12 +36,10 @@ class ChatEncoder:
         marks = {tok.pieces[id] for id in self._barred} | {mark for one in templates for mark in one.marks}
         self._mark = re.compile(f"(?={'|'.join(map(re.escape, marks))}).", re.DOTALL)
         self._stored = "|".join(re.escape(json.dumps(mark, ensure_ascii=False)[1:-1]) for mark in marks)
-        spellings = [
-            data or piece.encode() for data, piece in zip(tok.all_piece_bytes, tok.pieces, strict=True)
-        ]
+        spellings = [data or tok.pieces[id].encode() for id, data in enumerate(tok.all_piece_bytes)]
         self._spellings = _as_binary(spellings)
         # For each id, the characters that start in its piece, and whether it begins inside one.
-        self._sizes = np.array([len(data.translate(None, bytes(range(128, 192)))) for data in spellings])
+        self._sizes = np.array([len(data.translate(None, _INNER_BYTES)) for data in spellings])
         self._inside = np.array([b"\x80" <= data[:1] < b"\xc0" for data in spellings])
 
     def __call__(self, stored: pa.LargeStringArray) -> Encoded:
@@ -48,7 +47,7 @@ class ChatEncoder:
         suspect = pc.match_substring_regex(stored, self._stored).to_pylist()
         for at, chat in enumerate(map(from_json, stored.to_pylist())):
             try:
-                chats.append(self._render(self._break_marks(chat) if suspect[at] else chat, tally))
+                chats.append(self._render(chat, suspect[at], tally))
             except Unfit as error:
                 reasons[at] = str(error).replace(_BREAK, "")
                 chats.append(("", []))
@@ -74,23 +73,27 @@ class ChatEncoder:
             return {self._break_marks(key): self._break_marks(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self._break_marks, value))
-        spelled = isinstance(value, str) and value != "assistant"
+        spelled = isinstance(value, str) and value not in ("user", "assistant")
         return self._mark.sub(rf"\g<0>{_BREAK}", value) if spelled else value
 
-    def _render(self, chat: dict[str, Any], tally: Counter[str]) -> tuple[str, Spans]:
-        turns, template = chat["messages"], self._templates[-1 if "tools" in chat else 0]
-        for turn in () if template.takes_json else turns:
-            for call in turn.get("tool_calls", ()):
+    def _render(self, chat: dict[str, Any], suspect: bool, tally: Counter[str]) -> tuple[str, Spans]:
+        template = self._templates[-1 if "tools" in chat else 0]
+        names = {*chat, *(name for turn in chat["messages"] for name in (*turn, turn["role"]))}
+        if "tool_calls" in (lost := names & template.unwritten):
+            raise Unfit("have tool calls that the template cannot show")
+        if "tool_calls" in names:
+            suspect = True  # JSON's escapes can hide a mark.
+            for call in (
+                call["function"] for turn in chat["messages"] for call in turn.get("tool_calls", ())
+            ):
                 with suppress(ValueError, TypeError):
-                    call["function"]["arguments"] = json.loads(call["function"]["arguments"])
-        lost = template.unwritten and template.unwritten & {
-            *chat,
-            *(name for turn in turns for name in (*turn, turn["role"])),
-        }
-        if "tool_calls" in lost:
-            raise Unfit("have tool calls, which the template cannot show,")
-        rendered = template.render(**chat)
-        tally.update(f"have {name!r}, which the template does not write, lose it" for name in lost)
+                    if not template.takes_json:
+                        call["arguments"] = json.loads(call["arguments"])
+                    elif not (template.takes_objects or isinstance(call["arguments"], str)):
+                        call["arguments"] = json.dumps(call["arguments"], ensure_ascii=False)
+        rendered = template.render(**self._break_marks(chat) if suspect else chat)
+        for name in lost:
+            tally[f"have {name!r}, which the template does not write, lose it"] += 1
         return rendered
 
     def _encode_all(
@@ -101,15 +104,11 @@ class ChatEncoder:
         ids, offsets = to_numpy(batch.flatten()), to_numpy(batch.offsets) - batch.offsets[0].as_py()
         pieces = pa.LargeListArray.from_arrays(batch.offsets, self._spellings.take(batch.values))
         same = pc.equal(pc.binary_join(pieces, _as_binary([b""])[0]), texts.cast(pa.large_binary()))
-        exact = [
-            equal and _BREAK not in text for equal, (text, _) in zip(same.to_pylist(), chats, strict=True)
-        ]
+        exact = [equal and _BREAK not in chats[at][0] for at, equal in enumerate(same.to_pylist())]
         edges = offsets_of(self._sizes[ids])
         firsts = edges[offsets].tolist()
         spans = [
-            (firsts[at] + start, firsts[at] + end)
-            for at, (_, own) in enumerate(chats)
-            for start, end in own * exact[at]
+            (firsts[at] + a, firsts[at] + b) for at, ok in enumerate(exact) for a, b in chats[at][1] * ok
         ]
         return _mark_losses(ids, edges[:-1] - self._inside[ids], edges[1:], spans), offsets, exact
 
@@ -117,17 +116,12 @@ class ChatEncoder:
         """Text between the template's tokens is encoded again if a message put a control token there."""
         tok, text = self._tok, broken.replace(_BREAK, "")
         breaks = {found.start() - number for number, found in enumerate(re.finditer(_BREAK, broken))}
-        spans = [
-            (start - broken.count(_BREAK, 0, start), end - broken.count(_BREAK, 0, end))
-            for start, end in spans
-        ]
+        spans = [(a - broken.count(_BREAK, 0, a), b - broken.count(_BREAK, 0, b)) for a, b in spans]
         tokens, spelled = list(zip(*tok.encode_with_offsets(text, allowed_special="all"), strict=True)), False
 
         def is_own(token: tuple[int, tuple[int, int]]) -> bool:
             id, (start, end) = token
-            return id in tok.special_ids and (
-                id not in self._barred or breaks.isdisjoint(range(start + 1, end))
-            )
+            return breaks.isdisjoint(range(start + 1, end)) if id in self._barred else id in tok.special_ids
 
         runs = [(own, list(run)) for own, run in groupby(tokens, is_own)] if breaks else [(True, tokens)]
         for own, run in runs:

@@ -158,8 +158,12 @@ def _choose_marks(tok: Tokenizer, bos: bool | None, eos: bool | str | None) -> t
         warn("This tokenizer has no EOS token, so none marks the end of a document. eos=False accepts that.")
         eos = False
     after = [] if eos is False else after or tok.mark_ids(False, True)[1]
-    end = next((tok.markers[name] for name in _DOCUMENT_ENDS if name in tok.markers), None)
-    return before, [end if end is not None and _TURN_END.search(tok.pieces[id]) else id for id in after]
+    end, last = (
+        next(filter(tok.markers.__contains__, _DOCUMENT_ENDS), None),
+        "".join(tok.pieces[id] for id in after),
+    )
+    ends_turns = _TURN_END.search(last) or (last and last in str(tok.settings.chat_template))
+    return before, [tok.markers[end]] if end and ends_turns and last not in _DOCUMENT_ENDS else after
 
 
 def _find_spelling(tok: Tokenizer, allowed: AllowedSpecial, ids: list[int]) -> str:

@@ -40,12 +40,14 @@ class ChatTemplate:
     """
 
     def __init__(self, tok: Tokenizer, source: str, tools: Turns | None = None) -> None:
-        self._source = source
+        self._source, self._takes_parts = source, False
         self._variables: dict[str, Any] = {**template_tokens(tok), "tools": tools}
         self._special = {tok.pieces[id] for id in tok.special_ids}
         self._markers = sorted(filter(str.strip, tok.markers), key=len, reverse=True)
+        self._takes_parts = _ASKED not in self._try([_USER, _REPLY])
         text = f'{{"a":"{_SAID}"}}'
         self.takes_json = text in self._try([_USER, _call(text)])  # as a call's arguments
+        self.takes_objects = bool(self._try([_USER, _call({})]))
         call = _call(text if self.takes_json else {"a": _SAID})
         trials = {
             "system": self._try([{"role": "system", "content": _OTHER}, _USER, _REPLY]),
@@ -58,6 +60,13 @@ class ChatTemplate:
         self.unwritten = {name for name, text in trials.items() if text and _OTHER not in text}
         headers = list(filter(str.strip, map(self._find_header, ([_USER], [_USER, call, _RESULT]))))
         ends, self._stop = self._find_ends(call)
+        thought, apart, _ = (
+            trials["reasoning_content"]
+            .partition(_OTHER)[2]
+            .partition(_SAID)[0]
+            .partition(headers[0] if headers else _SAID)
+        )
+        ends += [unit for unit in self._split_tail(thought) if apart and unit in self._special][:1]
         self.marks = [mark.strip() for mark in (*headers, *ends, self._stop) if mark.strip()]
         spelled = (f"{re.escape(one.rstrip())}(?:{one[len(one.rstrip()) :]})?" for one in headers)
         self._header = re.compile("|".join(spelled) or "(?!)")
@@ -79,12 +88,7 @@ class ChatTemplate:
     def render(self, /, messages: Turns, **variables: Any) -> tuple[str, Spans]:
         """The text of a chat, and the range of each reply that is to be learned."""
         try:
-            [text], tagged = render_chats(
-                self._source,
-                [messages],
-                **self._variables | variables,
-                return_assistant_tokens_mask=self._tagged,
-            )
+            [text], tagged = self._run(messages, return_assistant_tokens_mask=self._tagged, **variables)
         except Exception as error:  # a template's expressions can raise anything
             raise Unfit(f"make the template fail ({error!s:.200})") from None
         replies = [turn for turn in messages if turn["role"] == "assistant"]
@@ -98,14 +102,15 @@ class ChatTemplate:
         return text, spans
 
     def _find_replies(self, text: str, turns: Turns, replies: Turns) -> Spans:
-        headers, spans = list(self._header.finditer(text)), []
-        for header, limit in zip(headers, [*map(re.Match.start, headers[1:]), len(text)], strict=False):
+        headers, spans = list(self._header.finditer(text)), Spans()
+        for header, limit in zip(headers, [*map(re.Match.end, headers[1:]), len(text)], strict=False):
             if (end := self._end.search(text, header.end(), limit)) and end.end() > header.end():
-                spans.append((header.end(), end.end()))
-        # Reasoning may be a turn of its own. A reply with no end token is bounded only by the user's turn.
-        most = len(replies) + sum("reasoning_content" in turn for turn in replies)
+                # Reasoning may be a turn of its own, after which the model writes the next header.
+                goes_on = spans and spans[-1][1] == header.start() and len(headers) > len(replies)
+                spans.append((spans.pop()[0] if goes_on else header.end(), end.end()))
+        # A reply with no end token is bounded only by the user's turn.
         unbounded = self._stop and any(turn["role"] not in ("user", "assistant") for turn in turns[1:])
-        if unbounded or not len(replies) <= len(spans) <= most:
+        if unbounded or len(spans) != len(replies):
             raise Unfit("have replies that cannot be told apart")
         return spans
 
@@ -118,9 +123,14 @@ class ChatTemplate:
         right = _ASKED in text and _ASKED not in learned and 0 < learned.count(_SAID) == text.count(_SAID)
         return None if right else "lose a message, or mix it with another"
 
+    def _run(self, turns: Turns, **variables: Any) -> tuple[list[str], list[Spans]]:
+        if self._takes_parts:
+            turns = [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
+        return render_chats(self._source, [turns], **self._variables | variables)
+
     def _try(self, turns: Turns, **variables: Any) -> str:
         try:
-            return render_chats(self._source, [turns], **self._variables | variables)[0][0]
+            return self._run(turns, **variables)[0][0]
         except OptionError:
             raise
         except Exception:

@@ -22,17 +22,17 @@ def spell_chat(row: Any) -> str | BadRow | NoRow:
         return row
     try:
         row = {key.strip().lower(): row[key] for key in row} if isinstance(row, dict) else {"messages": row}
-        if row.get("prompt") is not None and row.get("completion") is not None:
+        found = [row[key] for key in _COLUMNS if row.get(key) not in (None, "")]
+        if not found and row.get("prompt") is not None and row.get("completion") is not None:
             turns = [turn | {"weight": 0} for turn in _read_turns(row["prompt"], "user")]
             turns += _read_turns(row["completion"], "assistant")
-        else:
-            found = [row[key] for key in _COLUMNS if row.get(key)] or list(filter(is_chat, row.values()))
-            if len(found) != 1:
-                raise ValueError(f"it needs messages, or prompt and completion, and has {list(row)!r:.100}")
+        elif len(found := found or list(filter(is_chat, row.values()))) == 1:
             turns = _read_turns(found[0])
-        if row.get("system") and turns[0]["role"] != "system":
+        else:
+            raise ValueError(f"it needs messages, or prompt and completion, and has {list(row)!r:.100}")
+        if row.get("system") and not (turns and turns[0]["role"] == "system"):
             turns = _read_turns(row["system"], "system") + turns
-        more = {key: value for key in _BESIDE if (value := _parse(row.get(key)))}
+        more = {key: value for key in _BESIDE if key in row and (value := _parse(row[key]))}
         return _encode({**more.pop("chat_template_kwargs", {}), **more, "messages": turns})
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         return BadRow(
