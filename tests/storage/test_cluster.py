@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from tokenizer_kit.errors import InputError, KitError, OptionError, StorageError
-from tokenizer_kit.options import checked
-from tokenizer_kit.storage.shards import Scheduler, map_shards, stop_if_cancelled
+from tokenizer_kit.storage.shards import map_shards, stop_if_cancelled
 
 
 def test_both_workers_work_and_results_come_in_order(cluster):
@@ -119,12 +118,8 @@ def test_a_connection_that_ends_in_mid_run(cluster):
 
 @pytest.mark.parametrize("value", ["", 8786, True])
 def test_a_scheduler_is_an_address_or_a_client(value):
-    @checked
-    def stage(*, scheduler: Scheduler = None):
-        return scheduler
-
-    with pytest.raises(OptionError, match="give a Dask address"):
-        stage(scheduler=value)
+    with pytest.raises(OptionError, match="no address and no client"):
+        next(map_shards(abs, [1], scheduler=value))
 
 
 def test_without_the_extra_threads_work_and_a_scheduler_names_it():

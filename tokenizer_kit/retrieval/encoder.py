@@ -53,7 +53,10 @@ class RecordEncoder:
             fields = [_titled(*fields)]
         if isinstance(self.separator, str) and len(fields) > 1:
             fields = [pc.binary_join_element_wise(*fields, as_texts([self.separator])[0])]
-        whole, width = _row_by_row(fields), len(fields)
+        whole, width = fields[0], len(fields)
+        if width > 1:  # each row's fields side by side
+            order = np.arange(width * len(whole)).reshape(width, -1).T.ravel()
+            whole = pa.concat_arrays(fields).take(to_arrow(order))
         most = np.full(len(fields[0]), _ALL if role == "queries" else self.max_doc_character)
         while True:
             texts, reached, cut = _cut(whole, width, most)
@@ -109,13 +112,6 @@ def _titled(titles: pa.LargeStringArray, texts: pa.LargeStringArray) -> pa.Large
     """BEIR's title and text as one passage, with a space between them if it has both."""
     both = np.all([np.diff(text_buffers(field)[1]) > 0 for field in (titles, texts)], axis=0)
     return pc.binary_join_element_wise(titles, texts, as_texts(["", " "]).take(to_arrow(both.astype(int))))
-
-
-def _row_by_row(fields: list[pa.LargeStringArray]) -> pa.LargeStringArray:
-    if len(fields) == 1:
-        return fields[0]
-    texts = pa.concat_arrays(fields)
-    return texts.take(to_arrow(np.arange(len(texts)).reshape(len(fields), -1).T.ravel()))
 
 
 def _cut(texts: pa.LargeStringArray, width: int, most: Array) -> tuple[pa.LargeStringArray, Array, Array]:

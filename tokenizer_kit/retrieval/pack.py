@@ -92,9 +92,15 @@ def pack_retrieval(
     source = CollectionFile.at(where, "documents" if documents else "passages")
     query_files = {split: CollectionFile.at(path, "queries") for split, path in (queries or {}).items()}
     qrel_files = {split: CollectionFile.at(path, "qrels") for split, path in (qrels or {}).items()}
-    _check_splits(list(query_files), list(qrel_files))
+    distinct = len(set(map(str.lower, query_files))) == len(query_files)
+    if not distinct or not all(map(_SPLIT_NAME.fullmatch, query_files)):
+        raise OptionError(f"The splits {[*query_files]!r:.80} cannot name files. Give distinct, plain words.")
+    if alone := qrel_files.keys() - query_files.keys():
+        raise OptionError(f"qrels has the split {min(alone)!r}, and queries does not. Give its queries too.")
     outputs = [PASSAGES, *map(QUERIES.format, query_files), *map(QRELS.format, qrel_files)]
-    _spare_inputs([source, *query_files.values(), *qrel_files.values()], Path(folder).expanduser(), outputs)
+    for file, name in product([source, *query_files.values(), *qrel_files.values()], outputs):
+        if (path := Path(folder, name).expanduser()).exists() and path.samefile(file.file.path):
+            raise OptionError(f"{name} would replace the input {file.file.path}. Choose another folder.")
     tokenizer = load(tok)
     limits = {"max_seq_length": max_seq_length, "max_query_length": max_query_length}
     options: dict[str, Any] = {
@@ -125,19 +131,6 @@ def pack_retrieval(
     build = partial(_write_collection, RecordEncoder(tokenizer, **options), collection, query_ids, threads)
     warn_of_losses(run_output(folder, KIND, settings, build, overwrite=overwrite))
     return open_records(folder)
-
-
-def _check_splits(splits: list[str], judged: list[str]) -> None:
-    if not all(map(_SPLIT_NAME.fullmatch, splits)) or len(set(map(str.lower, splits))) < len(splits):
-        raise OptionError(f"The splits {splits!r:.80} cannot name files. Give distinct, plain words.")
-    if alone := [split for split in judged if split not in splits]:
-        raise OptionError(f"qrels has the split {alone[0]!r}, and queries does not. Give its queries too.")
-
-
-def _spare_inputs(inputs: list[CollectionFile], folder: Path, outputs: list[str]) -> None:
-    for given, name in product(inputs, outputs):
-        if (folder / name).exists() and (folder / name).samefile(given.file.path):
-            raise OptionError(f"{name} would replace the input {given.file.path}. Choose another folder.")
 
 
 def _special_ids(tok: Tokenizer, pad_id: int | None, limits: dict[str, int]) -> dict[str, Any]:

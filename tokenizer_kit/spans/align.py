@@ -17,7 +17,7 @@ from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from .document import Document, Label, Range, Relation, extent, name_of, position, spans_in
-from .offsets import CharToToken, Inside, OwnRuler, Ruler, mend_offsets, place_tokens, trim_range
+from .offsets import CharToToken, Inside, Ruler, mend_offsets, place_tokens, trim_range
 from .results import Alignment, Misfit, Window, move_span, report_losses
 
 _BATCH = 256
@@ -184,7 +184,7 @@ def _cut_given(doc: Document, tokens: Any, offsets: Any, partition: str | None) 
     tokens, offsets = place_tokens(doc.text, tokens, offsets)
     if partition is None:
         return [((0, len(doc.text)), [], tokens, offsets)]
-    ruler = Ruler(doc.text, offsets)
+    ruler = Ruler(doc.text, offsets, False, None)
     cuts = [(bounds, slice(*ruler.touching(*bounds))) for bounds in _bounds(doc, partition)]
     return [(bounds, [], tokens[cut], offsets[cut]) for bounds, cut in cuts]
 
@@ -262,7 +262,7 @@ class Placer:
         for _, ids, tokens, offsets in parts:
             self.windows += frame.cut(doc, ids, tokens, offsets)
             self.firsts.append(len(self.windows))
-        self.rulers: dict[int, Ruler | OwnRuler] = {}
+        self.rulers: dict[int, Ruler] = {}
         self.ends: dict[Any, dict[int, Any]] = {}  # of relations
         if options.partition is not None:
             self.reach = list(accumulate((part[0][1] for part in parts), max))  # Partitions may overlap.
@@ -312,8 +312,9 @@ class Placer:
             return {}, "blank", None
         forms, reason, resized = {}, "outside_partition", None
         for part in (0,) if options.partition is None else self._parts_around(*extent(cores)):
-            (low, high), slices, covered = self.parts[part][0], [], []
-            ruler = self.rulers.get(part) or self._make_ruler(part)
+            ((low, high), ids, _, offsets), slices, covered = self.parts[part], [], []
+            if not (ruler := self.rulers.get(part)):
+                ruler = self.rulers[part] = Ruler(self.doc.text, offsets, bool(ids), options.char_to_token)
             for at, (start, end) in enumerate(wholes):
                 if start < low or end > high:
                     start, end = max(start, low), min(end, high)
@@ -341,8 +342,3 @@ class Placer:
     def _parts_around(self, start: int, end: int) -> list[int]:
         stop = bisect_right(self.parts, start, key=lambda part: part[0][0])
         return [part for part in range(bisect_left(self.reach, end), stop) if self.parts[part][0][1] >= end]
-
-    def _make_ruler(self, part: int) -> Ruler | OwnRuler:
-        (_, ids, _, offsets), text, own = self.parts[part], self.doc.text, self.options.char_to_token
-        self.rulers[part] = OwnRuler(text, offsets, own) if own else Ruler(text, offsets, bool(ids))
-        return self.rulers[part]

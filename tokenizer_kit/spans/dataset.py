@@ -19,7 +19,7 @@ from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import Json
 from .align import align_batch
-from .document import Document, MultiSpan, Span, dumps, quote_annotation
+from .document import Document, dumps, position, quote_annotation
 from .results import Alignment, Misfit, report_losses
 from .schemes import Scheme, tag_names
 from .tags import answer_positions, labels_of, settle_tags, tag_rows
@@ -77,8 +77,17 @@ def pack_annotations(
     if len(asked := {"question" in each.metadata for each in documents}) != 1:
         raise InputError("Give one or more documents, either all with a question or all without.")
     is_qa, path, tok = asked.pop(), path.expanduser(), load(tok)
-    chosen, layer = layer is not None, layer or ("answers" if is_qa else "entities")
-    notes = [] if is_qa else _check_layer(documents, layer, chosen, labels is not None, partition)
+    chosen, layer, notes = layer is not None, layer or ("answers" if is_qa else "entities"), []
+    filled = {name: items[0] for each in documents for name, items in each.layers.items() if items}
+    others = sorted(filled.keys() - {layer, partition})
+    if not is_qa and not labels_of(documents, layer) and (labels is None or (others and not chosen)):
+        raise InputError(
+            f"Every tag would be O: no document has a span in the layer {layer!r}. Other layers: "
+            f"{', '.join(others) or 'none'}. Set layer, or give layer and labels if there is none."
+        )
+    rivals = [name for name in others if position(filled[name]) and name not in ("chunks", "relation_ends")]
+    if rivals and not (chosen or is_qa):
+        notes.append(f"The tags are of {layer!r}. For those of {' or '.join(map(repr, rivals))}, set layer.")
     if is_qa and (labels is not None or scheme != "bio" or first_piece_only):
         notes.append("Questions get positions, not tags: labels, scheme and first_piece_only do not apply.")
     names = () if is_qa else tag_names(labels_of(documents, layer) if labels is None else labels, scheme)
@@ -129,23 +138,6 @@ def _check_neighbours(path: Path, layer: str, names: tuple[str, ...]) -> None:
                 f"The tag ids of {path} would mean other labels than those of {other.name} beside it. "
                 f"Give both the same, as in labels={list(dict.fromkeys(theirs + ours))}."
             )
-
-
-def _check_layer(
-    documents: list[Document], layer: str, chosen: bool, has_labels: bool, partition: str | None
-) -> list[str]:
-    """Refuse a data set that would be all O, and name the layers of spans that get no tags."""
-    filled = {name: items[0] for each in documents for name, items in each.layers.items() if items}
-    others = [name for name in filled if name not in (layer, partition)]
-    if not labels_of(documents, layer) and (not has_labels or (others and not chosen)):
-        raise InputError(
-            f"Every tag would be O: no document has a span in the layer {layer!r}. Other layers: "
-            f"{', '.join(others) or 'none'}. Set layer, or give both layer and labels if there truly is none."
-        )
-    rivals = [name for name in others if isinstance(filled[name], Span | MultiSpan)]
-    if chosen or not (rivals := [name for name in rivals if name not in ("chunks", "relation_ends")]):
-        return []
-    return [f"The tags are those of {layer!r}. For those of {' or '.join(map(repr, rivals))}, set layer."]
 
 
 def align_targets(

@@ -5,7 +5,6 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, compress, count, starmap
 from operator import eq, itemgetter, lt
@@ -73,8 +72,8 @@ class Ruler:
     They are `complete` if a tokenizer made them: it dropped what none holds, so no token is missing there.
     """
 
-    def __init__(self, text: str, offsets: Sequence[Range], complete: bool = False) -> None:
-        self.text, self.complete = text, complete
+    def __init__(self, text: str, offsets: list[Range], complete: bool, own: CharToToken | None) -> None:
+        self.text, self.offsets, self.complete, self.own = text, offsets, complete, own
         self.places: Sequence[int] = range(len(offsets))
         self.starts = starts = [start for start, _ in offsets]
         self.ends = ends = [end for _, end in offsets]
@@ -94,6 +93,8 @@ class Ruler:
 
     def fit(self, start: int, end: int, core: Range, inside: Inside) -> Fit | str:
         """Where a range lands, or the reason why it cannot. `core` is the range trimmed."""
+        if self.own:
+            return self._follow(self.own(start), self.own(end - 1), core, inside)
         starts, ends = self.starts, self.ends
         first, last = bisect_right(ends, start), bisect_left(starts, end) - 1
         if first > last:
@@ -129,17 +130,8 @@ class Ruler:
                 return (self.places[first], self.places[last] + 1), covered
         return "inside_token"
 
-
-@dataclass
-class OwnRuler:
-    """Follows a caller's `char_to_token`, and uses the offsets only to tell whether a span grew."""
-
-    text: str
-    offsets: Sequence[Range]
-    char_to_token: CharToToken
-
-    def fit(self, start: int, end: int, core: Range, inside: Inside) -> Fit | str:
-        first, last = self.char_to_token(start), self.char_to_token(end - 1)
+    def _follow(self, first: int | None, last: int | None, core: Range, inside: Inside) -> Fit | str:
+        """The tokens are those that the caller named, and their offsets only tell whether the span grew."""
         if first is None or last is None or first > last:
             return "no_token"
         if first < 0 or last >= len(self.offsets):

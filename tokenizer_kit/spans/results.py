@@ -240,9 +240,7 @@ def _merge_windows(
             kept = best.setdefault(name, {})
             for item in layer:
                 key = _drop_scores(item)
-                best_score = kept.setdefault(key, item).score
-                if item.score is not None and (best_score is None or item.score > best_score):
-                    kept[key] = item
+                kept[key] = max(kept.get(key, item), item, key=lambda one: (one.score is not None, one.score))
     winners = {key: item for kept in best.values() for key, item in kept.items()}
     present = gold.union(*(kept.values() for kept in best.values()))
 

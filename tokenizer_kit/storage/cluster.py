@@ -43,7 +43,7 @@ def map_on_cluster(
     """Dask repeats the tasks of a worker that dies. The items under way follow the number of workers."""
     pending: deque[Future] = deque()
     with ExitStack() as stack:
-        client = stack.enter_context(closing(_connect(given))) if isinstance(given, str) else given
+        client = given if isinstance(given, Client) else stack.enter_context(closing(_connect(given)))
         probe = workdir  # A new folder is better: none on a worker's own disk can have its path.
         with suppress(StorageError):  # Evaluating and packing need only read the work directory.
             probe = workdir and stack.enter_context(scratch(workdir / LOCKS, "cluster"))
@@ -87,6 +87,8 @@ def _connect(address: str) -> Client:
                 raise ValueError(f"a {kind} does")
 
     try:
+        if not (address and isinstance(address, str)):
+            raise ValueError("it is no address and no client")
         with ThreadPoolExecutor(1) as thread:  # A notebook's own thread has an event loop already.
             thread.submit(asyncio.run, greet()).result()
         return Client(address, set_as_default=False)

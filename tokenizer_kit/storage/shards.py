@@ -22,18 +22,8 @@ SMALLEST_BYTES = 800_000_000
 RESERVED_BYTES = 500_000_000  # Python, the libraries and the compiled kernels
 DATABASE_THREAD_BYTES = 250_000_000
 
+Scheduler = Any  # a Dask address, a distributed.Client, or None for threads
 this_thread = threading.local()  # has the event that cancels its task
-
-
-def _scheduler(value: Any) -> Any:
-    """Whoever has a client has imported Dask already."""
-    client = getattr(sys.modules.get("distributed"), "Client", str)
-    if value is None or (isinstance(value, str | client) and value != ""):
-        return value
-    raise ValueError("give a Dask address such as 'tcp://10.0.0.1:8786', a distributed.Client, or None")
-
-
-Scheduler = Annotated[Any, AfterValidator(_scheduler)]
 
 
 def thread_count(threads: int | None = None) -> int:

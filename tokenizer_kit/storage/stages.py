@@ -39,10 +39,7 @@ def resolve_workdir(workdir: str | Path | None) -> Path:
 
 def locked(folder: Path, workdir: Path) -> AbstractContextManager[None]:
     """Wait until no other run writes `folder`. The system frees the lock of a killed run."""
-    lock = workdir / LOCKS / lock_path(folder).name
-    if lock.exists() and is_held(lock):
-        log(workdir, f"Waiting for another run to finish {folder.parent.name}/{folder.name}")
-    return holding(lock)
+    return holding(workdir / LOCKS / lock_path(folder).name)
 
 
 def finished_stage(folder: Path) -> Stage | None:
