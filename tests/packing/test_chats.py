@@ -163,6 +163,14 @@ def test_only_the_completion_of_a_prompt_is_learned(pairs, pack, template):
     assert [learned(pairs["bytes"][0], row).split("<")[0] for row in pack(rows, template)] == ["4", "4"]
 
 
+def test_a_file_that_is_left_out_is_listed(pack, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.jsonl").write_text(json.dumps({"messages": chat("a", "b")}))
+    (tmp_path / "in" / "b.parquet").write_text("damaged")
+    assert len(pack(tmp_path / "in", on_error="skip")) == 1
+    assert pack.packed.skipped()["file"].tolist() == ["b.parquet"]
+
+
 def test_what_is_left_out_is_counted_and_listed(pack, tmp_path):
     rows = [chat("a", "b"), chat("a"), chat("a", "word " * 99), RICH[0], RICH[2], RICH[1]]
     (tmp_path / "chats.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in [*rows, {"text": "a"}]))
@@ -236,6 +244,7 @@ def test_an_interrupted_run_resumes_with_the_same_splits_and_list(pairs, tmp_pat
         run("resumed")
     assert contents(run("resumed").folder) == contents(whole.folder) and calls[2] > calls[1]
     assert len(whole) and len(whole.lengths("val")) and len(whole.skipped())
+    assert whole.check(pairs["bytes"][1]).empty
 
 
 def test_all_public_chats_pack_under_chatml(pairs, pack, shared):

@@ -97,7 +97,7 @@ def _build(
     }
     format, seed = settings["format"], settings["shuffle_seed"]
     if "chat_template" in settings and not job.state:
-        _list_skipped(job, corpus._notes)
+        _list_skipped(job, corpus.skipped().to_dict("records"))
     if format == "parquet":
         writers = {split: ParquetWriter(job, split, state["writers"][split], settings) for split in SPLITS}
     else:
