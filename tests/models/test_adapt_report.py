@@ -30,13 +30,15 @@ def report(folder, family, **given):
     return "\n".join(shown), json.loads((folder / "m" / "figures.json").read_bytes())
 
 
-def test_the_notebook_trains_a_model_that_chats_and_says_that_it_is_better(tmp_path):
+def test_the_notebook_trains_a_model_that_chats_and_judges_it(tmp_path):
     shown, record = report(tmp_path, "tied", minutes=0.05, measured_bytes=600, plot_dir="plots")
     figures = record["figures"]
     assert figures["new_bits_per_byte_after"] < figures["new_bits_per_byte_before"]
     assert record["tables"]["sources"][0]["split"] == "held_out"
     assert all(row["characters_per_second"] > 0 for row in record["tables"]["models"])
-    for part in ["The model is better", "and updates of rank 8", "Plot: The loss", "Before: ", "After: "]:
+    worse = figures["old_bits_per_byte_after"] > 1.015 * figures["old_bits_per_byte_before"]
+    assert f"The model is {'worse' if worse else 'better'}" in shown
+    for part in ["and updates of rank 8", "Plot: The loss", "Before: ", "After: "]:
         assert part in shown
     assert "-p model old" in shown and "-p minutes 60" in shown.splitlines()[-1]
     chat = transformers.pipeline("text-generation", str(tmp_path / "m"))

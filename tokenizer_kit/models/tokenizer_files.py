@@ -4,16 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import tokenizers
-
 from ..errors import InputError
 from ..exporting import contract
 from ..exporting.writer import choose_writers
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import from_file
-from ..tokenizer.formats.json_steps import parsed
-from ..tokenizer.formats.json_writer import tokenizer_json
+from ..tokenizer.formats.json_steps import parsed, with_frame
+from ..tokenizer.formats.json_writer import json_bytes, tokenizer_json
 from ..tokenizer.loading.auto import quiet
 from ..tokenizer.roles import with_roles
 from ..tokenizer.settings import TOKENIZER_JSON
@@ -32,7 +30,8 @@ def inherit_settings(old: Tokenizer, tok: Tokenizer) -> Tokenizer:
         chat = tok.settings.chat_template
     names = ("model_max_length", "model_input_names", "padding_side", "truncation_side")
     options = {name: old.settings.options[name] for name in names if name in old.settings.options}
-    if any(_frame_texts(old)[1].type_ids):
+    framing = parsed("post_processor", tokenizer_json(old.definition).get("post_processor"))
+    if any(framing.encode("a", "a").type_ids):
         options.setdefault("model_input_names", ["input_ids", "token_type_ids", "attention_mask"])
     settings = replace(tok.settings, chat_template=chat, options=tok.settings.options | options)
     return from_file(tok.kind, tok.native, settings.put_in(tok.info))
@@ -50,35 +49,20 @@ def write_tokenizer(old: Tokenizer, tok: Tokenizer, shared: Mapping[int, int], f
         if name != saving.TABLE:
             (folder / name).write_bytes(data)
     if tuple(tuple(map(shared.get, ids)) for ids in tok.frame(True)) != old.frame(True):
-        file = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER_JSON))
-        file.post_processor = _copy_frame(old, tok, shared)
-        file.save(str(folder / TOKENIZER_JSON), pretty=False)
+        moved = {theirs: id for id, theirs in shared.items()}
+        if absent := set().union(*old.frame(True)) - set(moved):
+            raise InputError(
+                f"The model expects {old.pieces[min(absent)]!r} with each text, and tok has no token of that "
+                "name or role. Give a tokenizer that has it."
+            )
+        before, between, after = (tuple(moved[id] for id in ids) for ids in old.frame(True))
+        spec = saving.read_json(folder / TOKENIZER_JSON) | {"post_processor": None}
+        (folder / TOKENIZER_JSON).write_bytes(
+            json_bytes(with_frame(spec, (before, between, after), tok.pieces))
+        )
     lost = bool(old.settings.chat_template and not tok.settings.chat_template)
     note = "The model's chat template was left out, since tok lacks special tokens that it spells."
     return [*writers[0].obstacles(), *[note] * lost]
-
-
-def _frame_texts(tok: Tokenizer) -> list[tokenizers.Encoding]:
-    """One text and a pair, of a token each, with what the tokenizer puts around them."""
-    probe = parsed("post_processor", tokenizer_json(tok.definition).get("post_processor"))
-    return [probe.encode("a"), probe.encode("a", "a")]
-
-
-def _copy_frame(old: Tokenizer, tok: Tokenizer, shared: Mapping[int, int]) -> object:
-    moved, marks, templates = {theirs: id for id, theirs in shared.items()}, {}, []
-    for framed in _frame_texts(old):
-        texts, items = iter(["$A", "$B"]), []
-        for id, kind, special in zip(framed.ids, framed.type_ids, framed.special_tokens_mask, strict=True):
-            if special and id not in moved:
-                raise InputError(
-                    f"The model expects {old.pieces[id]!r} with each text, and tok has no token of that name "
-                    "or role. Give a tokenizer that has it."
-                )
-            if special:
-                marks[id] = {"id": f"mark{id}", "ids": [moved[id]], "tokens": [tok.pieces[moved[id]]]}
-            items.append(f"{marks[id]['id'] if special else next(texts)}:{kind}")
-        templates.append(items)
-    return tokenizers.processors.TemplateProcessing(*templates, [*marks.values()])
 
 
 def check_tokenizer(tok: Tokenizer, folder: Path) -> None:
