@@ -168,7 +168,7 @@ def test_bounds_checking_is_on():
     tokenizer = SentencePieceTokenizer(model_of({"a": -1}).SerializeToString())
     one, edges, out = np.ones(1, np.uint8), np.array([0, 1], np.int32), np.empty(99, np.int32)
     with pytest.raises(IndexError):  # an eight-byte read of a text without padding
-        tokenizer._bulk._encode_segments(one, edges, None, tokenizer._bulk._take_cache(), out)
+        tokenizer._bulk.encode_segments(one, edges, None, tokenizer._bulk._take_cache(), out)
     with pytest.raises(IndexError):  # plain indexing
         merging.fill_pairs(np.zeros(4, np.int64), np.zeros((1, 2), np.int64))
 

@@ -10,7 +10,7 @@ import tiktoken
 import tokenizers
 
 import tokenizer_kit as tk
-from tokenizer_kit.tokenizer.bulk.byte_level import ByteEncoder, tiktoken_engine, tokenizers_engine
+from tokenizer_kit.tokenizer.bulk.byte_level import byte_encoder, tiktoken_engine, tokenizers_engine
 from tokenizer_kit.tokenizer.cutting.patterns import PATTERNS
 from tokenizer_kit.tokenizer.cutting.scanner import Scanner
 from tokenizer_kit.tokenizer.formats.json_steps import splitting, step
@@ -101,7 +101,7 @@ def test_random_ranks_give_the_ids_of_tiktoken(name):
     ).with_pieces(pieces)
     ranks = {piece: rank for rank, piece in enumerate(pieces)}
     library = tiktoken.Encoding(name, pat_str=PATTERNS[name], mergeable_ranks=ranks, special_tokens={})
-    batch = ByteEncoder(vocabulary, tiktoken_engine).encode(pa.array(texts, pa.large_string()), 1)
+    batch = byte_encoder(vocabulary, tiktoken_engine).encode(pa.array(texts, pa.large_string()), 1)
     assert batch.to_pylist() == list(map(library.encode_ordinary, texts))
 
 

@@ -275,10 +275,10 @@ def test_another_release_of_sentencepiece_is_tried_first(monkeypatch):
     monkeypatch.setattr(sentencepiece_model, "__version__", "9")
     assert SentencePieceTokenizer(model_of()).batch_encoder == "kernel"
 
-    def in_float64(self, ids, scores, *rest, start=pieces.UnigramEncoder.__init__):
-        start(self, ids, scores.astype(float), *rest)
+    def in_float64(ids, scores, *rest, start=pieces.unigram_encoder):
+        return start(ids, scores.astype(float), *rest)
 
-    monkeypatch.setattr(pieces.UnigramEncoder, "__init__", in_float64)
+    monkeypatch.setattr(pieces, "unigram_encoder", in_float64)
     assert "breaks ties in another way" in SentencePieceTokenizer(model_of()).batch_encoder
 
 

@@ -13,7 +13,6 @@ from ..evaluation import verdict as judging
 from ..evaluation.boundaries import MAX_UNSTABLE
 from ..evaluation.comparing import together
 from ..evaluation.figures import MARGIN
-from ..evaluation.report import table_latex
 from ..evaluation.sweep import curve_names
 from ..storage.files import write_csv
 from .results import draft_of
@@ -73,23 +72,6 @@ def change_sentence(result: pd.DataFrame, what: str) -> str:
         f"and the number of tokens changed by {after / before - 1:+.2%}."
     )
     return " ".join([sentence, *judging.split_caveats(result)])
-
-
-def save_evaluation(result: pd.DataFrame, folder: str | Path) -> Path:
-    """Write evaluation.parquet, .csv and .tex, in which names stay text. Returns the folder.
-
-    >>> folder = nb.save_evaluation(tk.evaluate({"ours": tok}, corpus), "evaluation")
-    """
-    with draft_of(folder, "evaluate") as draft:
-        write_result(result, draft / "evaluation")
-        (draft / "evaluation.tex").write_text(table_latex(result), encoding="utf-8")
-    return Path(folder).expanduser()
-
-
-def write_result(result: pd.DataFrame, stem: Path) -> None:
-    """Write it whole as Parquet, and without its `details` as CSV."""
-    result.to_parquet(stem.with_suffix(".parquet"), index=False)
-    write_csv(stem.with_suffix(".csv"), result.drop(columns="details"))
 
 
 def sweep_models(sweep: pd.DataFrame) -> pd.DataFrame:

@@ -19,8 +19,7 @@ from ..models.probing.passages import TRAIN_BYTES
 from ..models.probing.ranking import by_seed, probe_ranking
 from ..storage.files import write_csv
 from ..tokenizer.base import Tokenizer
-from .findings import write_result
-from .results import draft_of
+from .results import draft_of, write_result
 from .tokenizers import load_tokenizers
 from .views import say, table
 

@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, OptionError, suggest, warn, without_secrets
+from ..evaluation.report import table_latex
 from ..markup import paragraph
 from ..options import checked
-from ..storage.files import write_json
+from ..storage.files import write_csv, write_json
 from ..storage.manifests import damaged_files, read_manifest
 from ..storage.output import publishing
 from ..storage.ownership import FIGURES
@@ -59,6 +60,23 @@ def draft_of(folder: str | Path, notebook: str, *, add: bool = False) -> Abstrac
     """
     refuse_outdated()
     return publishing(Path(folder).expanduser(), notebook, overwrite=bool(parameter("overwrite")), add=add)
+
+
+def save_evaluation(result: pd.DataFrame, folder: str | Path) -> Path:
+    """Write evaluation.parquet, .csv and .tex, in which names stay text. Returns the folder.
+
+    >>> folder = nb.save_evaluation(tk.evaluate({"ours": tok}, corpus), "evaluation")
+    """
+    with draft_of(folder, "evaluate") as draft:
+        write_result(result, draft / "evaluation")
+        (draft / "evaluation.tex").write_text(table_latex(result), encoding="utf-8")
+    return Path(folder).expanduser()
+
+
+def write_result(result: pd.DataFrame, stem: Path) -> None:
+    """Write it whole as Parquet, and without its `details` as CSV."""
+    result.to_parquet(stem.with_suffix(".parquet"), index=False)
+    write_csv(stem.with_suffix(".csv"), result.drop(columns="details"))
 
 
 @checked

@@ -120,11 +120,8 @@ def pieces_holding(tokenizer: TokenizerLike, search: str) -> pd.DataFrame:
     """
     tokenizer = load(tokenizer)
     vocabulary, wanted = tokenizer.vocabulary(), search.replace("▁", " ").casefold()
-    texts = (
-        tokenizer.piece_bytes(id).decode(errors="surrogateescape") or piece
-        for id, piece in enumerate(tokenizer.pieces)
-    )
-    found = vocabulary[[wanted in text.casefold() for text in texts]]
+    texts = (data.decode(errors="surrogateescape") for data in tokenizer.all_piece_bytes)
+    found = vocabulary[[wanted in (text or tokenizer.pieces[id]).casefold() for id, text in enumerate(texts)]]
     return found if len(found) else vocabulary[vocabulary["piece"].str.contains(search, regex=False)]
 
 

@@ -19,9 +19,8 @@ from ...storage.arrays import Array
 from ...storage.shards import MemoryLimit
 from ...storage.stages import Stage
 from ..loading import require_extra
-from .learner import HEAD_WIDTH, Shape
+from .learner import BITS, HEAD_WIDTH, Run, Shape, train_all
 from .passages import TRAIN_BYTES, find_comparable, held_out_text, steps_of, training_text
-from .runs import BITS, Run, train_all
 
 _BLOCKS, _LEAST_DOCUMENTS = 16, 4
 

@@ -1,6 +1,6 @@
 """Encodes with BPE: the segments that the cache lacks are merged."""
 
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,50 +11,40 @@ from ..vocabulary import Vocabulary
 from . import merging
 from .bpe_tables import Tables
 from .cache import BLOCK, Cache, fill_values, look_up, new_segment, store_found, write_ids
-from .driver import Encoder
+from .driver import Encoder, FindCuts
 from .merging import ALIVE, LANES, OWNER, merge, whole
 
 WINDOW = 1 << 12  # bytes of a long segment that are merged at a time
 SEGMENTS_A_CALL = 1 << 16  # an interrupt is seen between calls
-
-
-class Scratch(NamedTuple):
-    tokens: Array
-    tree: Array
-    lanes: Array  # ends in -1s, which clear a lane
-    kept: Array
+Scratch: TypeAlias = tuple[Array, Array, Array, Array]  # the tokens, tree, lanes and `kept` of `merging`
 
 
 def _new_scratch(size: int) -> Scratch:
     """For segments of up to `size` bytes."""
     tokens, tree = np.empty((size + 1, 5), np.int32), np.empty(4 * size + 2 * merging.LEAVES, np.int64)
-    lanes = np.full(2 * merging.LANE * LANES + CHUNK, -1, np.int32)
-    return Scratch(tokens, tree, lanes, np.empty(8 * LANES, np.int64))
+    lanes = np.full(2 * merging.LANE * LANES + CHUNK, -1, np.int32)  # the last -1s clear a lane
+    return tokens, tree, lanes, np.empty(8 * LANES, np.int64)
 
 
-class BpeEncoder(Encoder):
-    def __init__(self, vocabulary: Vocabulary, tables: Tables) -> None:
-        super().__init__()
-        self._tables = tables
-        self._idle_scratches: list[Scratch] = []
-        self._longest = max(map(len, vocabulary.names)) * (1 if tables.byte_level else 4)
+def bpe_encoder(vocabulary: Vocabulary, tables: Tables, find_cuts: FindCuts, **stages: Any) -> Encoder:
+    longest = max(map(len, vocabulary.names)) * (1 if tables.byte_level else 4)
+    scratches: dict[int, Scratch] = {}  # one for each cache, which no two threads use at once
 
-    def _encode_segments(self, data: Array, cuts: Array, firsts: Array, cache: Cache, out: Array) -> int:
-        try:
-            scratch = self._idle_scratches.pop()
-        except IndexError:
-            scratch = _new_scratch(WINDOW + self._longest)
+    def encode_segments(data: Array, cuts: Array, _: Array, cache: Cache, out: Array) -> int:
+        if (scratch := scratches.get(id(cache))) is None:
+            scratch = scratches[id(cache)] = _new_scratch(WINDOW + longest)
         done = at = 0
         while len(some := cuts[done : done + SEGMENTS_A_CALL + 1]) > 1:
             stop_if_cancelled()
-            count, at = merge_segments(data, some, self._tables, cache, scratch, out, at)
+            count, at = merge_segments(data, some, tables, cache, scratch, out, at)
             if count < len(some) - 1:
                 start, some[count] = int(some[count]), at
-                at = _merge_long(data, start, int(some[count + 1]), self._tables, self._longest, out, at)
+                at = _merge_long(data, start, int(some[count + 1]), tables, longest, out, at)
                 count += 1
             done += count
-        self._idle_scratches.append(scratch)
         return at
+
+    return Encoder(find_cuts, encode_segments, **stages)
 
 
 def _merge_long(data: Array, start: int, end: int, tables: Tables, longest: int, out: Array, at: int) -> int:
@@ -65,14 +55,14 @@ def _merge_long(data: Array, start: int, end: int, tables: Tables, longest: int,
     """
     size = WINDOW + 8 * longest
     while True:
-        scratch, begin, done, second = _new_scratch(size), start, at, None
+        (tokens, tree, _, _), begin, done, second = _new_scratch(size), start, at, None
         while True:
             stop_if_cancelled()
             stop = min(begin + size, end)
             while stop < end and data[stop] & 0xC0 == 0x80 and not tables.byte_level:
                 stop -= 1
-            last = merge(data, begin, stop, tables, scratch.tokens, scratch.tree, out, done)
-            places = scratch.tree[: last - done]
+            last = merge(data, begin, stop, tables, tokens, tree, out, done)
+            places = tree[: last - done]
             if second is not None and places[places.searchsorted(begin, "right") :][:1].tolist() != [second]:
                 break
             if stop == end:
@@ -91,7 +81,7 @@ def merge_segments(
     data: Array, cuts: Array, model: Any, cache: Cache, scratch: Scratch, out: Array, at: int
 ) -> tuple[int, int]:
     """Stops before a segment that `scratch` has no room for. Returns the number done, and the ids' end."""
-    values, stored, tokens = cache.values, cache.ids, scratch.tokens
+    values, stored, (tokens, tree, _, _) = cache.values, cache.ids, scratch
     for first in range(0, len(cuts) - 1, BLOCK):
         edges = cuts[first : first + BLOCK + 1]
         missing, new = look_up(data, edges, cache)
@@ -107,7 +97,7 @@ def merge_segments(
                     return first + place, at
                 low, high = segment_key(data, begin, end - begin)
                 out[u(at)] = id = whole(data, begin, low, high, model.wholes, model.spellings)
-                at = at + 1 if id >= 0 else merge(data, begin, end, model, tokens, scratch.tree, out, at)
+                at = at + 1 if id >= 0 else merge(data, begin, end, model, tokens, tree, out, at)
             edges[place] = start
     return len(cuts) - 1, at
 

@@ -10,7 +10,7 @@ from ...kernels import PADDING, empty_table
 from ...storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 from ..vocabulary import BYTE_OF, Vocabulary
 from .cache import ID_BITS
-from .driver import find_gaps, spell_spaces
+from .driver import FindCuts, cut_at_gaps, spell_spaces
 from .merging import LANE, fill_pairs, fill_wholes
 from .trie import trie_of
 
@@ -33,8 +33,8 @@ class Tables(NamedTuple):
     spellings: Array = np.empty(0, np.uint8)  # the bytes of those
 
 
-def build_tables(vocabulary: Vocabulary) -> tuple[Tables, Array]:
-    """The tables, and for each pair of bytes whether text can be cut between them."""
+def build_tables(vocabulary: Vocabulary) -> tuple[Tables, FindCuts]:
+    """The tables, and what cuts text into segments."""
     pieces, kinds = vocabulary.names, vocabulary.kinds
 
     normal, user = spell_spaces(vocabulary.ids_of("normal")), spell_spaces(vocabulary.ids_of("user"))
@@ -51,7 +51,7 @@ def build_tables(vocabulary: Vocabulary) -> tuple[Tables, Array]:
     rows, results, tied = _ranked(ids, vocabulary.ranks)
     trie = trie_of(user)[0] if user else _NO_PAIRS
     tables = Tables(symbols, len(pieces), _pair_table(rows), results, tied, trie, np.array(unknown, np.int32))
-    return tables, find_gaps([*normal, *user])
+    return tables, cut_at_gaps([*normal, *user])
 
 
 def byte_tables(vocabulary: Vocabulary) -> Tables:

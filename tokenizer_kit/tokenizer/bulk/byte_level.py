@@ -1,6 +1,6 @@
 """Byte-level BPE on the bulk kernel: which tokenizers it can match, and how their text is prepared."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...storage.arrays import Array, text_bytes
+from ...storage.arrays import Array
 from ...storage.shards import thread_count
 from ..cutting.patterns import scan_of
 from ..cutting.scanner import NUMERIC, Engine, Scanner
 from ..formats.json_steps import merges_of, spelling_of, steps_of, without_spellings
 from ..saving import json_object
 from ..vocabulary import BYTE_OF, Normalizer, Splitter, Vocabulary
-from .bpe import BpeEncoder
+from .bpe import bpe_encoder
 from .bpe_tables import byte_tables
 from .cache import ID_BITS
-from .driver import NO_PREFIX, UNLESS_SPACE
+from .driver import NO_PREFIX, UNLESS_SPACE, Encoder
 from .normalizing import step_for
 from .parts import Step
 
@@ -61,41 +61,31 @@ def why_not(vocabulary: Vocabulary) -> str | None:
     return next((reason for reason, found in problems.items() if found), None)
 
 
-class ByteEncoder(BpeEncoder):
+def byte_encoder(vocabulary: Vocabulary, engine: Engine) -> Encoder:
     """For a model that `why_not` accepts. `engine` is that of the library whose ids it must give."""
-
-    def __init__(self, vocabulary: Vocabulary, engine: Engine) -> None:
-        cutting = scan_of(vocabulary)
-        assert cutting
-        self._scanner = Scanner(cutting.pattern, engine, cutting.lone_digits)
-        nfc = map(step_for, steps_of(vocabulary.normalizer.steps))
-        self.steps = [partial(_unless_ascii, step) for step in nfc if step]
-        self.prefix = UNLESS_SPACE if cutting.prefix_space else NO_PREFIX
-        super().__init__(vocabulary, byte_tables(vocabulary))
-
-    def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
-        return self._scanner.find_cuts(data, starts, cuts, firsts)
+    cutting, nfc = scan_of(vocabulary), map(step_for, steps_of(vocabulary.normalizer.steps))
+    assert cutting
+    scanner = Scanner(cutting.pattern, engine, cutting.lone_digits)
+    steps = [partial(_unless_ascii, step) for step in nfc if step]
+    prefix = UNLESS_SPACE if cutting.prefix_space else NO_PREFIX
+    return bpe_encoder(vocabulary, byte_tables(vocabulary), scanner.find_cuts, steps=steps, prefix=prefix)
 
 
-class SegmentEncoder(BpeEncoder):
-    """Merges each text as one segment, under any byte-level model."""
-
-    def __init__(self, vocabulary: Vocabulary, threads: int | None) -> None:
-        merged = "normal" if vocabulary.merges else "unused"  # a listed merge may lead to an added token
-        kinds = tuple(kind if kind in ("normal", "byte") else merged for kind in vocabulary.kinds)
-        self.seams, self._threads = None, thread_count(threads)
-        super().__init__(vocabulary, byte_tables(replace(vocabulary, kinds=kinds)))
-
-    def encode_segments(self, segments: pa.LargeStringArray) -> pa.LargeListArray:
-        self._bytes_seen = -text_bytes(segments)  # distinct segments gain nothing from a large cache
-        return self.encode(segments, self._threads)
-
-    def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
-        cuts[: len(starts)], firsts[:] = starts, np.arange(len(starts))
-        return len(starts) - 1
+def uncut_encoder(vocabulary: Vocabulary, threads: int | None) -> Callable[..., pa.LargeListArray]:
+    """What merges each text as one segment, under any byte-level model."""
+    merged = "normal" if vocabulary.merges else "unused"  # a listed merge may lead to an added token
+    kinds = tuple(kind if kind in ("normal", "byte") else merged for kind in vocabulary.kinds)
+    encoder = bpe_encoder(vocabulary, byte_tables(replace(vocabulary, kinds=kinds)), _cut_nowhere, seams=None)
+    encoder.bytes_seen = -(2**63)  # distinct segments gain nothing from a large cache
+    return partial(encoder.encode, threads=thread_count(threads))
 
 
-def json_model_encoder(native: bytes, hidden: Collection[str]) -> ByteEncoder | str:
+def _cut_nowhere(data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
+    cuts[: len(starts)], firsts[:] = starts, np.arange(len(starts))
+    return len(starts) - 1
+
+
+def json_model_encoder(native: bytes, hidden: Collection[str]) -> Encoder | str:
     """The encoder for a `tokenizer.json`'s model without the `hidden` pieces, or why there is none."""
     spec = json_object(native)
     if "merges" not in spec["model"]:
@@ -119,7 +109,7 @@ def json_model_encoder(native: bytes, hidden: Collection[str]) -> ByteEncoder | 
         normalizer=Normalizer(steps=spec.get("normalizer")),
         splitter=Splitter(steps=spec.get("pre_tokenizer")),
     )
-    return why_not(vocabulary) or ByteEncoder(vocabulary, tokenizers_engine)
+    return why_not(vocabulary) or byte_encoder(vocabulary, tokenizers_engine)
 
 
 def _unless_ascii(step: Step, texts: pa.LargeStringArray) -> pa.LargeStringArray:

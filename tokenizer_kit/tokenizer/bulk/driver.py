@@ -1,8 +1,11 @@
 """What the encoders of all models share: they copy a part of a batch, cut it, and encode its segments."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,18 +23,24 @@ MAX_PART_BYTES = 2**31 - 1  # positions in a part are int32
 NO_PREFIX, ALWAYS, UNLESS_SPACE = range(3)  # when a space is put before a text
 
 
-class Encoder:
-    """A model's encoder supplies `_encode_segments`, and `cut_table` or its own `_find_cuts`."""
+# From (data, starts): fills `cuts` with all edges, and `firsts` with each text's first segment. Their number.
+FindCuts: TypeAlias = Callable[[Array, Array, Array, Array], int]
+# From (data, cuts, firsts, cache): writes all ids, and gives their number. A cut becomes where its ids start.
+EncodeSegments: TypeAlias = Callable[[Array, Array, Array, Cache, Array], int]
 
-    cut_table: Array
+
+@dataclass
+class Encoder:
+    """The stages through which a model's text goes."""
+
+    find_cuts: FindCuts
+    encode_segments: EncodeSegments
     steps: Sequence[Step] = ()  # of its normalizer
-    prefix = NO_PREFIX
+    prefix: int = NO_PREFIX
     seams: re.Pattern[str] | None = BEFORE_SPACE  # the kernels take a long run without one in little memory
     fusing: tuple[Array, int] | None = None  # what `_fuse` takes, if the model needs it
-
-    def __init__(self) -> None:
-        self._idle_caches: list[Cache] = []
-        self._bytes_seen = 0
+    bytes_seen: int = 0
+    _idle_caches: list[Cache] = field(default_factory=list)
 
     def encode(
         self, texts: pa.LargeStringArray, threads: int, encode_part: EncodePart | None = None
@@ -39,7 +48,7 @@ class Encoder:
         """`encode_part` takes the place of normalizing and encoding each part of the batch."""
         encode_part = encode_part or (lambda part: self.encode_normalized(self.normalize(part)))
         size = text_bytes(texts)
-        self._bytes_seen += size
+        self.bytes_seen += size
         # Parts grow with the batch, since neighbouring texts share words.
         step = min(max(size // (8 * threads), PART_BYTES), 2 * PART_BYTES)
         whole = threads == 1 and size <= 4 * PART_BYTES
@@ -60,26 +69,18 @@ class Encoder:
         starts, firsts = np.zeros((2, len(offsets)), np.int64)
         _copy_texts(source, offsets, self.prefix, data, starts)
         cuts = np.empty(len(data), np.int32)
-        cuts = cuts[: self._find_cuts(data, starts, cuts, firsts) + 1]
+        cuts = cuts[: self.find_cuts(data, starts, cuts, firsts) + 1]
         ids, cache = np.empty(len(data) + CHUNK, np.int32), self._take_cache()
-        cuts[-1] = self._encode_segments(data, cuts, firsts, cache, ids)
+        cuts[-1] = self.encode_segments(data, cuts, firsts, cache, ids)
         self._idle_caches.append(cache)
         ends = cuts[firsts].astype(np.int64)
         if self.fusing:
             _fuse(ids, ends, *self.fusing)
         return ids[: ends[-1]], ends[1:] - ends[:-1]
 
-    def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
-        """Fill `cuts` with all edges, and `firsts` with each text's first segment. Returns their number."""
-        return _cut_between(data, starts, self.cut_table, cuts, firsts)
-
-    def _encode_segments(self, data: Array, cuts: Array, firsts: Array, cache: Cache, out: Array) -> int:
-        """Write all ids, and return their number. Each segment's start in `cuts` becomes that of its ids."""
-        raise NotImplementedError
-
     def _take_cache(self) -> Cache:
         """One that no other thread uses. It grows with the text seen, so a small job stays small."""
-        slots = min(CACHE_SLOTS, max(1 << (self._bytes_seen // 8).bit_length(), 2 * BLOCK))
+        slots = min(CACHE_SLOTS, max(1 << max(self.bytes_seen // 8, 0).bit_length(), 2 * BLOCK))
         with suppress(IndexError):
             if len((cache := self._idle_caches.pop()).table) >= slots:
                 return cache
@@ -91,13 +92,14 @@ def spell_spaces(ids: Mapping[str, int]) -> dict[str, int]:
     return {piece.replace(SPACE_MARK, " "): id for piece, id in ids.items() if " " not in piece}
 
 
-def find_gaps(pieces: Iterable[str]) -> Array:
-    """No token crosses between two bytes that no piece has side by side. Indexed by `second << 8 | first`."""
+def cut_at_gaps(pieces: Iterable[str], at_spaces: bool = False) -> FindCuts:
+    """No token crosses between two bytes that no piece has side by side. The table has [second, first]."""
     cuts = np.ones((256, 256), np.uint8)
     data = np.frombuffer(b"\xff".join(map(str.encode, pieces)), np.uint8)
     cuts[data[1:], data[:-1]] = 0
     cuts[0x80:0xC0] = 0  # inside a character
-    return cuts.ravel()
+    cuts[ord(" ")] |= at_spaces
+    return partial(_cut_between, cuts.ravel())
 
 
 @kernel
@@ -113,7 +115,7 @@ def _copy_texts(data: Array, offsets: Array, prefix: int, copy: Array, starts: A
 
 
 @kernel
-def _cut_between(data: Array, starts: Array, table: Array, cuts: Array, firsts: Array) -> int:
+def _cut_between(table: Array, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
     count = signed(0)
     for text in range(len(starts) - 1):
         start, end = starts[text], starts[text + 1]

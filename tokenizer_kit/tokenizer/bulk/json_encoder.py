@@ -10,8 +10,8 @@ from .parts import EncodePart
 class JsonEncoder:
     """Encodes as `library` does, with the `encoder` of its normalizer and model."""
 
-    def __init__(self, library: Any, encoder: Encoder) -> None:
-        inner = _around_tokens(library, encoder.encode_normalized, normalized=True)
+    def __init__(self, library: Any, encoder: Encoder, encode_normalized: EncodePart | None = None) -> None:
+        inner = _around_tokens(library, encode_normalized or encoder.encode_normalized, normalized=True)
         outer = _around_tokens(library, lambda texts: inner(encoder.normalize(texts)), normalized=False)
         self.encode = partial(encoder.encode, encode_part=outer)
 

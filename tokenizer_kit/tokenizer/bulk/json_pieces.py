@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import partial, reduce
+from functools import reduce
 from itertools import takewhile
 from typing import Any
 
@@ -15,9 +15,10 @@ from ...storage.arrays import Array, offsets_of, text_array, text_buffers
 from ..formats.json_steps import Spec, metaspace, parsed, replacing, steps_of
 from ..vocabulary import SPACE_MARK
 from .driver import Encoder
+from .json_encoder import JsonEncoder
 from .normalizing import CharacterTable, step_for
 from .parts import Step
-from .pieces import DROPPED, Model, PieceEncoder, UnigramEncoder
+from .pieces import DROPPED, Model, search_with, unigram_encoder
 from .trie import trie_of
 
 # What a splitter makes of a character. Letters run together, and so do the others.
@@ -41,8 +42,8 @@ def _steps(part: Any) -> list[Spec]:
     return list(steps_of(_state(part)))
 
 
-def pieces_encoder(library: Any) -> Encoder | str:
-    """The encoder for the normalizer and the model of `library`, or why the kernel may not give its ids."""
+def pieces_encoder(library: Any) -> JsonEncoder | str:
+    """What encodes as `library` does, or why the kernel cannot be sure to."""
     steps = []
     for spec in _steps(library.normalizer):
         if (step := step_for(spec)) is None:
@@ -66,16 +67,23 @@ def word_classes(splitter: Spec) -> CharacterTable:
     return CharacterTable(lambda char: kinds[tuple(len(word) for word, _ in split("a" + 2 * char))])
 
 
-def _wordpiece(library: Any, steps: list[Step], splitters: list[Spec]) -> Encoder | str:
+def _wordpiece(library: Any, steps: list[Step], splitters: list[Spec]) -> JsonEncoder | str:
     model = library.model
     if len(splitters) != 1 or splitters[0]["type"] not in WORD_SPLITTERS:
         return "it does not cut text into words by whitespace and punctuation alone"
     if (unknown := model.token_to_id(model.unk_token)) is None:
         return "it has no unknown token"
-    return _WordPieceEncoder(library, steps, word_classes(splitters[0]), unknown)
+    trie, inside = trie_of(library.get_vocab(False), model.continuing_subword_prefix)
+    classes, longest = word_classes(splitters[0]), min(model.max_input_chars_per_word, 2**31)
+
+    def find_cuts(data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
+        return cut_words(classes.covering(data[: starts[-1]]), data, starts, cuts, firsts)
+
+    words = Model(trie, unknown=unknown, inside=inside, longest=longest, classes=classes.table)
+    return JsonEncoder(library, Encoder(find_cuts, search_with(words), steps))
 
 
-def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> Encoder | str:
+def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> JsonEncoder | str:
     listing = list(takewhile(_lists_spellings, splitters))
     match splitters := splitters[len(listing) :]:
         case [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "prepend_scheme": "always", "split": True}]:
@@ -103,36 +111,19 @@ def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> Encoder 
     }
     if reason := next((reason for reason, found in problems.items() if found), None):
         return reason
-    encoder = _MetaspaceEncoder(ids, scores, (unknown, scores.min() - 10), byte_ids, spaces["split"])
+    encoder = unigram_encoder(ids, scores, (unknown, scores.min() - 10), byte_ids, spaces["split"])
     classes = word_classes(splitters[0]) if len(splitters) == 2 else CharacterTable(lambda _: _LETTER)
-    encoder.steps, encoder.listing = steps, listing
-    encoder.mark_spaces = partial(_with_spaces, classes, spaces["prepend_scheme"] == "always")
-    return encoder
 
-
-class _WordPieceEncoder(PieceEncoder):
-    def __init__(self, library: Any, steps: list[Step], classes: CharacterTable, unknown: int) -> None:
-        super().__init__()
-        trie, inside = trie_of(library.get_vocab(False), library.model.continuing_subword_prefix)
-        longest = min(library.model.max_input_chars_per_word, 2**31)
-        self.model = Model(trie, unknown=unknown, inside=inside, longest=longest, classes=classes.table)
-        self.steps, self._classes = steps, classes
-
-    def _find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
-        return cut_words(self._classes.covering(data[: starts[-1]]), data, starts, cuts, firsts)
-
-
-class _MetaspaceEncoder(UnigramEncoder):
-    listing: list[Spec]  # the splitters that only cut at listed texts
-    mark_spaces: Step
-
-    def encode_normalized(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
-        parts = reduce(_split_at_spellings, self.listing, texts)
-        ids, lengths = super().encode_normalized(self.mark_spaces(parts))
+    def encode_normalized(texts: pa.LargeStringArray) -> tuple[Array, Array]:
+        parts = reduce(_split_at_spellings, listing, texts)
+        found, lengths = encoder.encode_normalized(_with_spaces(classes, prefix, parts))
         if parts is texts:
-            return ids, lengths
+            return found, lengths
         firsts = text_buffers(parts)[1].searchsorted(text_buffers(texts)[1])
-        return ids, np.diff(offsets_of(lengths)[firsts])
+        return found, np.diff(offsets_of(lengths)[firsts])
+
+    encoder.steps, prefix = steps, spaces["prepend_scheme"] == "always"
+    return JsonEncoder(library, encoder, encode_normalized)
 
 
 def _split_at_spellings(texts: pa.LargeStringArray, splitter: Spec) -> pa.LargeStringArray:
@@ -147,7 +138,7 @@ def _split_at_spellings(texts: pa.LargeStringArray, splitter: Spec) -> pa.LargeS
 
 @kernel
 def cut_words(classes: Array, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
-    """As `Encoder._find_cuts`. Dropped characters lead the next word, or end a text as a segment."""
+    """As `driver.FindCuts`. Dropped characters lead the next word, or end a text as a segment."""
     count = signed(0)
     for text in range(len(starts) - 1):
         at, last, firsts[text] = starts[text], signed(0), count

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ...kernels import Array, kernel, u
 from ...storage.arrays import text_buffers
 from ..vocabulary import ESCAPES, SPACE_MARK, Vocabulary
-from .bpe import BpeEncoder
+from .bpe import bpe_encoder
 from .bpe_tables import build_tables
 from .cache import ID_BITS
 from .driver import ALWAYS, NO_PREFIX, Encoder
@@ -59,16 +59,13 @@ def model_encoder(vocabulary: Vocabulary) -> Encoder:
 
 
 def _bpe_encoder(vocabulary: Vocabulary) -> Encoder:
-    tables, cut_table = build_tables(vocabulary)
-    encoder = BpeEncoder(vocabulary, tables)
-    encoder.cut_table = cut_table
-    if not vocabulary.byte_fallback:
-        encoder.fusing = np.arange(len(vocabulary), dtype=np.int32), int(tables.unknown[0])
-    return encoder
+    tables, find_cuts = build_tables(vocabulary)
+    fusing = np.arange(len(vocabulary), dtype=np.int32), int(tables.unknown[0])
+    return bpe_encoder(vocabulary, tables, find_cuts, fusing=None if vocabulary.byte_fallback else fusing)
 
 
 def _unigram_encoder(vocabulary: Vocabulary) -> Encoder:
-    from .pieces import UnigramEncoder
+    from .pieces import unigram_encoder
 
     normal, user, named_bytes = map(vocabulary.ids_of, ("normal", "user", "byte"))
     scores, unknown = np.array(vocabulary.scores, np.float32), vocabulary.kinds.index("unknown")
@@ -76,7 +73,7 @@ def _unigram_encoder(vocabulary: Vocabulary) -> Encoder:
     for symbol, id in user.items():
         scores[id] = 0.1 * (len(symbol.encode()) - 1)
     byte_ids = [named_bytes[f"<0x{byte:02X}>"] for byte in range(256)] if named_bytes else None
-    return UnigramEncoder(normal | user, scores, (unknown, unknown_score), byte_ids)
+    return unigram_encoder(normal | user, scores, (unknown, unknown_score), byte_ids)
 
 
 def _replace_rare(replacements: dict[str, str], texts: pa.LargeStringArray) -> pa.LargeStringArray:

@@ -5,7 +5,7 @@ and about each distinct cluster of characters that may act on each other, such a
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -109,10 +109,7 @@ class _Clusters:
         self._joins = spec["type"] in _BY_CLUSTER
         if self._bert:  # it decomposes only to strip accents
             self._joins = spec["lowercase"] if spec["strip_accents"] is None else spec["strip_accents"]
-
-    @cached_property
-    def _table(self) -> CharacterTable:
-        return CharacterTable(self._entry)
+        self._table = CharacterTable(self._entry)
 
     def _entry(self, char: str) -> int:
         normal, flags = self._normalize(char).encode(), _SEEN
@@ -130,7 +127,8 @@ class _Clusters:
         out, ends = np.empty(_GROWTH * len(data) + 1, np.uint8), np.zeros(len(offsets), np.int64)
         clusters, before = np.empty((len(data) + 1, 3), np.uint32), np.zeros(len(offsets), np.int64)
         _replace(data, offsets, self._table.covering(data), out, ends, clusters, before)
-        count = before[-1]
+        if not (count := before[-1]):
+            return text_array(out, ends)
         around = text_array(data, np.append(clusters[:count, :2], [len(data)] * 2))  # ends in an empty one
         asked = around.take(to_arrow(np.arange(0, 2 * count + 1, 2))).dictionary_encode()
         answers = as_texts(map(self._normalize, asked.dictionary.to_pylist())).take(asked.indices)

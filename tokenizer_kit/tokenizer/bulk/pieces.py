@@ -8,7 +8,8 @@ import numpy as np
 from ...compiling import part
 from ...kernels import Array, character, copy_items, inlined, kernel, signed, u
 from .cache import BLOCK, LONGEST_CACHED, Cache, fill_values, look_up, new_segment, store_found, write_ids
-from .driver import Encoder, find_gaps, spell_spaces
+from .driver import Encoder, EncodeSegments, cut_at_gaps, spell_spaces
+from .parts import BEFORE_SPACE
 from .trie import ROOT, find_edge, id_at, longest_piece, trie_of
 
 DROPPED = 1  # the class of the whitespace that leads a word of WordPiece
@@ -32,40 +33,34 @@ class Model(NamedTuple):
     classes: Array = np.empty(0, np.int64)  # WordPiece: by code point
 
 
-class PieceEncoder(Encoder):
-    model: Model
-    _ring = 1  # a power of two, above the size of any piece and of any segment that is cached
-
-    def _encode_segments(self, data: Array, cuts: Array, firsts: Array, cache: Cache, out: Array) -> int:
-        return _search_segments(data, cuts, firsts, self.model, np.empty((2, self._ring)), cache, out)
+def search_with(model: Model) -> EncodeSegments:
+    # The lattice is a ring: a power of two, above the size of any piece and of any segment that is cached.
+    ring = 1 << int(model.sizes.max(initial=LONGEST_CACHED)).bit_length()
+    return lambda *segments: _search_segments(model, np.empty((2, ring)), *segments)
 
 
-class UnigramEncoder(PieceEncoder):
-    """For text that has a space for each U+2581, which must be a piece. Sums have the type of `scores`."""
+def unigram_encoder(
+    pieces: Mapping[str, int],
+    scores: Array,
+    unknown: tuple[int, float],
+    byte_ids: Sequence[int] | None,
+    by_word: bool = False,
+) -> Encoder:
+    """For text that has a space for each U+2581, which must be a piece. Sums have the type of `scores`.
 
-    def __init__(
-        self,
-        pieces: Mapping[str, int],
-        scores: Array,
-        unknown: tuple[int, float],
-        byte_ids: Sequence[int] | None,
-        by_word: bool = False,
-    ) -> None:
-        """`unknown` is the id and the score of a character that is no piece."""
-        super().__init__()
-        spelled, sizes = spell_spaces(pieces), np.ones(len(scores) + 256, np.int32)
-        sizes[list(spelled.values())] = [len(piece.encode()) for piece in spelled]
-        self._ring = 1 << max(int(sizes.max()), LONGEST_CACHED).bit_length()
-        ids = np.append(np.arange(len(scores)), byte_ids or [unknown[0]] * 256).astype(np.int32)
-        self.fusing, single = (ids, unknown[0]), scores.dtype == np.float32
-        # The first byte of an unknown character bears its score.
-        scores = np.append(scores, np.where(np.arange(256) & 0xC0 == 0x80, 0.0, unknown[1]))
-        worst = float(np.abs(scores).max())
-        limits = (_RESET / 1.01 if single else worst * 2**28) / 8 ** np.arange(4)
-        self.model = Model(trie_of(spelled)[0], sizes, scores, worst, limits, single, by_word)
-        self.seams = self.seams if by_word else None  # or the sums run on through a whole text
-        self.cut_table = find_gaps(spelled)
-        self.cut_table.reshape(256, 256)[ord(" ")] |= by_word
+    `unknown` is the id and the score of a character that is no piece.
+    """
+    spelled, sizes = spell_spaces(pieces), np.ones(len(scores) + 256, np.int32)
+    sizes[list(spelled.values())] = [len(piece.encode()) for piece in spelled]
+    ids = np.append(np.arange(len(scores)), byte_ids or [unknown[0]] * 256).astype(np.int32)
+    single = scores.dtype == np.float32
+    # The first byte of an unknown character bears its score.
+    scores = np.append(scores, np.where(np.arange(256) & 0xC0 == 0x80, 0.0, unknown[1]))
+    worst = float(np.abs(scores).max())
+    limits = (_RESET / 1.01 if single else worst * 2**28) / 8 ** np.arange(4)
+    search = search_with(Model(trie_of(spelled)[0], sizes, scores, worst, limits, single, by_word))
+    seams = BEFORE_SPACE if by_word else None  # or the sums run on through a whole text
+    return Encoder(cut_at_gaps(spelled, by_word), search, seams=seams, fusing=(ids, unknown[0]))
 
 
 @part
@@ -167,7 +162,7 @@ def _new_value(model: Model, lattice: Array, data: Array, start: int, end: int, 
 
 @kernel
 def _search_segments(
-    data: Array, cuts: Array, firsts: Array, model: Model, lattice: Array, cache: Cache, out: Array
+    model: Model, lattice: Array, data: Array, cuts: Array, firsts: Array, cache: Cache, out: Array
 ) -> int:
     unigram, at, text = len(model.scores) > 0, signed(0), signed(0)
     # Only a search needs the score, so it lags: it is that of `out[:summed]`, which ends at byte `known`.

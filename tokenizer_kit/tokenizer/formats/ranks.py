@@ -23,7 +23,7 @@ from .json_writer import byte_level_json, byte_level_steps, json_bytes
 from .tokenizer_json import _USUAL_NAMES
 
 if TYPE_CHECKING:
-    from ..bulk.byte_level import ByteEncoder
+    from ..bulk.driver import Encoder
 
 RULES = "tiktoken"  # the key of the pattern and the special tokens, in `info` and in an export's manifest
 
@@ -169,7 +169,7 @@ class RankTokenizer(Tokenizer):
         return f"tiktoken: {reason}" if reason else "kernel"
 
     @cached_property
-    def _bulk(self) -> "ByteEncoder":
-        from ..bulk.byte_level import ByteEncoder, tiktoken_engine
+    def _bulk(self) -> "Encoder":
+        from ..bulk.byte_level import byte_encoder, tiktoken_engine
 
-        return ByteEncoder(self.definition, tiktoken_engine)
+        return byte_encoder(self.definition, tiktoken_engine)

@@ -44,7 +44,7 @@ from .json_steps import (
 from .json_writer import json_bytes, tokenizer_json
 
 if TYPE_CHECKING:
-    from ..bulk.byte_level import ByteEncoder
+    from ..bulk.driver import Encoder
     from ..bulk.json_encoder import JsonEncoder
 
 _USUAL_NAMES = {
@@ -231,7 +231,9 @@ class HuggingFaceTokenizer(Tokenizer):
         from ..bulk.json_pieces import pieces_encoder
 
         model = pieces_encoder(self._library) if by_pieces else self._model_encoder(self._hidden)
-        return f"tokenizers: {model}" if isinstance(model, str) else JsonEncoder(self._library, model)
+        if isinstance(model, str):
+            return f"tokenizers: {model}"
+        return model if isinstance(model, JsonEncoder) else JsonEncoder(self._library, model)
 
     @property
     def batch_encoder(self) -> str:
@@ -379,7 +381,7 @@ class HuggingFaceTokenizer(Tokenizer):
         return re.sub(_STAND_IN, lambda _: next(own), self._library.decoder.decode(names))
 
 
-def _model_encoder(native: bytes, hidden: frozenset[str]) -> "ByteEncoder | str":
+def _model_encoder(native: bytes, hidden: frozenset[str]) -> "Encoder | str":
     from ..bulk.byte_level import json_model_encoder  # Numba is slow to import
 
     return json_model_encoder(native, hidden)

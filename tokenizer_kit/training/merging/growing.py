@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...corpus.indexing.counting import Batch
 from ...storage.arrays import Array, to_numpy
-from ...tokenizer.bulk.byte_level import SegmentEncoder
+from ...tokenizer.bulk.byte_level import uncut_encoder
 from ...tokenizer.formats.json_steps import library_errors, parsed
 from ...tokenizer.formats.json_writer import tokenizer_json
 from ...tokenizer.formats.sentencepiece import SentencePieceTokenizer, model_file
@@ -110,7 +110,7 @@ def _token_cells(model: Vocabulary, batches: Iterable[Batch], threads: int | Non
 def segment_encoder(model: Vocabulary, threads: int | None = None) -> Encode:
     """Encodes segments as they are: nothing is normalized, cut or put before them."""
     if model.spelling.byte_level:
-        return SegmentEncoder(model, threads).encode_segments
+        return uncut_encoder(model, threads)
     if not model.source or model.source.format == SentencePieceTokenizer.kind:
         return SentencePieceTokenizer(model_file(model.without_normalizer())).encode_batch
     library = parsed("model", tokenizer_json(model)["model"] | {"dropout": None})
