@@ -35,8 +35,8 @@ def writing(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(
-            f"Cannot write to {folder}: {error.strerror or error}. Free some space and run again, or choose "
-            "a folder that you can write to, on a file system that has locks."
+            f"Cannot write to {folder}: {error.strerror or error}. Free some space if the disk is full. Else "
+            "choose a folder that you can write to, on a file system that has locks."
         ) from error
 
 
