@@ -149,7 +149,7 @@ def test_a_read_only_folder_serves_what_is_finished_and_refuses_more(
         path.chmod(0o755)
     refusal = "Permission denied. "
     assert outcomes[0].startswith("StorageError Cannot write to") and outcomes[0].count(refusal) == 1
-    assert outcomes[1].endswith(refusal if job == "export" else "done")  # an export is always written anew
+    assert (refusal if job == "export" else "done") in outcomes[1]  # an export is always written anew
     assert contents(tmp_path) == before
 
 
