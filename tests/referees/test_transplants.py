@@ -42,7 +42,7 @@ def test_whisper_gives_the_same_transcript_and_cannot_be_extended(tmp_path):
         for each in (name, pruned(name, tmp_path / "pruned", 12_000))
     )
     assert "garden" in before["text"] and after == before
-    longer = tk.extend(name, tk.build_index(tk.ingest(["ξυλοφωνο"], held_out=0)), new_pieces=2, keep=[])
+    longer = tk.extend(name, tk.build_index(tk.ingest(["το ξυλοφωνο"], held_out=0)), new_pieces=2, keep=[])
     with pytest.raises(tk.InputError, match="timestamp"):
         tk.transplant(name, longer, tmp_path / "longer")
 
