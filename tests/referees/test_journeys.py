@@ -46,8 +46,8 @@ def read_rows(folder):
     return datasets.load_dataset(str(folder), split="train", cache_dir=folder.with_name("cache"))
 
 
-def assert_it_finishes_the_lines(model, auto):
-    for line in LINES:
+def assert_it_finishes(lines, model, auto):
+    for line in lines:
         ids = auto(line, return_tensors="pt")["input_ids"]
         made = model.eval().generate(ids[:, :3], max_new_tokens=40, do_sample=False)[0].tolist()
         assert made == [*ids[0].tolist(), auto.eos_token_id]
@@ -64,7 +64,8 @@ def test_trl_ends_plain_texts_with_the_end_token(export, tmp_path):
 @pytest.mark.parametrize("how", ["Trainer", "SFTTrainer", "padding_free"])
 def test_a_model_learns_packed_text_and_no_padding(export, how, tmp_path):
     folder, auto = export
-    corpus = tk.ingest(LINES, held_out=0)
+    lines = LINES[:1] if how == "Trainer" else LINES  # it lets a text see those before it in a row
+    corpus = tk.ingest(lines, held_out=0)
     tk.pack(folder, corpus, tmp_path / "rows", format="parquet", sequence_length=96)
     rows = read_rows(tmp_path / "rows")
     if how == "Trainer":
@@ -75,9 +76,9 @@ def test_a_model_learns_packed_text_and_no_padding(export, how, tmp_path):
     batch = next(iter(trainer.get_train_dataloader()))
     padding = batch["input_ids"] == auto.pad_token_id
     assert padding.any() and (batch["labels"][padding] == -100).all()
-    assert (batch["labels"] == auto.eos_token_id).sum() == len(LINES)
+    assert (batch["labels"] == auto.eos_token_id).sum() == len(lines)
     trainer.train()
-    assert_it_finishes_the_lines(trainer.model, auto)
+    assert_it_finishes(lines, trainer.model, auto)
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +114,7 @@ def test_llama_cpp_gives_the_same_prompt_and_reply(assistant, converter):
         assert detokenize(path, auto.encode(answer["content"])) == answer["content"]
         # It renders the question with the template in the file.
         command = ["llama-completion", "-m", path, "--jinja", "--single-turn", "-p", question["content"]]
-        command += ["--temp", "0", "-n", "40", "-t", "1", "--no-display-prompt", "--simple-io"]
+        command += ["--temp", "0", "-n", "200", "-t", "1", "--no-display-prompt", "--simple-io"]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
         assert done.stdout.strip() == f"{answer['content']} [end of text]", done.stderr[-2000:]
 
