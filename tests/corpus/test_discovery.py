@@ -71,6 +71,7 @@ def check(corpus, read, left_out):
         ("dev/a.txt news/b.txt", ""),
         ("training.md testing.md evaluation.md", ""),
         ("a.jsonl essay.md notes.txt licenses.jsonl", "SOURCE.md LICENSE.txt urls.txt stats.json DATA.md"),
+        ("talks.train.txt", "talks.tst.txt VERSION.txt sample_submission.csv"),
         ("news.eng.txt news.deu.txt", "DOCUMENT_IDS.tsv LANGUAGES.tsv SOURCE.md"),
         ("source.txt target.txt license_to_kill.txt", "README_zh.md CC-BY-SA4.0.txt dataset_card.md"),
     ],

@@ -119,6 +119,8 @@ def test_mistyped_paths_are_no_text(names):
     [
         ["Add 1/2 cup sugar", "Stir it well.", "Serve warm."],
         ["Due on 3/4/2020"],
+        ["Use TCP/IP here", "It works."],
+        ["See https://example.org/a for more"],
         ["Tea and/or cake", "Or not"],
     ],
 )

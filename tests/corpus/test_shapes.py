@@ -251,6 +251,7 @@ def test_files_of_one_source_with_different_columns_are_told(save):
         ("a.jsonl", [{"text": C}] * 999 + [{"text": C, "story": A}], "other text in 'story'"),
         ("a.parquet", [{"body": A * 4, "description": B * 3}], "other text in 'description'"),
         ("a.parquet", [{"messages": json.dumps(chat(C))}], "chats as JSON strings"),
+        ("a.jsonl", [{"text": C, "summary": A * 4}], "other text in 'summary'"),
         ("a.txt", [{"text": A}], "looks like JSON Lines"),
         ("a.jsonl", [{"nl": A, "cmd": "ls1"}], "other text in 'cmd'"),
         ("a.jsonl", [{"facts": A, "wording": f"{C} {n}"} for n in range(12)], "other text in 'facts'"),
@@ -259,7 +260,7 @@ def test_files_of_one_source_with_different_columns_are_told(save):
         ("a.parquet", [{"t": {"de": None, "en": A}}] * 250 + [{"t": {"de": B, "en": A}}], "in 't.de'"),
         ("a.csv", "prompt,output\n" + f"{C},\n" * 250 + f"{C},{B}\n", "other text in 'output'"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_text_that_would_be_dropped_is_asked_about(save, name, content, told):
     with pytest.raises(tk.InputError, match=told):

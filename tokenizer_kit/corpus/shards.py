@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ GROUP_ROWS = 100_000
 COPIES = 10  # of a long document, that are in memory while it is read or cleaned
 TEXT, NUMBER = pa.large_string(), pa.int64()
 SCHEMA = pa.schema({"text": TEXT, "hash": pa.uint64(), "bytes": NUMBER, "file": TEXT, "row": NUMBER})
+_open_writer = partial(pq.ParquetWriter, compression="lz4", use_dictionary=["file"], write_statistics=False)
 
 
 def room_for_documents(memory_limit: MemoryLimit, threads: int) -> int:
@@ -54,16 +56,15 @@ def write_shards(
     larger than `shard_bytes` gets a shard to itself.
     """
     groups = _row_groups(tables, min(GROUP_BYTES, shard_bytes))
-    group = next(groups, None)
+    size, group = next(groups, (0, None))
     while group is not None:
         name, sizes, count = f"{first:05}.parquet", list[int](), 0
-        with atomic(folder / name) as path, _open_writer(path) as writer:
-            while group is not None and (not sizes or sum(sizes) + _size(group) <= shard_bytes):
+        with atomic(folder / name) as path, _open_writer(path, SCHEMA, write_page_checksum=True) as writer:
+            while group is not None and (not sizes or sum(sizes) + size <= shard_bytes):
                 writer.write_table(group)
-                sizes.append(_size(group))
-                count += len(group)
-                last_row = group["row"][-1].as_py()
-                group = next(groups, None)
+                sizes.append(int(size))
+                count, last_row = count + len(group), group["row"][-1].as_py()
+                size, group = next(groups, (0, None))
         yield {"name": name, "documents": count, "group_bytes": sizes, "last_row": last_row}
         first += 1
 
@@ -76,16 +77,7 @@ def read_group(path: Path, group: int, columns: list[str]) -> pa.Table:
         raise StorageError(f"{path} is missing or damaged ({error}). Remove its folder and rerun.") from None
 
 
-def _open_writer(path: Path) -> pq.ParquetWriter:
-    options = {"use_dictionary": ["file"], "write_statistics": False, "write_page_checksum": True}
-    return pq.ParquetWriter(path, SCHEMA, compression="lz4", **options)
-
-
-def _size(table: pa.Table) -> int:
-    return int(to_numpy(table["bytes"]).sum())
-
-
-def _row_groups(tables: Iterable[pa.Table], limit: int) -> Iterator[pa.Table]:
+def _row_groups(tables: Iterable[pa.Table], limit: int) -> Iterator[tuple[int, pa.Table]]:
     """Regroup rows by their sizes alone, so that the batches in which they came leave no trace."""
     parts: list[pa.Table] = []
     size = count = 0
@@ -98,7 +90,7 @@ def _row_groups(tables: Iterable[pa.Table], limit: int) -> Iterator[pa.Table]:
                 parts.append(table.slice(start, stop - start))
                 size, count, start = size + ends[stop] - ends[start], count + stop - start, stop
             if start < len(table):
-                yield pa.concat_tables(parts).combine_chunks()
+                yield size, pa.concat_tables(parts).combine_chunks()
                 parts, size, count = [], 0, 0
     if parts:
-        yield pa.concat_tables(parts).combine_chunks()
+        yield size, pa.concat_tables(parts).combine_chunks()

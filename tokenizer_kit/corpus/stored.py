@@ -1,5 +1,6 @@
 """Finds a corpus's record in a work directory, and follows it back through each cleaning."""
 
+import os
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -39,15 +40,8 @@ def find_record(folder: Path) -> Path:
         raise InputError(f"There is no corpus at {folder}. Give a corpus's folder, or its work directory.")
     if len(records) == 1:
         return records[0].parent
-    choices = "".join(map(_describe, sorted(records, key=lambda path: -path.stat().st_mtime)))
+    choices = "".join(f"\n  {path.parent}" for path in sorted(records, key=os.path.getmtime, reverse=True))
     raise InputError(f"{folder} holds {len(records)} corpora. Give one; the newest is first:{choices}")
-
-
-def _describe(record: Path) -> str:
-    settings = _read_settings(record.parent)
-    cleaned = any(at.startswith("cleaned/") for one in settings["sources"] for at in one["stages"])
-    names = ", ".join(one["name"] for one in settings["sources"])
-    return f"\n  {record.parent} ({names:.100}; held_out={settings['held_out']}{'; cleaned' * cleaned})"
 
 
 def _read_settings(folder: Path) -> Manifest:

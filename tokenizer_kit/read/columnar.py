@@ -1,6 +1,6 @@
 """Parquet and Arrow files as numbered batches of rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -16,28 +16,22 @@ Batches = Iterator[tuple[int, pa.RecordBatch]]
 
 class Columnar:
     def __init__(self, stored: pa.NativeFile, format: str) -> None:
-        self._stored, self._parquet = stored, None
-        if format == "parquet":
-            self._parquet = pq.ParquetFile(
-                stored, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-            )
+        options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+        self._stored = stored
+        self._parquet: Any = pq.ParquetFile(stored, **options) if format == "parquet" else None
         self.schema: pa.Schema = self._parquet.schema_arrow if self._parquet else self._open_arrow().schema
 
-    def batches(
-        self, paths: Sequence[Column], most: int, after: int = 0, advance: Callable[[int], None] | None = None
-    ) -> Batches:
+    def batches(self, paths: Sequence[Column], most: int, after: int = 0) -> Batches:
         """The rows past `after`, `most` at a time, with the number of each batch's first.
 
-        A batch has the columns in which `paths` lie. `advance` hears roughly how many file bytes it took.
+        A batch has the columns in which `paths` lie.
         """
         columns, tops = list(dict.fromkeys(map(".".join, paths))), {path[0] for path in paths}
         found = self._parquet_batches(columns, most, after) if self._parquet else self._arrow_batches(most)
-        for done, batch, size in found:
+        for done, batch in found:
             if done + len(batch) > after:
                 batch = batch.select([at for at, name in enumerate(batch.schema.names) if name in tops])
                 yield max(done, after) + 1, batch.slice(max(0, after - done))
-            if advance:
-                advance(size)
 
     def _open_arrow(self) -> Any:
         """`datasets` writes Arrow's stream format, and Feather is its file format."""
@@ -46,23 +40,18 @@ class Columnar:
         self._stored.seek(0)
         return (pa.ipc.open_file if seekable else pa.ipc.open_stream)(self._stored)
 
-    def _arrow_batches(self, most: int) -> Iterator[tuple[int, pa.RecordBatch, int]]:
+    def _arrow_batches(self, most: int) -> Batches:
         stream, done = self._open_arrow(), 0
         if isinstance(stream, pa.ipc.RecordBatchFileReader):
             stream = map(stream.get_batch, range(stream.num_record_batches))
         for batch in stream:
             batch.validate()
             step = max(1, min(most, BATCH_BYTES * len(batch) // max(1, batch.nbytes)))
-            for start in range(0, len(batch), step):
-                part = batch.slice(start, step)
-                yield done + start, part, part.nbytes
+            yield from ((done + start, batch.slice(start, step)) for start in range(0, len(batch), step))
             done += len(batch)
 
-    def _parquet_batches(
-        self, columns: Sequence[str], batch_size: int, after: int
-    ) -> Iterator[tuple[int, pa.RecordBatch, int]]:
+    def _parquet_batches(self, columns: Sequence[str], batch_size: int, after: int) -> Batches:
         file, done, size = self._parquet, 0, 16
-        assert file
         prefixes = tuple(f"{column}." for column in columns)
         for number in range(file.num_row_groups):
             group = file.metadata.row_group(number)
@@ -75,7 +64,7 @@ class Columnar:
                         check_expansion(chunk.total_compressed_size, chunk.total_uncompressed_size)
             most = max(1, min(BATCH_BYTES * group.num_rows // max(1, group.total_byte_size), batch_size))
             for batch in file.iter_batches(min(size, most), [number], list(columns), False):
-                yield done, batch, self._stored.size() * len(batch) // file.metadata.num_rows
+                yield done, batch
                 done += len(batch)
                 # Repeated values take no room in the file, so its sizes alone cannot bound a batch.
                 size = max(1, min(4 * size, most, BATCH_BYTES * len(batch) // max(1, batch.nbytes)))

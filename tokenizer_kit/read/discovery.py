@@ -102,8 +102,7 @@ class Inputs:
         return [pattern for pattern in patterns if not any(matches(name, [pattern]) for name in names)]
 
     def _leave_out(self, source: str, name: str, reason: str) -> None:
-        note = {"source": source, "file": name, "row": None, "reason": reason, "count": 1, "kind": "skipped"}
-        self.notes.append(note)
+        self.notes.append({"source": source, "file": name, "row": None, "reason": reason, "count": 1})
 
 
 def as_paths(source: Any) -> Any:
@@ -116,6 +115,5 @@ def as_paths(source: Any) -> Any:
 
 
 def _place(file: InputFile) -> str:
-    if file.remote:
-        return file.remote.url
-    return os.path.abspath(file.path)  # noqa: PTH100  (folds "..", but two links to a file stay two files)
+    """It folds "..", but two links to a file stay two files."""
+    return file.remote.url if file.remote else os.path.abspath(file.path)  # noqa: PTH100

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from ..errors import InputError
-from .remote import Remote
+
+if TYPE_CHECKING:
+    from .remote import Remote
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -58,7 +60,7 @@ class InputFile:
     name: str
     format: str
     compression: str | None = None
-    remote: Remote | None = None
+    remote: "Remote | None" = None
     declared: str | None = None
     given: bool = False
     room: int = sys.maxsize

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from os.path import expanduser, isdir, isfile, lexists  # `Path` raises for an unknown user or a long name
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,9 +37,7 @@ def list_source(
     root: Any
     lister: Lister
     if is_url(where):
-        from .fetching import locate_url
-
-        root, pattern = locate_url(str(where).strip())
+        root, pattern = _locate_url(str(where).strip())
         is_folder, lister, source = root.is_folder, _list_remote, root.name
     else:
         path = Path(expanduser(where))  # noqa: PTH111
@@ -102,6 +100,23 @@ def _fits(parts: Sequence[str], pattern: Sequence[str], is_folder: bool) -> bool
     if pattern[0] == "**":
         return _fits(parts, pattern[1:], is_folder) or _fits(parts[1:], pattern, is_folder)
     return fnmatchcase(parts[0], pattern[0]) and _fits(parts[1:], pattern[1:], is_folder)
+
+
+def _locate_url(url: str) -> tuple[Any, list[str]]:
+    """The object before the first wildcard, and the parts of the glob from there on."""
+    from .remote_stores import locate_in_bucket, locate_on_hub
+    from .remote_web import locate_on_web
+
+    shown, scheme = without_secrets(url), url.partition("://")[0].lower()
+    rest = list(dropwhile(lambda part: not is_glob(part), shown.split("/")[3:]))
+    if not url.endswith(tail := "/".join(rest)):
+        raise InputError(f"The glob {shown} has a query, which fits only one file. Give a list of URLs.")
+    url, pattern = url.removesuffix(tail), list(filter(None, rest))
+    if scheme == "hf":
+        return locate_on_hub(url, deep=len(pattern) != 1 or "**" in pattern), pattern
+    if scheme not in ("http", "https", "s3", "gs"):
+        raise InputError(f"Cannot read {shown}. Give a path, or an s3://, gs://, hf:// or https:// URL.")
+    return (locate_on_web if "http" in scheme else locate_in_bucket)(url), pattern
 
 
 def _list_remote(folder: Any, above: tuple[str, ...]) -> list[Entry]:

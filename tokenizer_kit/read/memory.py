@@ -26,7 +26,7 @@ BATCH_ROWS = 1_000
 PATH = re.compile(
     r"[!-~]*([/\\*][!-~]*|\w\.[a-z]\w{0,7})"
     r"|.{1,200}\.(?i:parquet|pq|arrow|feather|jsonl?|ndjson|[ct]sv|te?xt|md|rst|gz|zst|bz2|xz)"
-    r"|(?!.*(\d/\d|and/or| / ))(\S+ ){0,2}\S*[/\\]\S+( \S+){0,2}(?<![.!?。])"
+    r"|(?!.*(\d/\d|and/or| / | \w+://))(\S+ ){0,2}\S*[/\\]\S+( \S+){0,2}(?<![.!?。])"
 )
 # Two words, the end of a sentence, or a script that is written without spaces.
 SENTENCE = re.compile(r"\S\s+\S|\w[.!?]$|[。！？]|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{4}")
@@ -34,15 +34,11 @@ SENTENCE = re.compile(r"\S\s+\S|\w[.!?]$|[。！？]|[\u0e00-\u109f\u1780-\u17ff
 
 def paths_or_rows(given: Any) -> tuple[Sequence[Any], Any]:
     """The paths that `given` names, or else the data that it is. An iterator is read only once."""
-    if isinstance(given, bytes | os.PathLike):
-        return [_path(given)], None
+    given = [Path(os.fsdecode(given))] if isinstance(given, bytes | os.PathLike) else given
     if _is_typed(given):
         return [], given
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
-        raise OptionError(
-            f"ingest: {type(given).__name__} is no source of text. Give a file, folder or glob, a list of "
-            "those or of strings, a DataFrame, an Arrow table or a Dataset."
-        )
+        raise OptionError(f"ingest: {type(given).__name__} is no source. Give paths, strings or a table.")
     rest = iter(given)
     head = list(islice(rest, JUDGED_ITEMS))
     if _are_paths(head):
@@ -94,13 +90,10 @@ def _write_json(items: Iterable[Any], path: Path) -> None:
     with path.open("w", encoding="ascii") as file:
         for row, item in enumerate(items, 1):
             if not isinstance(item, str):
-                if (isinstance(item, float) and math.isnan(item)) or type(item).__name__ == "NAType":
-                    item = None
-                if not (item is None or isinstance(item, bytes | int | float | list | tuple | Mapping)):
-                    raise InputError(
-                        f"Item {row} of the data is a {type(item).__name__}. Give strings, chats or dicts; "
-                        "several tables go in a dict, such as {'web': table}."
-                    )
+                kind = type(item).__name__
+                item = None if kind == "NAType" or (isinstance(item, float) and math.isnan(item)) else item
+                if not isinstance(item, bytes | int | float | list | tuple | Mapping | None):
+                    raise InputError(f"Item {row} is a {kind}. Give strings, chats or dicts.")
             file.write(f"{encode(item)}\n")
     if row == 1:  # A file of one array would pass for the array of all rows.
         path.write_bytes(b"[%b]" % path.read_bytes().strip())
@@ -129,8 +122,9 @@ def _are_paths(items: list[Any]) -> bool:
     if not paths and (len(strings) < len(items) or "" in strings):
         return False
     sentences = [item for item in strings if item not in paths and SENTENCE.search(item)]
-    # A path with a space may be a phrase, so it weighs half as much as one without.
-    return bool(found) or len(sentences) <= sum(1 + (" " not in path) for path in paths)
+    # A phrase and a path with a space may each be the other, so they weigh half as much as clear cases.
+    weight = sum(1 + item.endswith(tuple(".!?。")) for item in sentences)
+    return bool(found) or weight <= sum(1 + (" " not in path) for path in paths)
 
 
 def _exists(item: str) -> bool:

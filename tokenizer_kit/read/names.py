@@ -1,9 +1,7 @@
 """What a file's name says of it: that it is hidden, describes the data, or is held for testing."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from .files import kind_of
@@ -15,7 +13,7 @@ ABOUT = re.compile(
     r"(?i:((mit|data(set)?)[-_])?(read_?me|(un)?licen[cs]es?|copying)([-_.][a-z]{2}([-_][a-z]{2})?)?"
     r"|cc0[-\d.]*|cc[-_]by[-_\w.]*|apache-2\.0|odc-by|(data(set)?|model)[-_]?card|datasheet|_success)"
     r"|(README|LICEN[CS]E|COPYING|NOTICE)[-_. ].*|NOTICE|SOURCES?|ABOUT|INFO|DESCRIPTION|TERMS.OF.USE"
-    r"|ATTRIBUTIONS?|CREDITS|PROVENANCE|CITATION|AUTHORS|CHANGE(S|LOG)|CONTRIBUTING|(MD5|SHA\d*)SUMS"
+    r"|ATTRIBUTIONS?|CREDITS|PROVENANCE|CITATION|AUTHORS|CHANGE(S|LOG)|CONTRIBUTING|MANIFEST|VERSION|(MD5|SHA\d*)SUMS"
 )
 # Text of these names could be data, but not where the data is in tables.
 BESIDE_TABLES = re.compile(
@@ -24,9 +22,9 @@ BESIDE_TABLES = re.compile(
 )
 # Tables of these names could be data, but not where the data is in text files.
 BESIDE_TEXT = re.compile(r"(?i)(\w+[-_])?(ids|lang(uage)?s|labels|meta(data)?|index|stat(istic)?s)\.[ct]sv")
-ABOUT_JSON = re.compile(
+ABOUT_TABLE = re.compile(
     r"(manifest|dataset[-_](infos?|dict|metadata)|state|croissant|figures|_?meta(data)?|info|stat(istic)?s"
-    r"|schema|config|datapackage)\.json",
+    r"|schema|config|datapackage)\.json|sample_?submission\.csv",
     re.IGNORECASE,
 )
 MAPPED_COPY = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")
@@ -35,8 +33,9 @@ CODE = re.compile(r".*\.(py|ipynb|[jt]sx?|go|rs|java|kt|[ch](pp)?|cc|cs|rb|php|s
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 TRAIN = re.compile(r"train(ing)?(set|data)?")
 TEST = re.compile(
-    r"(test(ing|[ab])?|val(id(ation|ate)?)?|dev(el(op(ment)?)?|test)?|eval(uation)?|h[eo]ldout)(set|data)?"
+    r"(te?st(ing|[ab])?|val(id(ation|ate)?)?|dev(el(op(ment)?)?|test)?|eval(uation)?|h[eo]ldout)(set|data)?"
 )
+TEST_MARK = re.compile(rf"\s*({TEST.pattern}|h[eo]ld.out)([\W\d_].*)?", re.IGNORECASE)
 FILLER = {"of", "v", "set", "data", "split", "part", "shard"}
 
 
@@ -63,13 +62,8 @@ def names_tests(names: Sequence[str]) -> bool:
 
 
 def is_test_mark(value: object) -> bool:
-    """Whether a value of a `split` column names a test or validation split."""
-    return isinstance(value, str | bytes) and _names_test(value)
-
-
-@lru_cache(1000)
-def _names_test(value: str | bytes) -> bool:
-    return names_tests([os.fsdecode(value)])
+    """Whether a value of a `split` column names a test or validation split, as `dev` and `test_2` do."""
+    return isinstance(value, str) and bool(TEST_MARK.fullmatch(value))
 
 
 def is_hidden(name: str, include: Sequence[str]) -> bool:
@@ -116,7 +110,7 @@ def _split_words(name: str) -> list[str]:
 
 def _describes(name: str, tables: bool, texts: bool) -> bool:
     if _is_table(name):
-        return bool(ABOUT_JSON.fullmatch(name) or (texts and BESIDE_TEXT.fullmatch(name)))
+        return bool(ABOUT_TABLE.fullmatch(name) or (texts and BESIDE_TEXT.fullmatch(name)))
     stem = re.sub(r"(?i)\.(te?xt|md|markdown|rst|html|cff|bib)$", "", name)
     return bool(ABOUT.fullmatch(stem) or (tables and BESIDE_TABLES.fullmatch(name)))
 

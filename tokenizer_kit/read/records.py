@@ -115,10 +115,8 @@ def json_values(text: str, decoder: json.JSONDecoder = JSON, where: str = "") ->
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{where}line {line}: malformed, not valid JSON ({error}). "
-                "Write one array, or one object a line."
-            ) from error
+            fault = f"malformed, not valid JSON ({error}). Write one array, or one object a line."
+            raise InputError(f"{where}line {line}: {fault}") from error
         yield line, value
 
 

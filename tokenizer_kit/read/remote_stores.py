@@ -79,7 +79,8 @@ def locate_on_hub(url: str, deep: bool) -> Remote:
         raise InputError(f"{without_secrets(url)} names no repository. Give hf://datasets/owner/name.")
 
     def look_up() -> Any:
-        at, pinned = system.resolve_path(path), path
+        at: Any = system.resolve_path(path)
+        pinned = path
         if hasattr(at, "repo_id"):  # A bucket has no commits.
             about = repo_info(at.repo_id, repo_type=at.repo_type, revision=at.revision, timeout=TIMEOUT)
             prefix = constants.REPO_TYPES_URL_PREFIXES.get(at.repo_type, "")

@@ -26,7 +26,7 @@ def choose_columns(kinds: Kinds, options: ReadOptions, head: Head, names: Sequen
     split = splits[0] if splits and not options.test_rows else ()
     if options.text_column == [WHOLE_CHATS]:
         return Contents(columns=[path for path in kinds if len(path) == 1], split=split)
-    tops = [path for path in kinds if len(path) == 1 and kinds[path] != "other"]
+    tops: list[Column] = [path for path in kinds if len(path) == 1 and kinds[path] != "other"]
     usual = ([path for path in tops if path[0].strip().lower() == name] for name in USUAL_NAMES)
     columns = [_find_named(kinds, name, head) for name in options.text_column or ()]
     if not (columns := columns or next((same for same in usual if len(same) == 1), [])):
@@ -43,7 +43,8 @@ def choose_columns(kinds: Kinds, options: ReadOptions, head: Head, names: Sequen
 def find_setup(kinds: Kinds, chat: Column) -> list[Column]:
     """The columns that belong to a chat's document: its system prompt, documents, and tools as a whole."""
     paths = [path for path in kinds if kinds[path] != "other" and path != chat and SETUP.fullmatch(path[0])]
-    return list(dict.fromkeys(path if "document" in path[0].lower() else path[:1] for path in paths))
+    paths = [path if "document" in path[0].lower() else path[:1] for path in paths]
+    return [path for path in dict.fromkeys(paths) if not path[-1].lower().endswith(("id", "url"))]
 
 
 def _find_named(kinds: Kinds, wanted: str, head: Head) -> Column:

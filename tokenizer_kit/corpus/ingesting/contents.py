@@ -46,6 +46,7 @@ class Contents:
     """A file's numbered `records`, each as the file has it, and the `columns` in which those have their text.
 
     For one column of Arrow strings, `arrays` is faster: each batch's first row, its texts, and its `split`.
+    `stored` is the open file, whose position tells the progress.
     """
 
     records: Records = field(default_factory=lambda: iter(()))
@@ -53,6 +54,7 @@ class Contents:
     split: Column = ()
     chats: bool = False
     arrays: Iterator[tuple[int, pa.Array, pa.Array]] | None = None
+    stored: pa.NativeFile | None = None
 
 
 def is_usual(path: Column) -> bool:

@@ -50,7 +50,7 @@ PROSE_WORD = re.compile(
     r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{1,2}|(?<!\S)[^\w\s]?[^\W\d][^\s\u3040-\u9fff]*"
 )
 JSON_CHAT = re.compile(r"""\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
-SAMPLE_CHARACTERS = 2_000
+SAMPLE_CHARACTERS, HEADING_CHARACTERS = 2_000, 150
 LISTED = 20
 
 
@@ -78,6 +78,8 @@ class Candidate:
         # A few words under a name such as `label_text` spell out a fact.
         plain = kind == "string" and len(path) == 1 and not (self.short and self.says(FACT - SPEAKER))
         self.named = plain and self.says(TEXT) and not self.says(HEADING)
+        likely = kind == "chat", self.named, not self.labels, self.prose, self.says(PART), not self.repeats
+        self.rank = *likely, self.size
 
     def __str__(self) -> str:
         sample = repr(self.texts[0][:40] + "…" * (len(self.texts[0]) > 40)) if self.texts else "empty"
@@ -101,7 +103,7 @@ def guess_column(kinds: Kinds, rows: Sequence[Any]) -> Column:
     able = [one for one in able if one.kind == "chat" or one.says(PART) or not one.labels]
     able = able or [one for one in every if one.says(TEXT) and not (one.texts or one.fact)]  # a blank shard
     if able and not any(is_usual(one.path) for one in every):
-        first = max(able, key=_rank)
+        first = max(able, key=lambda one: one.rank)
         others = [one for one in every if one is not first]
         # A heading is the text only if nothing beside it could be, or could have been, its body.
         heads = first.says(HEADING) and (first.short or not all(one.texts and one.opaque for one in others))
@@ -109,10 +111,6 @@ def guess_column(kinds: Kinds, rows: Sequence[Any]) -> Column:
         if first.kind == "chat" or (shown and (first.prose or first.kind == "string" or not first.texts)):
             return first.path
     raise InputError(f"cannot tell which column holds the text. {offer(kinds, rows)}")
-
-
-def _rank(one: Candidate) -> tuple[int, ...]:
-    return one.kind == "chat", one.named, not one.labels, one.prose, one.says(PART), not one.repeats, one.size
 
 
 def find_others(kinds: Kinds, columns: list[Column]) -> list[Column]:
@@ -145,8 +143,8 @@ def refuse_rivals(columns: list[Column], kinds: Kinds, rows: Sequence[Any]) -> N
 def _rivals_usual(other: Candidate, chosen: Candidate) -> bool:
     """Beside a usual name it takes the other half of an exchange, or running text of about its length."""
     labels = chosen.texts and (chosen.opaque or chosen.labels)
-    aside = other.fact or other.opaque or other.labels or (other.says(HEADING) and not labels)
-    if aside or not (other.prose and other.adds_to(chosen)):
+    heading = other.says(HEADING) and other.size < HEADING_CHARACTERS * len(other.texts) and not labels
+    if other.fact or other.opaque or other.labels or heading or not (other.prose and other.adds_to(chosen)):
         return False
     if other.says(TURN | ASKED):
         return True

@@ -1,6 +1,6 @@
 """The text columns of a Parquet or Arrow file."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -14,9 +14,7 @@ from .columns import choose_columns
 from .contents import EVIDENCE, Column, Contents, Kinds, ReadOptions, is_turn, is_usual, name_kind
 
 
-def read_columnar(
-    file: Columnar, options: ReadOptions, after: int, advance: Callable[[int], None]
-) -> Contents:
+def read_columnar(file: Columnar, options: ReadOptions, after: int) -> Contents:
     kinds = _find_kinds(file.schema)
     textual = [path for path in kinds if kinds[path] != "other"]
 
@@ -49,7 +47,7 @@ def read_columnar(
                 parts = (b[:1] if b[1:].equals(b[:-1]) else b for _, b in batches([path], options.batch_size))
                 sample += islice((row for b in parts for row in python_rows(b) if pick(row, path)), EVIDENCE)
         refuse_rivals(columns, kinds, sample)
-    found = batches([*columns, split] if split else columns, options.batch_size, after, advance)
+    found = batches([*columns, split] if split else columns, options.batch_size, after)
     contents.records = (record for first, batch in found for record in enumerate(python_rows(batch), first))
     if len(columns) == 1 and kinds[chosen] == "string":
         contents.arrays = ((first, _take(b, chosen), split and _take(b, split)) for first, b in found)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 from ...errors import InputError
 from ...read.delimited import NUMBER, read_table
@@ -37,9 +37,9 @@ def open_lines(file: InputFile, options: ReadOptions) -> Iterator[Contents]:
             contents = _read_json(stream, options, lines or file.format != "json")
         else:
             contents = _read_table(text, stream, "," if format == "csv" else "\t", options)
-        if contents.columns and not options.text_column:
-            contents.records = _watch_fields(contents.records, contents.columns, contents.chats)
-        yield contents
+        if (columns := contents.columns) and not options.text_column:
+            contents.records = _watch_fields(contents.records, columns, contents.chats, format == "json")
+        yield replace(contents, stored=cast(Any, stream.buffer).stored)
 
 
 def _check_format(file: InputFile, text: TextFile, options: ReadOptions) -> str:
@@ -61,7 +61,7 @@ def _check_format(file: InputFile, text: TextFile, options: ReadOptions) -> str:
     return file.format
 
 
-def _watch_fields(rows: Records, columns: list[Column], chats: bool) -> Records:
+def _watch_fields(rows: Records, columns: list[Column], chats: bool, open_ended: bool) -> Records:
     """`rows`, refused if the first values of another field are text too, however far down they start.
 
     What sets up a chat joins its `columns` when it first appears.
@@ -70,7 +70,7 @@ def _watch_fields(rows: Records, columns: list[Column], chats: bool) -> Records:
     sample, met, waiting = list[dict[str, Any]](), set[str](), set[str]()
     for record in rows:
         row = record[1]
-        if type(row) is dict and (not met.issuperset(row) or any(map(row.get, waiting))):
+        if is_new := type(row) is dict and (not met.issuperset(row) or any(map(row.get, waiting))):
             met.update(row)
             seen.update(key for key in row if row[key])
             waiting = {key for key in met if seen[key] < EVIDENCE}
@@ -79,10 +79,9 @@ def _watch_fields(rows: Records, columns: list[Column], chats: bool) -> Records:
                 columns[:-1] = dict.fromkeys(columns[:-1] + find_setup(record_kinds([row]), columns[-1]))
             if len(sample) == EVIDENCE:  # so that a long file is mostly refused at its start
                 refuse_rivals(columns, record_kinds(sample), sample)
-            if len(met) > HEAD_ROWS + len(sample[0]):  # Keys that are ids never end.
-                yield record
-                break
         yield record
+        if is_new and (not (waiting or open_ended) or len(met) > HEAD_ROWS + len(sample[0])):
+            break  # No field is left to judge, or the keys are ids, which never end.
     if len(sample) != EVIDENCE:
         refuse_rivals(columns, record_kinds(sample), sample)
     yield from rows

@@ -26,9 +26,11 @@ from ..corpus import SUPPLEMENTAL, Corpus, make_corpus
 from ..shards import room_for_documents
 from .columns import SETUP
 from .contents import COLUMNAR, PLAIN, ReadOptions
+from .readers import REPLACED
 from .tasks import file_size, group_files, store_files
 
 THREAD_BYTES = 150_000_000
+KINDS = {"null": "nulls", "empty text": "empty", REPLACED: "replaced"}  # by reason, the column of `summary`
 
 Names = Annotated[list[str], Field(min_length=1)]
 
@@ -92,7 +94,11 @@ def ingest(
             raise OptionError(f"{option}={names!r:.200} has a name twice. Give each once.")
     wanted = [text_column] if isinstance(text_column, str) else text_column
     globs = [[given] if isinstance(given, str) else list(given or ()) for given in (include, exclude)]
-    codec, tests = _codec(encoding), names_tests(globs[0])
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise OptionError(f"{encoding=} is not a text encoding. Try 'utf-16' or 'cp1252'.") from None
+    codec, tests = codecs.lookup(encoding).name, names_tests(globs[0])
     options = ReadOptions(wanted, text_unit, codec, on_error, batch_size, column_names, tests)
     if format and source is None:
         raise OptionError(f"format={format!r} says what the files of source hold. Give source.")
@@ -126,6 +132,7 @@ def ingest(
 
     columns = {name: tuple(dict.fromkeys(collect("columns", name))) for name in files}
     notes = inputs.notes + [{"source": name, **note} for name in files for note in collect("notes", name)]
+    notes = [note | {"kind": KINDS.get(note["reason"], "skipped")} for note in notes]
     about = {"text_columns": columns, "chat_sources": [name for name in files if collect("chats", name)]}
     corpus = make_corpus(home, stages, held_out, {name: len(files[name]) for name in files}, notes, about)
     if wanted and not any(columns.values()):
@@ -189,11 +196,3 @@ def _check_options(options: ReadOptions, files: list[InputFile]) -> None:
 def _for_workers(files: list[InputFile]) -> list[InputFile]:
     """The files by paths that hold in any current folder, with the sizes that they have here."""
     return [replace(file, path=file.path.absolute(), size=file_size(file)) for file in files]
-
-
-def _codec(encoding: str) -> str:
-    try:
-        "a".encode(encoding)
-    except (LookupError, ValueError):
-        raise OptionError(f"{encoding=} is not a text encoding. Try 'utf-16' or 'cp1252'.") from None
-    return codecs.lookup(encoding).name

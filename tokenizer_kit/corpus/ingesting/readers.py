@@ -21,6 +21,7 @@ from ..shards import documents, joined
 from .contents import COLUMNAR, PLAIN, WHOLE_CHATS, Contents, ReadOptions, Refusal
 
 LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:")
+REPLACED = "invalid Unicode replaced by U+FFFD"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,15 +36,17 @@ class Reader:
     file: InputFile
     options: ReadOptions
     notes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    advance: Callable[[int], None] = lambda amount: None
+    reach: Callable[[int], None] = lambda position: None
     contents: Contents = field(default_factory=Contents)
 
     def tables(self, after: int = 0) -> Iterator[pa.Table]:
-        """The documents in rows past `after`. `advance` hears roughly how many file bytes each batch took."""
+        """The documents in rows past `after`. `reach` hears how far into the stored file they go."""
         try:
-            with open_contents(self.file, self.options, after, self.advance) as contents:
-                self.contents = contents
-                yield from self._strings() if contents.arrays else self._batches(contents.records, after)
+            with open_contents(self.file, self.options, after) as self.contents:
+                records, stored = self.contents.records, self.contents.stored
+                for table in self._strings() if self.contents.arrays else self._batches(records, after):
+                    self.reach(stored.tell() if stored else 0)
+                    yield table
         except Refusal as error:
             raise InputError(f"{self.file}{', ' if str(error).startswith('row ') else ': '}{error}") from None
         except MemoryError:  # Arrow's want of memory is no fault of the file
@@ -54,14 +57,13 @@ class Reader:
                 reason = f"not valid {self.options.encoding}. Set encoding to the one it was saved in."
             if self.options.on_error != "skip":
                 raise InputError(f"{self.file}: {reason} To leave it out, pass on_error='skip'.") from error
-            self.notes = {reason: {"kind": "skipped", "row": None, "count": 1}}
+            self.notes = {reason: {"row": None, "count": 1}}
             raise UnreadableFile from error
 
-    def _note(self, kind: str, reason: str, rows: Array | list[int]) -> None:
+    def _note(self, reason: str, rows: Array | list[int]) -> Any:
         """A row counts once, though a resumed run meets it again."""
         if len(rows):
-            fresh = {"kind": kind, "row": int(rows[0]), "last": 0, "count": 0}
-            note = self.notes.setdefault(reason, fresh)
+            note = self.notes.setdefault(reason, {"row": int(rows[0]), "last": 0, "count": 0})
             note["count"] += len(rows) - int(np.searchsorted(rows, note["last"], "right"))
             note["last"] = max(note["last"], int(rows[-1]))
 
@@ -70,26 +72,27 @@ class Reader:
 
         texts: list[bytes] = []
         rows: list[int] = []
-        size = 0
-        for row, value in records:
+        size, columns = 0, self.contents.columns
+        key = columns[0][0] if len(columns) == 1 == len(columns[0]) and not self.contents.chats else None
+        for row, record in records:
             if not rows or not len(rows) % 256:
                 stop_if_cancelled()
-            if row > after and (text := self._encode(row, value, values)):
+            if row > after and (text := self._encode(row, record, key, values)):
                 texts.append(text)
                 rows.append(row)
                 size += len(text)
             if size >= BATCH_BYTES or len(rows) >= self.options.batch_size:
                 self.file.check_room(size)
                 yield documents(joined(texts), self.file.name, np.array(rows, np.int64))
-                if self.file.format not in COLUMNAR:
-                    self.advance(size // 4 if self.file.compression else size)
                 texts, rows, size = [], [], 0
         if rows:
             yield documents(joined(texts), self.file.name, np.array(rows, np.int64))
 
-    def _encode(self, row: int, record: Any, values: Any) -> bytes | None:
-        columns = self.contents.columns
-        value = values.pick_columns(record, columns) if columns and type(record) is dict else record
+    def _encode(self, row: int, record: Any, key: str | None, values: Any) -> bytes | None:
+        """The text of a record. `key` is a short way to its only column."""
+        value, columns = record, self.contents.columns
+        if columns and type(record) is dict:
+            value = record.get(key) if key else values.pick_columns(record, columns)
         if type(value) is str and 0 < len(value) <= MAX_DOCUMENT_BYTES // 4:  # nearly every row
             try:
                 return value.encode()
@@ -99,8 +102,7 @@ class Reader:
         if lacking and {*values.record_kinds([record]).values()} & {"string", "chat"}:
             value = BadRow("no text field", f"it has no {columns[-1][0]!r}, only {list(record)!r:.100}")
         if isinstance(value, NoRow):
-            self._note("skipped", value.reason, [row])
-            return None
+            return self._note(value.reason, [row])
         if isinstance(value, BadRow):
             return self._refuse(row, value.reason, f" ({value.detail}). Correct it")
         try:
@@ -110,8 +112,7 @@ class Reader:
         except TypeError:
             return self._refuse(row, "not text", f" but {reprlib.repr(value):.60}. Check text_column")
         if not text:
-            self._note(*(("nulls", "null") if text is None else ("empty", "empty text")), [row])
-            return None
+            return self._note("null" if text is None else "empty text", [row])
         try:
             data = text.encode()
         except UnicodeEncodeError as error:
@@ -121,7 +122,7 @@ class Reader:
                 near = text[max(0, error.start - 20) : error.end + 10]
                 fix = "Set encoding if the file has another, or pass on_error='replace' to put U+FFFD there"
                 return self._refuse(row, "invalid Unicode", f" near {near!r:.100}. {fix}")
-            self._note("replaced", "invalid Unicode replaced by U+FFFD", [row])
+            self._note(REPLACED, [row])
             data = SURROGATE.sub("\ufffd", text).encode()
         if len(data) > MAX_DOCUMENT_BYTES:
             return self._refuse(row, "a document of over 200 MB", ". Split it")
@@ -130,16 +131,15 @@ class Reader:
     def _refuse(self, row: int, reason: str, advice: str) -> bytes | None:
         if self.options.on_error != "skip" and self.file.format != "repository":
             raise Refusal(f"row {row}: {reason}{advice}. To drop such rows, pass on_error='skip'.")
-        self._note("skipped", reason, [row])
-        return None
+        return self._note(reason, [row])
 
     def _strings(self) -> Iterator[pa.Table]:
         for first, texts, marks in self.contents.arrays or ():
             stop_if_cancelled()
             rows, texts = np.arange(first, first + len(texts), dtype=np.int64), texts.cast(pa.large_binary())
             if len(marks):
-                tests = np.fromiter(map(is_test_mark, marks.cast(pa.large_binary()).to_pylist()), bool)
-                self._note("skipped", TEST_SPLIT, rows[tests])
+                tests = np.fromiter(map(is_test_mark, marks.cast(pa.large_string()).to_pylist()), bool)
+                self._note(TEST_SPLIT, rows[tests])
                 texts, rows = texts.filter(to_arrow(~tests)), rows[~tests]
             sizes = np.diff(text_buffers(texts)[1])
             self.file.check_room(sizes.max(initial=0))
@@ -150,8 +150,8 @@ class Reader:
                 continue
             if texts.null_count or not sizes.all():
                 null = np.from_dlpack(texts.is_null().cast(pa.uint8())) > 0
-                self._note("nulls", "null", rows[null])
-                self._note("empty", "empty text", rows[(sizes == 0) & ~null])
+                self._note("null", rows[null])
+                self._note("empty text", rows[(sizes == 0) & ~null])
                 keep = (sizes > 0) & ~null
                 texts, rows = texts.filter(to_arrow(keep)), rows[keep]
             if len(texts):
@@ -159,13 +159,8 @@ class Reader:
 
 
 @contextmanager
-def open_contents(
-    file: InputFile, options: ReadOptions, after: int = 0, advance: Callable[[int], None] = lambda size: None
-) -> Iterator[Contents]:
-    """Parquet and Arrow start past row `after` and report to `advance`; other formats start at the top.
-
-    A format's module is imported only when a file has that format.
-    """
+def open_contents(file: InputFile, options: ReadOptions, after: int = 0) -> Iterator[Contents]:
+    """Parquet and Arrow start past row `after`, others at the top. A format's module is imported on need."""
     options = replace(options, test_rows=options.test_rows or names_tests([file.name]))
     with file.open_stored() as raw, ExitStack() as stack:
         pointer = LFS_POINTER.match(raw.read(min(raw.size(), 1024)))
@@ -182,7 +177,7 @@ def open_contents(
         else:
             from .from_columnar import read_columnar
 
-            contents = read_columnar(Columnar(raw, file.format), options, after, advance)
+            contents = replace(read_columnar(Columnar(raw, file.format), options, after), stored=raw)
         if split := contents.split:
             from .values import pick
 
@@ -191,5 +186,6 @@ def open_contents(
         if options.text_column == [WHOLE_CHATS]:
             from .chats import spell_chat
 
-            contents = Contents(((row, spell_chat(one)) for row, one in contents.records), [(WHOLE_CHATS,)])
+            spelled = ((row, spell_chat(one)) for row, one in contents.records)
+            contents = Contents(spelled, [(WHOLE_CHATS,)], stored=contents.stored)
         yield contents

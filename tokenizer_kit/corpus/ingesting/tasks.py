@@ -22,7 +22,7 @@ from ..shards import write_shards
 from .contents import ReadOptions
 from .readers import Reader, UnreadableFile
 
-REVISION = 3
+REVISION = 4
 CHECKPOINT = "checkpoint.json"
 SMALL_BYTES = 256_000
 MANY_FILES = 100
@@ -56,7 +56,7 @@ def store_files(
     """The stage that holds the documents of `files`, built unless it is there. `advance` may be None."""
     options = replace(options, encoding="utf-8") if files[0].given else options
     states = [_state(file) for file in files]
-    left = sum(state[0] for state in states)
+    done = 0
     for file, state in zip(files, states, strict=True):
         if file.size not in (None, state[0]):  # `on_error="skip"` would leave out a sound file.
             raise StorageError(
@@ -64,11 +64,11 @@ def store_files(
                 "Keep the input on storage that every worker mounts under the same path."
             )
 
-    def step(amount: int) -> None:
-        nonlocal left
-        amount, left = min(amount, left), max(0, left - amount)
-        if advance:
-            advance(amount)
+    def reach(position: int) -> None:
+        nonlocal done
+        if advance and position > done:
+            advance(position - done)
+            done = position
 
     def check_unchanged() -> None:
         for file, state, digest in zip(files, states, digests, strict=True):
@@ -78,7 +78,7 @@ def store_files(
 
     def build(folder: Path) -> dict[str, Any]:
         check_unchanged()  # which also downloads a file whose hash was remembered
-        readers = [Reader(file, options, advance=step) for file in files]
+        readers = [Reader(file, options, reach=reach) for file in files]
         return _write_stage(folder, readers, shard_bytes, check_unchanged)
 
     with ExitStack() as stack:
@@ -90,7 +90,7 @@ def store_files(
         settings = asdict(options) | {"shard_bytes": shard_bytes, "inputs": inputs, "hashes": digests}
         del settings["batch_size"]  # which does not affect the result
         stage = run_stage(workdir, "shards", settings, build, revision=REVISION, scratch=CHECKPOINT)
-    step(left)
+    reach(sum(state[0] for state in states))
     return stage
 
 
@@ -125,7 +125,7 @@ def _write_stage(
     for name in {path.name for path in folder.glob("*.parquet")} - {shard["name"] for shard in shards}:
         (folder / name).unlink()
     notes = [
-        {"file": reader.file.name, "reason": reason} | {key: note[key] for key in ("row", "count", "kind")}
+        {"file": reader.file.name, "reason": reason, "row": note["row"], "count": note["count"]}
         for reader in readers
         for reason, note in sorted(reader.notes.items(), key=lambda item: item[1]["row"])
     ]

@@ -56,13 +56,10 @@ def clip_strings(value: Any, depth: int = 0) -> Any:
     return value[:CLIPPED_CHARACTERS] if isinstance(value, str) else value
 
 
-def pick_columns(row: Any, columns: Sequence[Column]) -> Any:
-    """The value of one column, or the list of those of several. A row that is no object is its own value."""
-    if not isinstance(row, dict):
-        return row
+def pick_columns(row: dict[str, Any], columns: Sequence[Column]) -> Any:
+    """The value of one column, or the list of those of several."""
     if len(columns) == 1:
-        path = columns[0]
-        return row.get(path[0]) if len(path) == 1 else pick(row, path)
+        return pick(row, columns[0])
     values = [pick(row, column) for column in columns]
     values = [_json(value) if _are_tools(value) else value for value in values]
     return values if any(value is not None for value in values) else None

@@ -20,9 +20,7 @@ from .unseen import TRAINING_TEXT, note_training_text
 
 PARALLEL = "parallel"
 
-_NOT_A_LANGUAGE = re.compile(
-    r"\..*|(readme|licen[cs]e|notice)\b.*|.*\.(md|csv|tsv|json|ya?ml)", re.IGNORECASE
-)
+_OTHER = re.compile(r"(?i)\..*|(readme|licen[cs]e|notice)\b.*|.*\.(md|csv|tsv|json|ya?ml)")  # not a language
 _ENGLISH = re.compile(r"(en|eng|english)([-_].*)?", re.IGNORECASE)
 _FORMS = "Give a folder with a text file per language, or a dict of languages to files or to lists of rows."
 
@@ -33,7 +31,10 @@ def read_parallel(parallel: Any) -> dict[str, pa.LargeStringArray]:
     if url := next(filter(is_url, given if isinstance(parallel, Mapping | list | tuple) else [given]), None):
         raise InputError(f"parallel: {url} is a URL. Download it, and give the local files.")
     if isinstance(parallel, str | os.PathLike):
-        parallel = _files_in(Path(parallel).expanduser())
+        if not (folder := Path(parallel).expanduser()).is_dir():
+            fault = "is one file" if folder.exists() else "does not exist"
+            raise InputError(f"parallel: {folder} {fault}. {_FORMS}")
+        parallel = sorted(p for p in folder.iterdir() if p.is_file() and not _OTHER.fullmatch(p.name))
     if isinstance(parallel, list | tuple) and all(isinstance(path, str | os.PathLike) for path in parallel):
         parallel = _name_languages([Path(path) for path in parallel])
     if not isinstance(parallel, Mapping):
@@ -87,16 +88,6 @@ def find_reference(languages: Sequence[str], reference: str | None) -> str:
     if reference not in languages:
         raise OptionError(f"reference={reference!r} is not a language here. {suggest(reference, languages)}")
     return reference
-
-
-def _files_in(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise InputError(
-            f"parallel: {folder} {'is one file' if folder.exists() else 'does not exist'}. {_FORMS}"
-        )
-    return sorted(
-        path for path in folder.iterdir() if path.is_file() and not _NOT_A_LANGUAGE.fullmatch(path.name)
-    )
 
 
 def _name_languages(paths: Sequence[Path]) -> dict[str, Path]:

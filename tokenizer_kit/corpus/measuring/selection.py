@@ -38,7 +38,7 @@ class Part:
         """In batches of even size, and one at least."""
         if self.texts is not None:
             return [self.texts]
-        return list(_even_batches(map(_read, self.picks))) or [as_texts([])]
+        return list(_even_batches(chunk.read(rows) for chunk, rows in self.picks)) or [as_texts([])]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A slice of an array would be pickled with all of its parent."""
@@ -92,9 +92,7 @@ def choose_text(
     return Choice(_given_parts(read_sources(texts), split or GIVEN, max_bytes))
 
 
-def encode_and_count(
-    tok: Tokenizer, texts: pa.LargeStringArray, threads: int | None
-) -> tuple[pa.LargeListArray, Array]:
+def encode_and_count(tok: Tokenizer, texts: pa.Array, threads: int | None) -> tuple[pa.Array, Array]:
     """The ids of each text, and how often each id occurs."""
     batch = tok.encode_batch(texts, threads=threads)
     ids = to_numpy(batch.flatten())
@@ -102,9 +100,7 @@ def encode_and_count(
     return batch, np.sum([np.bincount(part, minlength=tok.vocab_size) for part in parts], axis=0)
 
 
-def piece_uses(
-    tok: Tokenizer, batches: Iterable[pa.LargeStringArray], *, threads: int | None = None
-) -> Array:
+def piece_uses(tok: Tokenizer, batches: Iterable[pa.Array], *, threads: int | None = None) -> Array:
     """How often each id occurs in all the texts."""
     counts = (encode_and_count(tok, texts, threads)[1] for texts in batches)
     return sum(counts, np.zeros(tok.vocab_size, np.int64))
@@ -134,11 +130,6 @@ def _group_picks(every: list[Chunk], budget: int | None) -> list[list[Pick]]:
     return [picks[some] for some in cut_by_bytes(offsets, BATCH_BYTES // 2, MAX_CHUNKS)]
 
 
-def _read(pick: Pick) -> pa.LargeStringArray:
-    stop_if_cancelled()
-    return pick[0].read(pick[1])
-
-
 def by_name(given: Mapping[Any, Any]) -> dict[str, Any]:
     named = {str(name): value for name, value in given.items()}
     if len(named) < len(given):
@@ -152,16 +143,15 @@ def read_sources(texts: Any) -> Any:
         return texts
     if not isinstance(texts, Mapping) or not texts:
         raise OptionError('As texts, give a corpus from tk.ingest, or a dict such as {"news": ["A text"]}.')
-    return {name: _read_source(name, own) for name, own in by_name(texts).items()}
-
-
-def _read_source(name: str, texts: Any) -> pa.LargeStringArray:
-    if isinstance(texts, str | bytes | Path | Mapping) or hasattr(texts, "columns") or not np.iterable(texts):
-        raise InputError(f"The source {name!r} is not a list of texts. Files are read by tk.ingest.")
-    try:
-        return as_texts(texts)
-    except InputError as error:
-        raise InputError(f"In the source {name!r}: {error}") from None
+    sources = {}
+    for name, own in by_name(texts).items():
+        if isinstance(own, str | bytes | Path | Mapping) or hasattr(own, "columns") or not np.iterable(own):
+            raise InputError(f"The source {name!r} is not a list of texts. Files are read by tk.ingest.")
+        try:
+            sources[name] = as_texts(own)
+        except InputError as error:
+            raise InputError(f"In the source {name!r}: {error}") from None
+    return sources
 
 
 def _given_parts(sources: Mapping[str, Any], split: str, max_bytes: int | None) -> Iterator[Part]:
@@ -177,6 +167,7 @@ def _even_batches(parts: Iterable[pa.LargeStringArray]) -> Iterator[pa.LargeStri
     """The same documents, with large arrays cut and small ones joined."""
     waiting = []
     for texts in parts:
+        stop_if_cancelled()
         for rows in cut_by_bytes(text_buffers(texts)[1], BATCH_BYTES):
             waiting.append(texts[rows])
             if 2 * sum(map(text_bytes, waiting)) >= BATCH_BYTES:

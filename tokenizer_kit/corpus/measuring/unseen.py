@@ -34,8 +34,6 @@ _NO_HASHES = np.empty(0, np.uint64)
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _RUN, _RUN_START = 32, np.uint64(pow(int(_FNV_PRIME), 32, 2**64))  # bytes of a run, and its first's factor
 
-Origin = Mapping[str, Any]  # as `info["corpus"]`: a fingerprint, and the training bytes by source
-
 
 @dataclass(frozen=True)
 class Unseen:
@@ -62,26 +60,25 @@ def unseen(corpus: Corpus, new_to: Iterable[Tokenizer | Corpus], *, widen: bool 
     """
     own, roots = chunks(corpus), _workdirs(corpus.workdir)
     trained = [
-        own
-        if each.get("fingerprint") == corpus.fingerprint
-        else _reopen(each, roots) or _recognise(each, own)
-        for each in _all_origins(new_to, roots)
+        own if fingerprint == corpus.fingerprint else _reopen(fingerprint, roots) or _recognise(sizes, own)
+        for fingerprint, sizes in _find_origins(new_to, roots).items()
     ]
-    widen = widen and all(trained) and own not in trained
-    searched = _hold_out_sample(own) if widen and trained else own
+    widen, searched = widen and all(trained) and own not in trained, own
+    if widen and trained:  # With more held out: a small source whole, and an even sample of a large one.
+        sizes = {name: sum(chunk.bytes for chunk in chunks(corpus, source=name)) for name in corpus.sources}
+        shares = {name: min(1, _SAMPLE_BYTES / len(sizes) / max(size, 1)) for name, size in sizes.items()}
+        searched = [replace(c, threshold=max(c.threshold, int(shares[c.source] * 2**64))) for c in own]
     seen = np.concatenate([_NO_HASHES, *(_find_seen(searched, other) for other in trained if other)])
     whole = set(corpus.sources if widen else ())
     if widen and trained:
         known, counts = _count_held_out(searched, seen), _count_held_out(searched)
         whole = {name for name in counts if known[name] <= _MAX_SEEN * counts[name]}
     opened = [replace(c, threshold=2**64, protected=_NO_HASHES) if c.source in whole else c for c in own]
-    left_out = _count_held_out(opened, seen) if len(seen) else {}
-    if left_out:
+    if left_out := _count_held_out(opened, seen) if len(seen) else {}:
         protected = np.union1d(seen, own[0].protected)
         opened = [replace(chunk, protected=seen if chunk.source in whole else protected) for chunk in opened]
-    return Unseen(
-        replace(corpus, _chunks=opened), "held_out" if all(trained) else UNVERIFIED, left_out, whole
-    )
+    name = "held_out" if all(trained) else UNVERIFIED
+    return Unseen(replace(corpus, _chunks=opened), name, left_out, whole)
 
 
 def note_training_text(
@@ -92,7 +89,7 @@ def note_training_text(
     With `quoted`, rows that lie inside such documents count too, which takes a pass over those.
     """
     roots = _workdirs(workdir, *(tok.workdir for tok in toks))
-    trained = [_reopen(origin, roots) for origin in _all_origins(toks, roots)]
+    trained = [_reopen(fingerprint, roots) for fingerprint in _find_origins(toks, roots)]
     notes = dict.fromkeys(sources, UNVERIFIED_MEANS) if quoted and not all(trained) else {}
     if not (training := [replace(chunk, split="train") for other in trained for chunk in other]):
         return notes
@@ -101,21 +98,11 @@ def note_training_text(
     hashes = np.fromiter(digest_texts(rows), np.uint64)
     seen = np.any([np.isin(hashes, _read_hashes([chunk])) for chunk in training], axis=0)
     seen |= quoted and _quoted_shares([rows], training).max(axis=1) >= 0.5
-    for name, texts, found in zip(
-        sources, samples, np.split(seen, np.cumsum([*map(len, samples)])), strict=False
-    ):
+    edges = np.cumsum([*map(len, samples)])[:-1]
+    for name, texts, found in zip(sources, samples, np.split(seen, edges), strict=True):
         if (share := np.diff(text_buffers(texts)[1]) @ found / max(text_bytes(texts), 1)) > _MAX_SEEN:
             notes[name] = f"{TRAINING_TEXT}: about {share:.0%} of it"
     return notes
-
-
-def _hold_out_sample(own: list[Chunk]) -> list[Chunk]:
-    """With more held out: a small source whole, and an even sample of a large one."""
-    sizes: Counter[str] = Counter()
-    for chunk in own:
-        sizes[chunk.source] += chunk.bytes
-    shares = {name: min(1, _SAMPLE_BYTES / len(sizes) / max(size, 1)) for name, size in sizes.items()}
-    return [replace(c, threshold=max(c.threshold, int(shares[c.source] * 2**64))) for c in own]
 
 
 def _count_held_out(own: list[Chunk], among: Array | None = None) -> Counter[str]:
@@ -127,32 +114,28 @@ def _count_held_out(own: list[Chunk], among: Array | None = None) -> Counter[str
     return +counts
 
 
-def _all_origins(new_to: Iterable[Tokenizer | Corpus], roots: list[Path]) -> list[Origin]:
-    return list({each.get("fingerprint"): each for one in new_to for each in _origins(one, roots)}.values())
-
-
-def _origins(tok: Tokenizer | Corpus, roots: list[Path]) -> Iterator[Origin]:
-    """Each corpus that shaped `tok`. An empty one is known to exist, and no more."""
-    if isinstance(tok, Corpus):
-        yield {"fingerprint": tok.fingerprint}
-        return
-    if "corpus" in tok.info:
-        yield tok.info["corpus"]
-    elif tok.pieces[: len(BUILT_IN)] == BUILT_IN:  # the kit's own model, loaded without its folder
-        yield from list(_cached_origins(tok.checksum, roots)) or [{}]
-    if base := tok.info.get("settings", {}).get("base"):
-        yield from (
-            tok.info.get("base_corpora")
-            or list(_cached_origins(base, roots))
-            or ([] if "base_corpora" in tok.info else [{}])
-        )
+def _find_origins(new_to: Iterable[Tokenizer | Corpus], roots: list[Path]) -> dict[str, dict[str, int]]:
+    """The training bytes by source of each corpus that shaped them, by fingerprint. "" is an unknown one."""
+    found: list[Any] = []
+    for tok in new_to:
+        if isinstance(tok, Corpus):
+            found.append({"fingerprint": tok.fingerprint})
+            continue
+        if "corpus" in tok.info:
+            found.append(tok.info["corpus"])
+        elif tok.pieces[: len(BUILT_IN)] == BUILT_IN:  # the kit's own model, loaded without its folder
+            found += list(_cached_origins(tok.checksum, roots)) or [{}]
+        if base := tok.info.get("settings", {}).get("base"):
+            unknown: Any = [] if "base_corpora" in tok.info else [{}]
+            found += tok.info.get("base_corpora") or list(_cached_origins(base, roots)) or unknown
+    return {origin.get("fingerprint", ""): origin.get("sources", {}) for origin in found}
 
 
 def _workdirs(*given: Any) -> list[Path]:
     return list(dict.fromkeys(map(resolve_workdir, [*given, None])))
 
 
-def _cached_origins(checksum: str, roots: list[Path]) -> Iterator[Origin]:
+def _cached_origins(checksum: str, roots: list[Path]) -> Iterator[dict[str, str]]:
     for path in (path for root in roots for path in sorted(root.glob(f"model/*/{MANIFEST}"))):
         with suppress(StorageError):
             manifest = read_manifest(path.parent)
@@ -160,29 +143,26 @@ def _cached_origins(checksum: str, roots: list[Path]) -> Iterator[Origin]:
                 yield {"fingerprint": manifest["settings"]["corpus"]}
 
 
-def _reopen(origin: Origin, roots: list[Path]) -> list[Chunk]:
+def _reopen(fingerprint: str, roots: list[Path]) -> list[Chunk]:
     """The chunks of that corpus, if a work directory still has all of it."""
-    for root in roots if (fingerprint := origin.get("fingerprint", "")) else []:
+    for root in roots if fingerprint else []:
         with suppress(KitError):
             return chunks(open_corpus(root / "corpus" / fingerprint))
     return []
 
 
-def _recognise(origin: Origin, every: list[Chunk]) -> list[Chunk]:
-    """Those of these chunks that were its, if some `held_out` leaves each source exactly its bytes."""
-    sizes = origin.get("sources", {})
+def _recognise(sizes: dict[str, int], every: list[Chunk]) -> list[Chunk]:
+    """Those of these chunks that were trained on, if some `held_out` leaves each source exactly its size."""
     if not (own := [chunk for chunk in every if chunk.source in sizes]):
         return []
     whole = _read_hashes(chunk for chunk in own if chunk.supplemental)
     shares = {own[0].threshold, *(int(step / 1000 * 2**64) for step in range(1000))}
     thresholds = np.array(sorted(shares), np.uint64)
-    left = {source: np.zeros(len(thresholds), np.int64) for source in sizes}
+    left = {source: np.zeros(len(thresholds)) for source in sizes}
     for chunk in own:
         hashes, lengths = chunk.measure()
         steps = np.where(np.isin(hashes, whole), len(thresholds), thresholds.searchsorted(hashes, "right"))
-        left[chunk.source] += (
-            np.bincount(steps - 1, lengths, len(thresholds))[::-1].cumsum()[::-1].astype(int)
-        )
+        left[chunk.source] += np.bincount(steps - 1, lengths, len(thresholds))[::-1].cumsum()[::-1]
     fitting = thresholds[np.all([left[source] == size for source, size in sizes.items()], axis=0)]
     return [replace(chunk, threshold=int(at), protected=whole) for at in fitting[:1] for chunk in own]
 
@@ -212,9 +192,8 @@ def _find_quoted(held: list[Chunk], training: list[Chunk], *, by_file: bool = Fa
     tables = [table for chunk in held if training and len(table := chunk.table(["text", "file"]))]
     if not tables:
         return _NO_HASHES
-    files = {
-        name for chunk in training if by_file for name in chunk.table(["file"])["file"].unique().to_pylist()
-    }
+    columns = (chunk.table(["file"])["file"] for chunk in training if by_file)
+    files = {name for column in columns for name in column.unique().to_pylist()}
     same_file = np.array([name in files for table in tables for name in table["file"].to_pylist()])
     lines, runs = _quoted_shares([table["text"].combine_chunks() for table in tables], training).T
     hashes = np.concatenate([to_numpy(table["hash"]) for table in tables])
