@@ -309,7 +309,7 @@ def test_rows_that_are_marked_as_tests_are_left_out_unless_asked_for(save, exten
     for corpus in (tk.ingest(saved("a", marks)), tk.ingest(saved("a", marks), **options)):
         assert [text[-1] for text in corpus.texts()] == ["1", "2", "4"]
         assert corpus.skipped()[["reason", "count"]].values.tolist() == [["a test or validation split", 2]]
-    assert len(read(saved("a_test", marks))) == 5
+    assert len(read(saved("test", marks))) == 5
     assert len(read(saved("b", ["test", "dev"]))) == 2
 
 

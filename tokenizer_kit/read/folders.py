@@ -25,15 +25,13 @@ MAX_FOLDER_DEPTH = 32
 GENERATED = {"__pycache__", "__MACOSX", "_temporary", "node_modules", "venv", "lost+found"}
 
 Found = tuple[str, Any, str | None]  # a name, its `Path` or `Remote`, and why it is left out
-Listing = tuple[list[Found], str]  # with the source of the files that lie directly in the folder
 Entry = tuple[str, Any, bool, str | None]  # likewise in a folder ("" is that itself), with whether it is one
+Listing = tuple[list[Found], str]  # with the source of the files that lie directly in the folder
 Lister = Callable[[Any, tuple[str, ...]], list[Entry]]  # given a folder, and its path from the root
 
 
-def list_source(
-    where: str | Path, workdir: Path, include: Globs, exclude: Globs, any_format: bool
-) -> Listing:
-    """The files of a path, a glob or a URL, named by their paths from its folder."""
+def list_source(where: str | Path, workdir: Path, include: Globs, exclude: Globs, typed: bool) -> Listing:
+    """The files of a path, a glob or a URL. If they are `typed` by `format`, any extension will do."""
     root: Any
     lister: Lister
     if is_url(where):
@@ -56,7 +54,7 @@ def list_source(
         )
     found = [(name, place, reason or why_filtered(name, include, exclude)) for name, place, reason in found]
     names = [name for name, _, reason in found if not reason]
-    asked = any_format or include
+    asked = typed or include
     suffixes = {Path(part).suffix for part in pattern[-1:]} - {""}
     known = [name for name in names if asked or kind_of(Path(name))[0] or Path(name).suffix in suffixes]
     others = dict.fromkeys({*names} - {*known}, "unknown extension") | find_other_files(known, include)

@@ -56,13 +56,13 @@ def find_other_files(names: Sequence[str], include: Sequence[str]) -> dict[str, 
     return reasons | dict.fromkeys(() if names_tests(include) else find_test_splits(rest), TEST_SPLIT)
 
 
-def names_tests(names: Sequence[str]) -> bool:
-    """Whether one of these patterns or files spells out a test or validation split, and so asks for it."""
-    return any(not trains for name in names for trains, *_ in _find_marks(f"{name}/"))
+def names_tests(patterns: Sequence[str]) -> bool:
+    """Whether a pattern spells out a test or validation split, and so asks for it."""
+    return any(TEST.fullmatch(word) for pattern in patterns for word in _split_words(pattern))
 
 
 def is_test_mark(value: object) -> bool:
-    """Whether a value of a `split` column names a test or validation split, as `dev` and `test_2` do."""
+    """Whether a value of a `split` column, or a file's name, starts as `dev` and `test_2` do."""
     return isinstance(value, str) and bool(TEST_MARK.fullmatch(value))
 
 

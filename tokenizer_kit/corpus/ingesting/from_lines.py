@@ -38,7 +38,7 @@ def open_lines(file: InputFile, options: ReadOptions) -> Iterator[Contents]:
         else:
             contents = _read_table(text, stream, "," if format == "csv" else "\t", options)
         if (columns := contents.columns) and not options.text_column:
-            contents.records = _watch_fields(contents.records, columns, contents.chats, format == "json")
+            contents.records = _watch_fields(contents.records, columns, contents.chats)
         yield replace(contents, stored=cast(Any, stream.buffer).stored)
 
 
@@ -61,7 +61,7 @@ def _check_format(file: InputFile, text: TextFile, options: ReadOptions) -> str:
     return file.format
 
 
-def _watch_fields(rows: Records, columns: list[Column], chats: bool, open_ended: bool) -> Records:
+def _watch_fields(rows: Records, columns: list[Column], chats: bool) -> Records:
     """`rows`, refused if the first values of another field are text too, however far down they start.
 
     What sets up a chat joins its `columns` when it first appears.
@@ -80,8 +80,8 @@ def _watch_fields(rows: Records, columns: list[Column], chats: bool, open_ended:
             if len(sample) == EVIDENCE:  # so that a long file is mostly refused at its start
                 refuse_rivals(columns, record_kinds(sample), sample)
         yield record
-        if is_new and (not (waiting or open_ended) or len(met) > HEAD_ROWS + len(sample[0])):
-            break  # No field is left to judge, or the keys are ids, which never end.
+        if is_new and (len(met) > HEAD_ROWS + len(sample[0])):  # Keys that are ids never end.
+            break
     if len(sample) != EVIDENCE:
         refuse_rivals(columns, record_kinds(sample), sample)
     yield from rows
@@ -104,7 +104,8 @@ def _read_table(text: TextFile, stream: TextIO, delimiter: str, options: ReadOpt
         contents = choose_columns(kinds, options, rows.copy, header)
     except InputError as error:
         raise InputError(f"{error}{f' Row {row} was taken as the header. {NAME_THEM}' * bool(row)}") from None
-    return replace(contents, records=records)
+    only = header.index(contents.columns[0][0]) if len(contents.columns) == 1 and not contents.split else None
+    return replace(contents, records=records(only))
 
 
 def _read_json(stream: TextIO, options: ReadOptions, lines: bool) -> Contents:

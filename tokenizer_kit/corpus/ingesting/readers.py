@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...read import files
 from ...read.columnar import BATCH_BYTES, Columnar
 from ...read.files import EMPTY, MAX_DOCUMENT_BYTES, MAX_NESTING, BadRow, InputFile, NoRow, Records, damaged
-from ...read.names import TEST_SPLIT, is_test_mark, names_tests
+from ...read.names import TEST_SPLIT, is_test_mark
 from ...storage.arrays import Array, text_buffers, to_arrow
 from ...storage.shards import stop_if_cancelled
 from ..shards import documents, joined
@@ -161,7 +161,7 @@ class Reader:
 @contextmanager
 def open_contents(file: InputFile, options: ReadOptions, after: int = 0) -> Iterator[Contents]:
     """Parquet and Arrow start past row `after`, others at the top. A format's module is imported on need."""
-    options = replace(options, test_rows=options.test_rows or names_tests([file.name]))
+    options = replace(options, test_rows=options.test_rows or is_test_mark(file.name.rpartition("/")[2]))
     with file.open_stored() as raw, ExitStack() as stack:
         pointer = LFS_POINTER.match(raw.read(min(raw.size(), 1024)))
         if file.format != "repository" and (pointer or not raw.size()):
