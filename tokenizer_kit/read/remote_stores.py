@@ -72,7 +72,7 @@ def locate_on_hub(url: str, deep: bool) -> Remote:
 
     The hub allows few API calls. So with `deep`, a folder and all below it are listed at once.
     """
-    from huggingface_hub import HfFileSystem, constants, repo_info
+    from huggingface_hub import HfApi, HfFileSystem, constants
 
     system, path = HfFileSystem(skip_instance_cache=True), url.partition("://")[2].rstrip("/")
     if "/" not in path.removeprefix("datasets/"):
@@ -80,9 +80,9 @@ def locate_on_hub(url: str, deep: bool) -> Remote:
 
     def look_up() -> Any:
         at: Any = system.resolve_path(path)
-        pinned = path
+        pinned, api = path, HfApi()
         if hasattr(at, "repo_id"):  # A bucket has no commits.
-            about = repo_info(at.repo_id, repo_type=at.repo_type, revision=at.revision, timeout=TIMEOUT)
+            about = api.repo_info(at.repo_id, repo_type=at.repo_type, revision=at.revision, timeout=TIMEOUT)
             prefix = constants.REPO_TYPES_URL_PREFIXES.get(at.repo_type, "")
             pinned = f"{prefix}{at.repo_id}@{about.sha}/{at.path_in_repo}".rstrip("/") if about.sha else path
         if (entry := system.info(pinned))["type"] == "directory" and deep:
