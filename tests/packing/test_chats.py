@@ -163,6 +163,17 @@ def test_only_the_completion_of_a_prompt_is_learned(pairs, pack, template):
     assert [learned(pairs["bytes"][0], row).split("<")[0] for row in pack(rows, template)] == ["4", "4"]
 
 
+def test_the_spelling_of_a_chat_does_not_decide_its_split(pack):
+    plain = [chat(f"{number}?", "Yes") for number in range(20)]
+    typed = [
+        [{"content": turn["content"], "role": f"{turn['role'].title()} "} for turn in one] for one in plain
+    ]
+    turned = [[dict(reversed(turn.items())) for turn in one] for one in plain]
+    assert pack(plain, held_out=0.5) == pack(typed, held_out=0.5) == pack(turned, held_out=0.5)
+    with pytest.raises(tk.InputError, match=r"row 1: .* has no role"):
+        pack([{"messages": [{"content": "Hi"}]}])
+
+
 def test_a_file_that_is_left_out_is_listed(pack, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "a.jsonl").write_text(json.dumps({"messages": chat("a", "b")}))

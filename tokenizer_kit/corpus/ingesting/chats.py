@@ -53,17 +53,17 @@ def _read_turns(given: Any, role: str | None = None) -> list[dict[str, Any]]:
         return [{"role": role, "content": given}]
     if not isinstance(turns, list):
         raise ValueError(f"{given!r:.60} is no list of turns")
-    return [
-        turn
-        if len(turn) == 2 and turn.get("role") in _PLAIN and type(turn.get("content")) is str
-        else _read_turn(turn)
-        for turn in turns
-    ]
+    return list(map(_read_turn, turns))
 
 
 def _read_turn(turn: dict[str, Any]) -> dict[str, Any]:
     """Content becomes one string. Reasoning and calls among its parts move to their own fields."""
-    role = (turn.get("role") or turn["from"]).lower()
+    role = turn.get("role") or turn.get("from")
+    if len(turn) == 2 and role in _PLAIN and type(turn.get("content")) is str:  # nearly every turn
+        return {"role": role, "content": turn["content"]}  # The order of keys must not decide the split.
+    if not isinstance(role, str):
+        raise ValueError(f"the turn {turn!r:.60} has no role")
+    role = role.strip().lower()
     said = next(
         (turn[key] for key in ("content", "text", "value", "parts", "refusal") if turn.get(key) is not None),
         "",
@@ -89,7 +89,8 @@ def _read_turn(turn: dict[str, Any]) -> dict[str, Any]:
     fields = {"reasoning_content": "".join(found["reasoning"]), "tool_calls": calls}
     own = {key: value for key, value in turn.items() if value is not None and key not in _READ}
     own |= {"role": _ROLES.get(role, role), "content": "".join(found["text"])}
-    return own | {key: value for key, value in fields.items() if value}
+    own |= {key: value for key, value in fields.items() if value}
+    return {key: own[key] for key in ("role", "content", *sorted(own))}
 
 
 def _are_parts(said: Any) -> bool:
