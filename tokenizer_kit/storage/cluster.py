@@ -19,7 +19,7 @@ from typing import Any
 from ..errors import KitError, OptionError, StorageError, warn
 from .files import scratch
 from .manifests import library_versions
-from .shards import this_thread
+from .progress import this_thread
 from .stages import LOCKS, Stage, claim
 
 try:

@@ -12,6 +12,7 @@ from ..errors import hide_secrets
 LOG = "log.txt"
 LOG_SECONDS = 2.0
 
+this_thread = threading.local()  # of a task: it has the event that cancels it
 _make_bar: Callable[..., Any] | None = None
 
 

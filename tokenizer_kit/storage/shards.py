@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, ByteSize, TypeAdapter
 
 from ..errors import StorageError
+from .progress import this_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,7 +24,6 @@ RESERVED_BYTES = 500_000_000  # Python, the libraries and the compiled kernels
 DATABASE_THREAD_BYTES = 250_000_000
 
 Scheduler = Any  # a Dask address, a distributed.Client, or None for threads
-this_thread = threading.local()  # has the event that cancels its task
 
 
 def thread_count(threads: int | None = None) -> int:
