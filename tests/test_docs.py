@@ -35,11 +35,13 @@ def examples(page):
 
 def commands(page, program):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    return [line for line in lines if line.startswith(f"{program} ")]
+    # The conversion needs a trained model, and is run in tests/referees.
+    return [line for line in lines if line.startswith(f"{program} ") and "--converter" not in line]
 
 
 def pages_with(found):
     marks = {page: pytest.mark.hub if HUB_NAMES.search("".join(found(page))) else () for page in PAGES}
+    marks |= {page: pytest.mark.referee("trl") for page in PAGES if "import trl" in "".join(found(page))}
     cases = [pytest.param(page, id=page.stem, marks=marks[page]) for page in PAGES if found(page)]
     return pytest.mark.parametrize("page", cases)
 

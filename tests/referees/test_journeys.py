@@ -12,7 +12,6 @@ from tests.referees.llama import detokenize, tokenize
 from tests.referees.toys import settings, sft_trainer, tiny_llama
 from tests.texts import prose
 from tokenizer_kit.cli import main
-from tokenizer_kit.packing.chats import pack_chats
 
 pytestmark = [pytest.mark.referee("trl", "datasets"), pytest.mark.filterwarnings("ignore")]
 LINES = [
@@ -87,7 +86,7 @@ def assistant(train, tmp_path_factory):
     folder = tmp_path_factory.mktemp("assistant")
     tok = train(special_tokens=["<|im_start|>"], eos_token="<|im_end|>")
     tk.export(tok, folder / "export", chat_template="chatml")
-    pack_chats(folder / "export", [{"messages": chat} for chat in CHATS], folder / "rows", held_out=0)
+    tk.pack_chats(folder / "export", [{"messages": chat} for chat in CHATS], folder / "rows", held_out=0)
     auto = transformers.AutoTokenizer.from_pretrained(folder / "export")
     trainer = sft_trainer(auto, read_rows(folder / "rows"), folder, tiny_llama(auto, spare=12))
     trainer.train()

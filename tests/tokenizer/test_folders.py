@@ -192,7 +192,9 @@ def test_packing_extending_and_pruning_keep_the_settings(folder, name, tmp_path)
     config = {"tokenizer_class": name, "eos_token": "<|im_end|>", "chat_template": CHAT}
     write(folder, tokenizer_config=config, added_tokens=ADDED)
     corpus = corpus_of(tmp_path, {"new": ["zebra quagga okapi " * 900, *prose(3, documents=5)]})
-    assert tk.pack(folder, corpus, tmp_path / "packed").document("train", 0)[-1] == 500
+    assert (
+        tk.pack(folder, corpus, tmp_path / "packed").document("train", 0)[-1] == 2
+    )  # the end of a text, not of a turn
     index = tk.build_index(corpus, dummy_prefix=True, split_rule="sentencepiece")
     larger, smaller = tk.extend(folder, index, new_pieces=9), tk.prune(folder, index, vocab_size=400)
     assert (larger.pieces[500:502], larger.info["id_map"]["new_id"][0]) == (tuple(ADDED), 502)

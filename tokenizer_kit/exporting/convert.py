@@ -35,9 +35,10 @@ def convert_model(
         raise InputError(f"This tokenizer has no GGUF: {obstacle}.")
     if not lenient and (flaw := next(writer.flaws(), None)):
         raise InputError(f"No GGUF was written: {flaw}. Pass --allow-differences to write it anyway.")
+    fields = json.dumps(writer.fields()).encode()
     with new_file(path, overwrite=overwrite) as draft:
         command = [sys.executable, "-P", converter_hook.__file__, script.parent, model, "--outfile", draft]
-        done = subprocess.run(command, input=json.dumps(writer.fields()).encode(), capture_output=True)
+        done = subprocess.run(list(map(str, command)), input=fields, capture_output=True)
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise InputError(f"llama.cpp's converter failed on {model}: {cause:.500}")

@@ -11,8 +11,8 @@ from typing import Any
 def add_fields(writer: Any, fields: dict[str, Any], size: int = 0) -> None:
     """`size` is the number of a model's embeddings, which can exceed that of the pieces."""
     spare = range(len(fields["token_list"]), size)
-    padding = {"token_list": [f"[PAD{id}]" for id in spare], "token_types": [5] * len(spare)}  # 5 is unused
-    padding["token_scores"] = [0.0] * len(spare)
+    padding: dict[str, Any] = {"token_list": [f"[PAD{id}]" for id in spare]}
+    padding |= {"token_types": [5] * len(spare), "token_scores": [0.0] * len(spare)}  # type 5 is unused
     for name, value in fields.items():
         getattr(writer, f"add_{name}")([*value, *padding[name]] if name in padding else value)
     writer.add_bool("tokenizer.ggml.clean_spaces", False)
