@@ -118,7 +118,8 @@ class Checkpoint:
         import torch
         from transformers.modeling_utils import str_to_torch_dtype
 
-        codes, homes, total = {dtype: code for code, dtype in str_to_torch_dtype.items()}, {}, 0
+        codes, total = {dtype: code for code, dtype in str_to_torch_dtype.items()}, 0
+        homes: dict[str, str] = {}
         for shard, tensors in self._shards.items():
             header: Json = {"__metadata__": {"format": "pt"}}
             # The widest come first, so that every tensor is aligned.

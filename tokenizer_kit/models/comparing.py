@@ -58,12 +58,12 @@ def compare_models(
 
 def _reply(model: Any, tok: Tokenizer, prompts: list[tuple[str, bool]]) -> tuple[list[str], float]:
     """The likeliest reply to each, as a chat if it is marked so and can be one, and the tokens a second."""
-    replies, speeds, template = [], [], tok.settings.chat_template
+    replies, speeds, template, tokens = [], [], tok.settings.chat_template, template_tokens(tok)
     for prompt, as_chat in prompts:
         ids = [start_token(model, tok), *tok.encode(prompt)]
         if as_chat and isinstance(template, str):
             chat = [{"role": "user", "content": prompt}]
-            [text], _ = render_chats(template, [chat], add_generation_prompt=True, **template_tokens(tok))
+            [text], _ = render_chats(template, [chat], None, add_generation_prompt=True, **tokens)
             ids = tok.encode(text, allowed_special="all")
         ids, began = ids[_REPLY_TOKENS - (context_of(model) or 1024) :], time.perf_counter()
         reply = generate(model, ids, _REPLY_TOKENS)
