@@ -9,35 +9,13 @@ import numpy as np
 
 from ..errors import InputError
 from ..lazy import pd
-from ..markup import paragraph, table_html, table_markdown, without_math
 from ..options import checked
 from .base import Tokenizer
 from .changes import ESCAPE, Change, list_changes
 from .comparison import find_unequal, first_difference
 from .loading.load import TokenizerLike, load
 
-_BATCH, _ROWS, _TOKENS = 2048, 20, 6
-
-
-class Differences(pd.core.frame.DataFrame):
-    """What `diff` returns. It shows its verdict and example, and a part of it is a plain DataFrame."""
-
-    def _lay_out(self, say: Any, tabulate: Any) -> list[str]:
-        rows = self.groupby("what", sort=False).head(_ROWS // max(self["what"].nunique(), 1) + 1)
-        parts = [say(self.attrs["verdict"]), *[tabulate(rows)] * bool(len(rows))]
-        parts += [say(f"These are {len(rows)} of {len(self):,} rows.")] * (len(rows) < len(self))
-        if "share" in self.attrs:
-            parts.append(say("Ids differ in {share:.1%} of {documents:,} documents.".format(**self.attrs)))
-        if example := self.attrs.get("example"):
-            parts.append(say(f"The shortest is {example['text']!r:.200}. From where they part:"))
-            parts.append(tabulate(pd.DataFrame({side: pd.Series(example[side], dtype=str) for side in "ab"})))
-        return parts
-
-    def __repr__(self) -> str:
-        return "\n\n".join(self._lay_out(str, table_markdown))
-
-    def _repr_html_(self) -> str:
-        return without_math("".join(self._lay_out(paragraph, table_html)))
+_BATCH, _TOKENS = 2048, 6
 
 
 @checked
@@ -55,6 +33,8 @@ def diff(a: TokenizerLike, b: TokenizerLike, texts: Any = None) -> pd.DataFrame:
         b: The same.
         texts: A list of texts, a dict of such lists, or a corpus.
     """
+    from .difference_table import Differences  # It imports pandas.
+
     a, b = load(a), load(b)
     changes, found = list_changes(a, b), {} if texts is None else _compare_texts(a, b, texts)
     if found.get("share") and not any(change.changes_ids for change in changes):
