@@ -22,6 +22,7 @@ from ..storage.shards import map_shards
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.losses import losses, warn_of_losses
+from ..tokenizer.validity import record_tokenizer
 from .collections import BLOCK_LINES, Block, CollectionFile
 from .encoder import RecordEncoder
 from .ids import Ids, pickled_map
@@ -187,6 +188,7 @@ def _write_collection(
         for data in pickled_map(ids.record_numbers()):
             job.file(name).write(data)
     unknown, marks = (sum(counts[key] for counts in state.values()) for key in ("unknown", "space_marks"))
+    record_tokenizer(encoder.tokenizer, job.file)
     return {"records": facts, **losses(encoder.tokenizer, unknown, marks)}
 
 
