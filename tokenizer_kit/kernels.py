@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .compiling import inlined as inlined
 from .compiling import kernel as kernel
 from .intrinsics import copy8_plus, load8
-
-Array = NDArray[Any]
+from .storage.arrays import Array as Array
 
 # An unsigned index spares the test for a negative one on each access.
 u: Any = np.uint64

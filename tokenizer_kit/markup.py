@@ -49,11 +49,10 @@ def table_html(frame: pd.DataFrame, percent: Sequence[str] = ()) -> str:
     sides = _sides(frame)
 
     def line(tag: str, texts: list[str]) -> str:
-        parts = (
-            f'<{tag} style="text-align:{side};white-space:pre-wrap">{_isolated(text)}</{tag}>'
-            for side, text in zip(sides, texts, strict=True)
-        )
-        return f"<tr>{''.join(parts)}</tr>\n"
+        # Right-to-left text must not reorder what stands beside it.
+        isolated = (text if text.isascii() else f"<bdi>{text}</bdi>" for text in map(html.escape, texts))
+        cell = f'<{tag} style="text-align:{{}};white-space:pre-wrap">{{}}</{tag}>'.format
+        return f"<tr>{''.join(map(cell, sides, isolated))}</tr>\n"
 
     names, *rows = table_cells(frame, percent)
     body = "".join(line("td", row) for row in rows)
@@ -101,8 +100,3 @@ def _format(value: Any, column: str, percent: bool) -> str:
         return f"{value:z.2%}" if percent else f"{value:z,.2f}"
     text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
     return visible(text[:_MAX_CHARACTERS]) + "…" * (len(text) > _MAX_CHARACTERS)
-
-
-def _isolated(text: str) -> str:
-    """Right-to-left text must not reorder what stands beside it."""
-    return html.escape(text) if text.isascii() else f"<bdi>{html.escape(text)}</bdi>"

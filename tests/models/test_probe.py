@@ -125,7 +125,7 @@ def test_equal_compute_stops_the_dearer_tokenizer_early(corpus, pair):
 def test_bits_and_gradients_are_those_of_the_whole_model(corpus, pair):
     """The learner passes its states to the output layer in parts."""
     tok, texts = pair["large"], held_out_text(corpus, 1500, 128)["text"].tolist()
-    learner, rows = Learner(Shape.of(tok, 32, 1), 0, torch.device("cpu")), tok.encode_batch(texts)
+    learner, rows = Learner(Shape(32, 1, 600, tok.bos_id), 0, torch.device("cpu")), tok.encode_batch(texts)
     learner._tokens, model, size = 7, learner.model, len("".join(texts).encode())
     learner.learn(rows, size, 0.003)
     expected = tk.bits_per_byte(model, texts, tokenizer=tok)
@@ -142,7 +142,7 @@ def test_bits_and_gradients_are_those_of_the_whole_model(corpus, pair):
 def test_compute_is_what_torch_counts(pair):
     from torch.utils.flop_counter import FlopCounterMode
 
-    tok, shape = pair["large"], Shape.of(pair["large"], 64, 2)
+    tok, shape = pair["large"], Shape(64, 2, 600, 1)
     learner, rows = Learner(shape, 0, torch.device("cpu")), tok.encode_batch([TEXTS["news"][0][:30]])
     with FlopCounterMode(display=False) as counter:
         learner.learn(rows, 30, 0.001)

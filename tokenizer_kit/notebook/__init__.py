@@ -6,6 +6,7 @@ from ..corpus.sample import parallel_phrases, sample_files
 from ..evaluation.report import parity_findings
 from ..evaluation.verdict import split_caveats
 from .adapted import command_with, hold_out, measure_models, model_verdict, plan_training
+from .chats import learned_tokens
 from .cleaned import edited_examples, lost_pieces, removed_examples, save_cleaned
 from .findings import change_sentence, choices, favoured_sizes, overall, save_sweep, sweep_models, verdict
 from .live import playground

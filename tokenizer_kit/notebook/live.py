@@ -40,7 +40,9 @@ def playground(
         raise OptionError(f'tokenizers={tokenizers!r:.80}: name one or more, such as {{"ours": tok}}.')
     loaded = {str(name): load(where) for name, where in tokenizers.items()}
     if len(loaded) == 1:
-        loaded.setdefault("baseline, one token a character", _baseline(*loaded.values()))
+        known = {*b"\xff".join(next(iter(loaded.values())).all_piece_bytes).decode(errors="ignore")}
+        baseline = CharacterTokenizer(CharacterTokenizer.file_of(sorted(known)))
+        loaded.setdefault("baseline, one token a character", baseline)
     first = next((name for name in loaded if loaded[name].model_type == "bpe"), next(iter(loaded)))
     plain = "\n".join(token_view(tokenizer, text, name)[1] for name, tokenizer in loaded.items())
     still = without_math(_cuts(loaded, text) + _every_step(loaded[first], first, word))
@@ -49,11 +51,6 @@ def playground(
     show_output(plain, {"text/html": f'{_ONE_VIEW}<div class="tk-still">{still}</div>'})
     widget = _widget(loaded, text, first, word).add_class("tk-live")
     show_output("Run this cell to type your own text.", widget._repr_mimebundle_())
-
-
-def _baseline(tokenizer: Tokenizer) -> Tokenizer:
-    texts = (tokenizer.piece_bytes(id).decode(errors="ignore") for id in range(tokenizer.vocab_size))
-    return CharacterTokenizer(CharacterTokenizer.file_of(sorted(set("".join(texts)))))
 
 
 def _cuts(tokenizers: dict[str, Tokenizer], text: str) -> str:

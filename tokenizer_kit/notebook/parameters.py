@@ -5,8 +5,9 @@ import dis
 import inspect
 import sys
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
@@ -49,7 +50,13 @@ def check_parameters(*stages: Stage, notebook: str | None = None) -> None:
             "3.14 on, it must start with `from __future__ import annotations`, or their types are not kept."
         )
     if first and not session.attended():
-        _refuse_unknown(list(types))
+        # papermill only warns. It sets its values after the declared ones, and a namespace keeps that order.
+        for name in takewhile(lambda name: name not in types, reversed(list(namespace))):
+            if not name.startswith(("_", "PAPERMILL_")) and session.is_plain(namespace[name]):
+                raise OptionError(
+                    f"This notebook has no parameter {name!r}. {suggest(name, list(types))} "
+                    "A variable of your own needs an annotation, or a place below this cell."
+                )
     running.notebook = notebook or " ".join(stage.__name__ for stage in stages)
     _usual.clear()
     hints: dict[str, list[Any]] = {}  # each option's type in every stage that has it
@@ -157,16 +164,3 @@ def _changed(*, surely: bool = False) -> list[str]:
         if given or (value not in _UNSET and value != _usual.get(name, value if surely else False)):
             changed.append(name)
     return changed
-
-
-def _refuse_unknown(known: Sequence[str]) -> None:
-    """papermill only warns. It sets its values after the declared ones, and a namespace keeps that order."""
-    namespace = session.namespace()
-    for name in reversed(list(namespace)):
-        if name in known:
-            return
-        if not name.startswith(("_", "PAPERMILL_")) and session.is_plain(namespace[name]):
-            raise OptionError(
-                f"This notebook has no parameter {name!r}. {suggest(name, known)} "
-                "A variable of your own needs an annotation, or a place below this cell."
-            )

@@ -71,7 +71,13 @@ def probe_verdict(result: pd.DataFrame) -> None:
     """
     ranking, count = probe_ranking(result), result["tokenizer"].nunique()
     whole, *sources = (ranking.iloc[at : at + count] for at in range(0, len(ranking), count))
-    say(*_standing(whole), *_exceptions(whole, sources), *_cautions(result))
+    name, exceptions = whole["tokenizer"].iloc[0], []
+    for rows in sources:
+        best, own = rows.iloc[0], rows[rows["tokenizer"] == name].iloc[0]
+        if own["behind"] > own["margin"]:
+            better = f"On {best['source']} alone, {best['tokenizer']} is clearly better"
+            exceptions.append(f"{better}: {name} needs {own['behind']:.2%} more.")
+    say(*_standing(whole), *exceptions, *_cautions(result))
 
 
 def save_probe(result: pd.DataFrame, folder: str | Path) -> Path:
@@ -102,18 +108,6 @@ def _standing(rows: pd.DataFrame) -> Iterator[str]:
         for row in others:
             side = "beyond" if row.behind > row.margin else "within"
             yield f"{row.tokenizer} needs {row.behind:.2%} more, {side} the margin of {row.margin:.2%}."
-
-
-def _exceptions(whole: pd.DataFrame, sources: list[pd.DataFrame]) -> Iterator[str]:
-    """The sources on which another tokenizer clearly beats the one with the lowest mean on all."""
-    name = whole["tokenizer"].iloc[0]
-    for rows in sources:
-        best, own = rows.iloc[0], rows[rows["tokenizer"] == name].iloc[0]
-        if own["behind"] > own["margin"]:
-            yield (
-                f"On {best['source']} alone, {best['tokenizer']} is clearly better: "
-                f"{name} needs {own['behind']:.2%} more."
-            )
 
 
 def _cautions(result: pd.DataFrame) -> Iterator[str]:

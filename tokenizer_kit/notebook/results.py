@@ -135,8 +135,7 @@ def read_figures(runs: str | Path | Sequence[str | Path], *, table: str | None =
     """
     rows = []
     for path in chain(*map(_files, [runs] if isinstance(runs, str | Path) else runs)):
-        records = _records(path)
-        if not records:
+        if not (records := _records(path)):
             warn(f"{path} holds no figures: its run did not finish.")
         for record in records:
             head, figures = {"run": str(path), "notebook": record["notebook"]}, record["figures"]

@@ -65,8 +65,7 @@ class _BarOutput:
                 os.write(sys.stderr.fileno(), f"{text}\x1b[K".encode())
 
 
-def _make_bar(**bar: Any) -> tqdm:
+def _make_bar(unit: str, **bar: Any) -> tqdm:
     """A bar of text, since a widget shows nothing under papermill and stays at 0% in a saved notebook."""
-    unit = bar.pop("unit")
     unit = unit if unit == "B" else f" {unit}"
     return tqdm(**bar, unit=unit, unit_scale=True, file=_BarOutput(), ncols=80, mininterval=0.5)

@@ -374,15 +374,11 @@ class Tokenizer(ABC):
 
     def mark_ids(self, bos: bool, eos: bool) -> tuple[list[int], list[int]]:
         """The ids that go before and after a text."""
-
-        def mark(name: str, wanted: bool, id: int | None) -> list[int]:
-            if not wanted:
-                return []
-            if id is None:
+        marks: dict[str, list[Any]] = {"bos": [self.bos_id] * bool(bos), "eos": [self.eos_id] * bool(eos)}
+        for name, ids in marks.items():
+            if None in ids:
                 raise OptionError(f"This tokenizer has no {name.upper()} token. Pass {name}=False.")
-            return [id]
-
-        return mark("bos", bos, self.bos_id), mark("eos", eos, self.eos_id)
+        return marks["bos"], marks["eos"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.native, self.info)

@@ -81,10 +81,8 @@ def as_texts(texts: Texts, *, binary: bool = False) -> pa.LargeStringArray:
 
 
 def _arrow_texts(texts: pa.Array | pa.ChunkedArray) -> pa.LargeStringArray:
-    if isinstance(texts, pa.ChunkedArray):
-        chunks = [_large_strings(chunk) for chunk in texts.chunks] or [as_texts([])]
-        texts = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
-    texts = _large_strings(texts)
+    chunks = list(map(_large_strings, getattr(texts, "chunks", [texts]))) or [as_texts([])]
+    texts = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
     if texts.null_count:
         row = texts.is_null().to_pylist().index(True)
         raise InputError(f"texts[{row}] is null. Use texts.drop_null() or texts.fill_null('').")

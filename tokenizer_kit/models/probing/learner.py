@@ -20,7 +20,6 @@ from ...storage.files import atomic
 from ...storage.progress import progress
 from ...storage.shards import MemoryLimit, map_shards, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, fingerprint, finished_stage, run_stage
-from ...tokenizer.base import Tokenizer
 from ..loading import choose_device
 from ..windows import IGNORED, Window, batches, tensors
 
@@ -47,11 +46,6 @@ class Shape(NamedTuple):
     depth: int
     rows: int
     start: int
-
-    @classmethod
-    def of(cls, tok: Tokenizer, width: int, depth: int) -> "Shape":
-        start = next(id for id in (tok.bos_id, tok.eos_id, tok.vocab_size) if id is not None)
-        return cls(width, depth, max(tok.vocab_size, start + 1), start)
 
     @property
     def weights(self) -> int:
@@ -93,10 +87,9 @@ class Learner:
             model = transformers.LlamaForCausalLM(config)
             torch.nn.init.normal_(model.model.embed_tokens.weight)
         self.model = model.to(device)
-        self._start = shape.start
-        self._tokens = max(
-            _LEAST_TOKENS, (_CPU_LOGITS if device.type == "cpu" else _GPU_LOGITS) // shape.rows
-        )
+        self._start, self._loss = shape.start, torch.nn.CrossEntropyLoss(reduction="none")
+        logits = _CPU_LOGITS if device.type == "cpu" else _GPU_LOGITS
+        self._tokens = max(_LEAST_TOKENS, logits // shape.rows)
         groups = [
             {"params": [*model.model.layers.parameters(), model.model.norm.weight], "factor": 1},
             {"params": [model.model.embed_tokens.weight], "factor": _EMBEDDING_RATE},
@@ -143,11 +136,9 @@ class Learner:
 
     def _losses(self, states: Any, labels: Any) -> Iterator[Any]:
         """The nats of each token, a few at a time: the output layer is most of so small a model's work."""
-        import torch
-
         for at in range(0, len(labels), self._tokens):
-            logits = self.model.lm_head(states[at : at + self._tokens])
-            yield torch.nn.functional.cross_entropy(logits, labels[at : at + self._tokens], reduction="none")
+            some = slice(at, at + self._tokens)
+            yield self._loss(self.model.lm_head(states[some]), labels[some])
 
 
 class Run(NamedTuple):

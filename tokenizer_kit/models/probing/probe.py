@@ -95,8 +95,11 @@ def probe(
         "max_bytes": max_bytes,
     }
     ids = {name: tok.encode_batch(pa.array(training["text"]), threads=threads) for name, tok in named.items()}
-    shapes = {name: Shape.of(tok, width, depth) for name, tok in named.items()}
-    flops = {name: shapes[name].flops(np.diff(ids[name].offsets)) for name in named}
+    shapes, flops = {}, {}
+    for name, tok in named.items():
+        start = next(id for id in (tok.bos_id, tok.eos_id, tok.vocab_size) if id is not None)
+        shapes[name] = Shape(width, depth, max(tok.vocab_size, start + 1), start)
+        flops[name] = shapes[name].flops(np.diff(ids[name].offsets))
     sizes, budget, runs = training["bytes"].to_numpy(), min(each.sum() for each in flops.values()), {}
     for name, tok in named.items():
         held_ids = tok.encode_batch(held["text"], threads=threads)

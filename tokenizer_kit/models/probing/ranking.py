@@ -38,13 +38,12 @@ def probe_ranking(result: Any) -> pd.DataFrame:
 def probe_rows(result: Any) -> pd.DataFrame:
     """`result`, if its tokenizers can be compared, with `details` as dicts."""
     result = rows_of(result, "tk.probe", [*_KEYS, "bits_per_byte", "bytes", "share", "details"])
-    if result.duplicated(_KEYS).any():
-        raise OptionError("The table has a tokenizer twice for one source and seed. Rename one of them.")
-    measured = result.groupby(["tokenizer", "seed"])["source"].size()
-    if measured.min() < result["source"].nunique() or result.groupby("source")["bytes"].nunique().max() > 1:
+    sources = result.groupby(["tokenizer", "seed"])["source"].size()
+    sizes = result.groupby("source")["bytes"].nunique()
+    if result.duplicated(_KEYS).any() or sources.min() < len(sizes) or sizes.max() > 1:
         raise OptionError(
-            "The table's models were not all measured on the same text. Give their tokenizers to one call "
-            "of tk.probe, which trains no model twice, and keep the same sources for each."
+            "The table has a model twice, or not all were measured on the same text. Give their tokenizers "
+            "to one call of tk.probe, which trains no model again, and keep the same sources for each."
         )
     return result.assign(details=result["details"].map(json.loads))
 

@@ -35,22 +35,17 @@ class Tables(NamedTuple):
 
 def build_tables(vocabulary: Vocabulary) -> tuple[Tables, FindCuts]:
     """The tables, and what cuts text into segments."""
-    pieces, kinds = vocabulary.names, vocabulary.kinds
-
     normal, user = spell_spaces(vocabulary.ids_of("normal")), spell_spaces(vocabulary.ids_of("user"))
     ids = dict(normal)
     symbols = np.full(0x110000, -1, np.int32)
-    for extra, character in enumerate(sorted({*"".join(normal)}), len(pieces)):
+    for extra, character in enumerate(sorted({*"".join(normal)}), len(vocabulary)):
         symbols[ord(character)] = ids.setdefault(character, extra)
 
-    if vocabulary.byte_fallback:
-        bytes_ids = vocabulary.ids_of("byte")
-        unknown = [bytes_ids[f"<0x{byte:02X}>"] for byte in range(256)]
-    else:
-        unknown = [kinds.index("unknown")]
+    named = vocabulary.ids_of("byte" if vocabulary.byte_fallback else "unknown")
+    unknown = np.array([named[name] for name in sorted(named)], np.int32)  # bytes sort by their names
     rows, results, tied = _ranked(ids, vocabulary.ranks)
     trie = trie_of(user)[0] if user else _NO_PAIRS
-    tables = Tables(symbols, len(pieces), _pair_table(rows), results, tied, trie, np.array(unknown, np.int32))
+    tables = Tables(symbols, len(vocabulary), _pair_table(rows), results, tied, trie, unknown)
     return tables, cut_at_gaps([*normal, *user])
 
 

@@ -51,8 +51,11 @@ def look_up(data: Array, edges: Array, cache: Cache) -> tuple[int, int]:
 
     The model then gives each new one its value in the table, and calls `fill_values`.
     """
-    _empty_if_full(cache.table, cache.recent, cache.used, len(cache.ids))
-    missing = _recall(data, edges, cache.recent, cache.keys, cache.values, cache.absent)
+    table, recent, used = cache.table, cache.recent, cache.used
+    room = len(cache.ids) - max(used[BYTES], used[IDS]) - CHUNK
+    if used[ROWS] + BLOCK > len(table) * 3 // 4 or room < BLOCK * LONGEST_CACHED:
+        table[:, 1] = recent[:] = used[:] = 0
+    missing = _recall(data, edges, recent, cache.keys, cache.values, cache.absent)
     return missing, _enter(data, edges, missing, cache)
 
 
@@ -102,17 +105,6 @@ def write_ids(value: int, stored: Array, out: Array, at: int) -> int:
     for item in range(0, value >> 2 & 0x3FFF, CHUNK):
         copy_chunk(stored, (value >> 16) + item, out, at + item)
     return at + (value >> 2 & 0x3FFF)
-
-
-@inlined
-def _empty_if_full(table: Array, recent: Array, used: Array, size: int) -> None:
-    room = size - max(used[BYTES], used[IDS]) - CHUNK
-    if used[ROWS] + BLOCK > len(table) * 3 // 4 or room < BLOCK * LONGEST_CACHED:
-        for row in range(len(table)):
-            table[row, 1] = 0
-        for place in range(len(recent)):
-            recent[place] = 0
-        used[ROWS] = used[BYTES] = used[IDS] = 0
 
 
 @inlined

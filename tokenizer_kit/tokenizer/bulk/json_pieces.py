@@ -38,19 +38,15 @@ def _state(part: Any) -> Spec:
     return json.loads(part.__getstate__()) if part is not None else {}
 
 
-def _steps(part: Any) -> list[Spec]:
-    return list(steps_of(_state(part)))
-
-
 def pieces_encoder(library: Any) -> JsonEncoder | str:
     """What encodes as `library` does, or why the kernel cannot be sure to."""
     steps = []
-    for spec in _steps(library.normalizer):
+    for spec in steps_of(_state(library.normalizer)):
         if (step := step_for(spec)) is None:
             return f"the kernel does not follow its {spec['type']} normalizer"
         steps.append(step)
     prepare = _wordpiece if type(library.model).__name__ == "WordPiece" else _unigram
-    return prepare(library, steps, _steps(library.pre_tokenizer))
+    return prepare(library, steps, steps_of(_state(library.pre_tokenizer)))
 
 
 def _lists_spellings(splitter: Spec) -> bool:
@@ -90,7 +86,7 @@ def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> JsonEnco
             pass
         case [{"type": "Metaspace", "prepend_scheme": "always" | "never"}]:
             pass
-        case [] if _steps(library.normalizer)[-1:] == [replacing(" ", SPACE_MARK, "String")]:
+        case [] if steps_of(_state(library.normalizer))[-1:] == [replacing(" ", SPACE_MARK, "String")]:
             splitters = [metaspace("never", split=False)]
         case _:
             return "it does not cut text at spaces alone, or it marks only the first word"

@@ -44,7 +44,9 @@ def why_not(vocabulary: Vocabulary) -> str | None:
 def model_encoder(vocabulary: Vocabulary) -> Encoder:
     """For a model that `why_not` accepts."""
     rules, bpe = vocabulary.normalizer, vocabulary.model_type == "bpe"
-    encoder = _bpe_encoder(vocabulary) if bpe else _unigram_encoder(vocabulary)
+    encoder = bpe_encoder(vocabulary, *build_tables(vocabulary)) if bpe else _unigram_encoder(vocabulary)
+    if bpe and not vocabulary.byte_fallback:
+        encoder.fusing = np.arange(len(vocabulary), dtype=np.int32), vocabulary.kinds.index("unknown")
     # sentencepiece leaves user symbols as they are.
     only_escapes = rules.escapes and not ESCAPES.keys() & {*"".join(vocabulary.named("user"))}
     replaces = rules.charsmap and not only_escapes
@@ -56,12 +58,6 @@ def model_encoder(vocabulary: Vocabulary) -> Encoder:
         encoder.steps = [partial(_replace_rare, ESCAPES if rules.escapes else {SPACE_MARK: " "})]
         encoder.prefix = ALWAYS if rules.dummy_prefix else NO_PREFIX
     return encoder
-
-
-def _bpe_encoder(vocabulary: Vocabulary) -> Encoder:
-    tables, find_cuts = build_tables(vocabulary)
-    fusing = np.arange(len(vocabulary), dtype=np.int32), int(tables.unknown[0])
-    return bpe_encoder(vocabulary, tables, find_cuts, fusing=None if vocabulary.byte_fallback else fusing)
 
 
 def _unigram_encoder(vocabulary: Vocabulary) -> Encoder:

@@ -24,9 +24,7 @@ _BY_CHARACTER = ("Lowercase", "StripAccents", "Nmt")
 _BY_CLUSTER = ("BertNormalizer", "Precompiled", "NFC", "NFD", "NFKC", "NFKD")
 # The library's regex engine and Arrow's agree on these.
 _PATTERNS = (" {2,}", r"\A ", r" +\z", rf"[ {SPACE_MARK}]+\z")
-_WHITESPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
+_WHITESPACE = regex.sub(r"\P{White_Space}+", "", "".join(map(chr, range(0x3001))))
 
 # What may join the character before it, in a grapheme or in a normal form, and what may join the next.
 # A character that `regex` does not know may do both.
