@@ -141,7 +141,7 @@ def extend(
     if (added := len(new.model) - len(old)) < (new_pieces or 0):
         notes.append(f"The text supports {added:,} new pieces, not the {new_pieces:,} asked for.")
     elif not added:
-        notes.append("The text is too short to teach a piece. Give more, or a number as new_pieces.")
+        notes.append("No new piece is frequent enough to be learned. Give more text, or set new_pieces.")
     if len(lacking) > limit and not old.byte_fallback:
         notes.append(f"{len(lacking) - limit:,} characters found no room, and still encode as unknown.")
     for note in notes:

@@ -74,7 +74,8 @@ def measure_models(
 def model_verdict(scores: pd.DataFrame) -> list[str]:
     """Whether the model is better, and then a sentence for each source of `measure_models`.
 
-    >>> nb.model_verdict(pd.DataFrame())
+    >>> import pandas
+    >>> nb.model_verdict(pandas.DataFrame())
     ['It is not known whether...
     """
     lines, worse, gain, sources = [], [], False, list(scores.get("source", ()))
