@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import reduce
 from itertools import takewhile
 from typing import Any
@@ -63,7 +64,7 @@ def word_classes(splitter: Spec) -> CharacterTable:
     return CharacterTable(lambda char: kinds[tuple(len(word) for word, _ in split("a" + 2 * char))])
 
 
-def _wordpiece(library: Any, steps: list[Step], splitters: list[Spec]) -> JsonEncoder | str:
+def _wordpiece(library: Any, steps: list[Step], splitters: Sequence[Spec]) -> JsonEncoder | str:
     model = library.model
     if len(splitters) != 1 or splitters[0]["type"] not in WORD_SPLITTERS:
         return "it does not cut text into words by whitespace and punctuation alone"
@@ -79,7 +80,7 @@ def _wordpiece(library: Any, steps: list[Step], splitters: list[Spec]) -> JsonEn
     return JsonEncoder(library, Encoder(find_cuts, search_with(words), steps))
 
 
-def _unigram(library: Any, steps: list[Step], splitters: list[Spec]) -> JsonEncoder | str:
+def _unigram(library: Any, steps: list[Step], splitters: Sequence[Spec]) -> JsonEncoder | str:
     listing = list(takewhile(_lists_spellings, splitters))
     match splitters := splitters[len(listing) :]:
         case [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "prepend_scheme": "always", "split": True}]:
