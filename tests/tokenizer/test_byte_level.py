@@ -33,7 +33,7 @@ def sequence(*steps):
 
 
 def by_pattern(pattern, behavior="Isolated", invert=False):
-    return sequence(splitting(pattern, behavior, invert=invert), byte_level(regex=False))
+    return sequence(splitting(pattern, behavior) | {"invert": invert}, byte_level(regex=False))
 
 
 SPLITTERS = [
