@@ -13,12 +13,12 @@ import regex
 
 from ..corpus.measuring.selection import choose_text, encode_and_count
 from ..errors import InputError, OptionError
-from ..evaluation.boundaries import LONE_LETTER, instability, unstable, word_ends
+from ..evaluation.boundaries import LONE_LETTER, MAX_UNSTABLE, unstable, word_ends
 from ..evaluation.evaluate import facts
 from ..evaluation.scanning import survey
 from ..lazy import pd
 from ..options import Count, Positive, checked
-from ..storage.arrays import text_bytes, to_numpy
+from ..storage.arrays import Array, text_bytes, to_numpy
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import readable
@@ -33,6 +33,10 @@ _IDENTIFIER = regex.compile(
     r"|(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8}"
     r"|\w@\w|www\.\w|://\w|\w\.(?:com|org|net)\b"
 )
+_FOLDS: dict[str, tuple[Callable[[str], str], str]] = {
+    "duplicate": (partial(unicodedata.normalize, "NFKC"), "under NFKC"),
+    "case variant": (str.lower, "in lower case"),
+}
 _SHAPES = {
     "identifier": (_IDENTIFIER.search, "Looks like a name from code, a user name, a hash or an address."),
     "boilerplate": (
@@ -90,7 +94,8 @@ def vocabulary_health(
     data = {
         id: tok.all_piece_bytes[id] for id, kind in enumerate(tok.piece_kinds) if kind in ("normal", "user")
     }
-    whole = _characters(data)
+    decoded = {id: piece.decode(errors="ignore") for id, piece in data.items()}
+    whole = {id: text for id, text in decoded.items() if text.encode() == data[id]}  # whole characters
     unreachable = _unreachable(tok, {id: text for id, text in whole.items() if not uses[id]})
     usable = [id for id in data if id not in unreachable]
 
@@ -101,56 +106,48 @@ def vocabulary_health(
     def row(finding: str, ids: list[int], meaning: str) -> Finding:
         return finding, shown(ids), meaning, ids
 
-    def alike(finding: str, fold: Callable[[str], str], how: str) -> Finding:
-        groups, meaning = (
-            _groups(whole, fold),
-            f"Equals another piece {how}. One of each group is not counted.",
-        )
+    rows = [row("unreachable", list(unreachable), "Its own text never encodes to it, alone or in a context.")]
+    if size:
+        read = f"{size:,} bytes of text"
+        absent = f"Reachable, but absent from {read}. A model that never sees it gets a glitch token."
+        rows.append(row("unused", [id for id in usable if not uses[id]], absent))
+        seldom = f"Used, but fewer than {rare_below:,} times in {read}."
+        rows.append(row("rare", [id for id in usable if 0 < uses[id] < rare_below], seldom))
+    invalid = "Several bytes that are not whole characters, so a model can write invalid text."
+    rows.append(row("partial UTF-8", [id for id in data if id not in whole], invalid))
+    for finding, (fold, how) in _FOLDS.items():
+        folded = defaultdict(list)
+        for id, text in whole.items():
+            folded[fold(text)].append(id)
+        groups = [group for group in folded.values() if len(group) > 1]
         examples = [" = ".join(shown(group)) for group in groups[:_EXAMPLES]]
-        return finding, examples, meaning, [id for group in groups for id in group[1:]]
-
-    read = f"{size:,} bytes of text"
-    ends = word_ends(tok)
-    crossing = sorted(np.flatnonzero(ends).tolist(), key=lambda id: -uses[id])
-    in_lines = [id for id in crossing if not {*b"\r\n"} & {*tok.piece_bytes(id)}]
-    rows = [
-        row("unreachable", list(unreachable), "Its own text never encodes to it, alone or in a context."),
-        row(
-            "unused",
-            [id for id in usable if not uses[id]],
-            f"Reachable, but absent from {read}. A model that never sees it gets a glitch token.",
-        ),
-        row(
-            "rare",
-            [id for id in usable if 0 < uses[id] < rare_below],
-            f"Used, but fewer than {rare_below:,} times in {read}.",
-        ),
-        row(
-            "partial UTF-8",
-            [id for id in data if id not in whole],
-            "Several bytes that are not whole characters, so a model can write invalid text.",
-        ),
-        alike("duplicate", partial(unicodedata.normalize, "NFKC"), "under NFKC"),
-        alike("case variant", str.lower, "in lower case"),
-        *(
-            row(finding, [id for id, text in whole.items() if matches(text)], meaning)
-            for finding, (matches, meaning) in _SHAPES.items()
-        ),
-        (
-            "unstable boundary",
-            [readable(tok.piece_bytes(id)) for id in crossing[:_EXAMPLES]],
-            instability(unstable(uses, ends, boundaries), 2 * uses[in_lines] @ ends[in_lines] > uses @ ends),
-            crossing,
-        ),
-    ]
+        meaning = f"Equals another piece {how}. One of each group is not counted."
+        rows.append((finding, examples, meaning, [id for group in groups for id in group[1:]]))
+    for finding, (matches, meaning) in _SHAPES.items():
+        rows.append(row(finding, [id for id, text in whole.items() if matches(text)], meaning))
+    rows.append(_judge_boundaries(tok, uses, boundaries))
     learned, distances = ([], None) if model is None else _judge_model(tok, model, confirm)
-    rows = learned + [each for each in rows if size or each[0] not in ("unused", "rare")]
-    table = pd.DataFrame(rows, columns=["finding", "examples", "meaning", "ids"])
+    table = pd.DataFrame(learned + rows, columns=["finding", "examples", "meaning", "ids"])
     table.insert(1, "pieces", table["ids"].map(len))
     table.insert(2, "share", table["pieces"] / tok.vocab_size)
     table.attrs = facts({"rare_below": rare_below, "max_bytes": max_bytes}, texts, {"tok": tok})
     table.attrs["distances"] = distances
     return table
+
+
+def _judge_boundaries(tok: Tokenizer, uses: Array, boundaries: int) -> Finding:
+    ends = word_ends(tok)
+    ids = sorted(np.flatnonzero(ends).tolist(), key=lambda id: -uses[id])
+    meaning = "Runs past a word's end, so a prompt that stops there has other ids than the whole text."
+    if (share := unstable(uses, ends, boundaries)) > MAX_UNSTABLE:
+        in_lines = [id for id in ids if not {*b"\r\n"} & {*tok.piece_bytes(id)}]
+        between = 2 * uses[in_lines] @ ends[in_lines] > uses @ ends
+        cause = "between words, which is the price of superwords" if between else "at the ends of lines"
+        advice = "end prompts with a whole line, or let the server take back the last token (token healing)"
+        meaning += f" That is {share:.1%} of the word boundaries here, mostly {cause}. Warning: {advice}."
+    elif boundaries:
+        meaning += f" That is {share:.1%} of the word boundaries here."
+    return "unstable boundary", [readable(tok.piece_bytes(id)) for id in ids[:_EXAMPLES]], meaning, ids
 
 
 def _judge_model(tok: Tokenizer, model: str | Path, confirm: int) -> tuple[list[Finding], dict[str, Any]]:
@@ -175,12 +172,6 @@ def _judge_model(tok: Tokenizer, model: str | Path, confirm: int) -> tuple[list[
         meaning = f"Of the worst {len(worst):,}, those repeated with a chance under {REPEATS:.0%}."
         rows.append(row("confirmed by prompt", confirm_by_prompt(tok, model, worst), meaning))
     return rows, distances
-
-
-def _characters(data: Mapping[int, bytes]) -> dict[int, str]:
-    """The text of the pieces that are whole characters."""
-    texts = {id: piece.decode(errors="ignore") for id, piece in data.items()}
-    return {id: text for id, text in texts.items() if text.encode() == data[id]}
 
 
 def _unreachable(tok: Tokenizer, pieces: Mapping[int, str]) -> dict[int, str]:
@@ -214,13 +205,3 @@ def _lone_letter(tok: Tokenizer) -> str:
         if len(piece) == 1 and piece.isalpha() and unicodedata.east_asian_width(piece) != "W"
     ]
     return min(letters, key=starts.__getitem__, default=LONE_LETTER)
-
-
-def _groups(pieces: Mapping[int, str], fold: Callable[[str], str]) -> list[list[int]]:
-    """The ids of pieces that `fold` makes equal."""
-    folded = list(map(fold, pieces.values()))
-    counts, groups = Counter(folded), defaultdict(list)
-    for id, text in zip(pieces, folded, strict=True):
-        if counts[text] > 1:
-            groups[text].append(id)
-    return list(groups.values())

@@ -4,9 +4,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..corpus.measuring.parallel import PARALLEL
 from ..errors import OptionError
@@ -18,12 +16,17 @@ CLEAR, SAME, UNCLEAR, UNTESTED = "clear", "no real difference", "not clear", "un
 _COLUMNS = ["tokenizer", "source", "split", "tokens", "changed_whitespace", "unsuited", "details"]
 
 
-@dataclass
 class Entry:
     """A tokenizer's rows, of one source or several. Each has its `details` among its keys."""
 
-    name: str
-    rows: list[dict[str, Any]]
+    def __init__(self, name: str, rows: list[dict[str, Any]]) -> None:
+        self.name, self.rows = name, rows
+        # Both are for a byte. One that drops all the text ranks last.
+        self.tokens = self.total("tokens") / self.total("bytes") or math.inf
+        self.flops = self.mean("flops_per_byte", "bytes")
+        self.unsuited = [row["source"] for row in rows if row["unsuited"]]
+        self.loses = {row["source"]: share for row in rows if (share := row["lost_characters"]) > MAX_LOST}
+        self.lossy = any(row["lossy"] for row in rows)
 
     def __getitem__(self, setting: str) -> Any:
         return self.rows[0][setting]
@@ -32,49 +35,17 @@ class Entry:
         return sum(row[column] for row in self.rows)
 
     def mean(self, column: str, weight: str) -> float:
-        whole = self.total(weight)
-        return (
-            sum(row[column] * row[weight] for row in self.rows if row[weight]) / whole if whole else math.nan
-        )
-
-    @cached_property
-    def tokens(self) -> float:
-        """For a byte. One that drops all the text ranks last."""
-        return self.total("tokens") / self.total("bytes") or math.inf
-
-    @cached_property
-    def flops(self) -> float:
-        return self.mean("flops_per_byte", "bytes")
-
-    @cached_property
-    def unsuited(self) -> list[str]:
-        return [row["source"] for row in self.rows if row["unsuited"]]
-
-    @property
-    def loses(self) -> bool:
-        return any(row["lost_characters"] > MAX_LOST for row in self.rows)
-
-    @property
-    def lossy(self) -> bool:
-        return any(row["lossy"] for row in self.rows)
+        weighted = sum(row[column] * row[weight] for row in self.rows if row[weight])
+        return weighted / (self.total(weight) or math.nan)
 
 
-@dataclass(frozen=True)
-class Lead:
+class Lead(NamedTuple):
     """The share of another's tokens that a tokenizer `saves`, with its 95% interval."""
 
     saves: float
     low: float
     high: float
-    margin: float
-
-    @property
-    def difference(self) -> str:
-        if abs(self.saves) < self.margin or not self.saves:
-            return SAME
-        if math.isnan(self.low):
-            return UNTESTED
-        return CLEAR if self.low > 0 or self.high < 0 else UNCLEAR
+    difference: str
 
 
 def lead(one: Entry, other: Entry) -> Lead:
@@ -90,59 +61,44 @@ def lead(one: Entry, other: Entry) -> Lead:
     few = sum(row["bytes"] for row in one.rows if row["documents"] < 2)
     if one.total("documents") < MIN_DOCUMENTS or few > 0.1 * one.total("bytes"):
         reach = math.nan
-    return Lead(1 - ratio, 1 - ratio * math.exp(reach), 1 - ratio * math.exp(-reach), one["margin"])
+    saves, low, high = (1 - ratio * math.exp(side) for side in (0, reach, -reach))
+    if abs(saves) < one["margin"] or not saves:
+        return Lead(saves, low, high, SAME)
+    return Lead(saves, low, high, UNTESTED if math.isnan(low) else CLEAR if low > 0 or high < 0 else UNCLEAR)
 
 
-@dataclass
 class Contest:
-    """The `entries` that were measured on one text, the fewest tokens first."""
+    """The `entries` that were measured on one text, the fewest tokens first. There is one at least."""
 
-    source: str
-    entries: list[Entry]
-
-    def __post_init__(self) -> None:
-        self.entries.sort(key=lambda entry: entry.tokens)
-
-    @cached_property
-    def suited(self) -> list[Entry]:
-        return [entry for entry in self.entries if not entry.unsuited]
-
-    @cached_property
-    def keeping(self) -> list[Entry]:
-        return [entry for entry in self.entries if not entry.loses]
-
-    @property
-    def first(self) -> Entry:
-        """The fewest tokens among those that suit the text, or else among those that keep it."""
-        return (self.suited or self.keeping or self.entries)[0]
-
-    @property
-    def cheapest(self) -> Entry:
-        """The suited one of least compute. That of the fewest tokens stands unless the margin is passed."""
-        first, least = self.suited[0], min(self.suited, key=lambda entry: entry.flops)
-        return least if least.flops < first.flops * (1 - first["margin"]) else first
-
-    @property
-    def level(self) -> list[Entry]:
-        """The suited one of the fewest tokens, and those within the margin of it."""
-        return [entry for entry in self.suited if lead(self.suited[0], entry).difference == SAME]
+    def __init__(self, source: str, entries: list[Entry]) -> None:
+        self.source, self.entries = source, sorted(entries, key=lambda entry: entry.tokens)
+        self.suited = [entry for entry in self.entries if not entry.unsuited]
+        self.keeping = [entry for entry in self.entries if not entry.loses]
+        self.first = first = (self.suited or self.keeping or self.entries)[0]
+        # The one of the fewest tokens stands as the cheapest too, unless another passes the margin.
+        least = min(self.suited or [first], key=lambda entry: entry.flops)
+        self.cheapest = least if least.flops < first.flops * (1 - first["margin"]) else first
+        self.level = [entry.name for entry in self.suited if lead(first, entry).difference == SAME]
 
 
-def by_source(table: pd.DataFrame) -> list[Contest]:
-    found: dict[str, list[Entry]] = {}
+def by_source(table: pd.DataFrame) -> dict[str, Contest | None]:
+    """A source without text has None."""
+    found: dict[str, list[Entry]] = defaultdict(list)
     for row in _rows(table):
-        found.setdefault(row["source"], []).extend([Entry(row["tokenizer"], [row])] * bool(row["bytes"]))
-    return [Contest(source, entries) for source, entries in found.items()]
+        found[row["source"]] += [Entry(row["tokenizer"], [row])] if row["bytes"] else []
+    return {source: Contest(source, entries) if entries else None for source, entries in found.items()}
 
 
-def together(table: pd.DataFrame) -> Contest:
-    """Of the sources that every tokenizer has a row for."""
+def together(table: pd.DataFrame) -> Contest | None:
+    """Of the sources that every tokenizer has a row for, if there are any."""
     found: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
     for row in _rows(table):
         if row["bytes"]:
             found[row["tokenizer"]][row["source"]] = row
     sources = [name for name in next(iter(found.values()), {}) if all(name in own for own in found.values())]
-    entries = [Entry(name, [own[source] for source in sources]) for name, own in found.items() if sources]
+    if not sources:
+        return None
+    entries = [Entry(name, [own[source] for source in sources]) for name, own in found.items()]
     noun = "languages" if (table["split"] == PARALLEL).all() else "sources"
     every = "both" if len(sources) == 2 else f"all {len(sources):,}"
     return Contest(sources[0] if len(sources) == 1 else f"{every} {noun} together", entries)

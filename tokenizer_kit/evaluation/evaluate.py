@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import closing
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,27 +80,21 @@ def evaluate(
         raise OptionError(f"evaluate: split={split!r} needs a corpus from tk.ingest. Leave it out.")
     named = named_tokenizers(tokenizers)
     chosen = translated = Choice(iter(()))
-    workdir = workdir or (texts.workdir if isinstance(texts, Corpus) else None)
+    home = texts.workdir if isinstance(texts, Corpus) else None
     if texts is not None:
         texts = read_sources(texts)
         chosen = choose_text(texts, new_to=named.values(), split=split, max_bytes=max_bytes, widen=True)
     notes = {False: chosen.notes}  # by whether the text is parallel, and then by source
     if isinstance(texts, dict):
-        notes[False] = note_training_text(texts, named.values(), workdir, quoted=False)
+        notes[False] = note_training_text(texts, named.values(), workdir or home, quoted=False)
     if parallel is not None:
         languages = read_parallel(parallel)
         reference = find_reference(list(languages), reference)
         translated = choose_text(languages, split=PARALLEL)
-        notes[True] = note_seen(languages, named.values(), workdir)
-    tallies = tally(
-        list(named.values()),
-        chain(chosen.parts, translated.parts),
-        threads=threads,
-        memory_limit=memory_limit,
-        scheduler=scheduler,
-        workdir=texts.workdir if isinstance(texts, Corpus) else None,
-    )
-    settings: dict[str, Any] = {
+        notes[True] = note_seen(languages, named.values(), workdir or home)
+    settings = {
+        "split": split,
+        "max_bytes": max_bytes,
         "reference": reference,
         "margin": margin,
         "width": width,
@@ -109,9 +103,10 @@ def evaluate(
         "resamples": resamples,
         "seed": seed,
     }
-    with closing(tallies):
-        table = pd.DataFrame(list(figures(named, tallies, notes=notes, **settings)))
-    table.attrs = facts({"split": split, "max_bytes": max_bytes, **settings}, texts, named)
+    parts = chain(chosen.parts, translated.parts)
+    with closing(tally(list(named.values()), parts, threads, memory_limit, scheduler, home)) as tallies:
+        table = pd.DataFrame(list(figures(named, tallies, notes, settings)))
+    table.attrs = facts(settings, texts, named)
     return table
 
 
@@ -124,14 +119,9 @@ def named_tokenizers(tokenizers: Any) -> dict[str, Tokenizer]:
         for where in tokenizers if isinstance(tokenizers, list | tuple) else [tokenizers]:
             tok = load(where)
             is_path = isinstance(where, str | os.PathLike)
-            name = first = (
-                without_secrets(os.fspath(where)) if is_path else f"{tok.model_type} {tok.vocab_size}"
-            )
-            copies = 1
-            while name in named:
-                copies += 1
-                name = f"{first} ({copies})"
-            named[name] = tok
+            name = without_secrets(os.fspath(where)) if is_path else f"{tok.model_type} {tok.vocab_size}"
+            copies = chain([name], (f"{name} ({copy})" for copy in count(2)))
+            named[next(each for each in copies if each not in named)] = tok
     if not named:
         raise OptionError("There is no tokenizer to evaluate. Give one, a list, or a dict of names to them.")
     return named

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,10 @@ from ..corpus.measuring.unseen import TRAINING_TEXT, UNVERIFIED, UNVERIFIED_MEAN
 from ..storage.arrays import Array
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.losses import losses
+from . import statistics
 from .boundaries import unstable, word_ends
 from .scanning import COMMON, SCRIPTS, SYLLABIC, UNSPACED, WRITTEN
-from .statistics import (
-    Bootstrap,
-    covariance,
-    coverage_sizes,
-    efficiency,
-    gini,
-    ratio,
-    size_costs,
-    with_interval,
-)
+from .statistics import coverage_sizes, efficiency, gini, ratio, size_costs, with_interval
 from .tally import GROUPS, Counts, Tally
 
 MARGIN = 0.01
@@ -42,18 +34,12 @@ Row = dict[str, Any]
 def figures(
     tokenizers: Mapping[str, Tokenizer],
     tallies: Iterable[tuple[tuple[str, str], Tally]],
-    *,
     notes: Mapping[bool, Mapping[str, str]],
-    reference: str | None,
-    margin: float,
-    width: int,
-    depth: int,
-    renyi_order: float,
-    resamples: int,
-    seed: int,
+    settings: Mapping[str, Any],
 ) -> Iterator[Row]:
     """A row per tokenizer and source. Of a source's counts by id, only their sum with the others is kept."""
-    bootstrap = lru_cache(1)(partial(Bootstrap, resamples=resamples, seed=seed))
+    draw = lru_cache(1)(lambda groups: statistics.bootstrap(groups, settings["resamples"], settings["seed"]))
+    stated = {name: settings[name] for name in ("reference", "margin", "width", "depth")}
     is_byte, lengths, ends = {}, {}, {}  # by tokenizer, and then by id
     for name, tok in tokenizers.items():
         is_byte[name] = np.array([kind == "byte" for kind in tok.piece_kinds])
@@ -64,11 +50,11 @@ def figures(
     languages: dict[str, dict[str, Array]] = defaultdict(dict)
     for (source, split), each in tallies:
         text, parallel = each.text, split == PARALLEL
-        sums = bootstrap(min(text.total("documents"), GROUPS)).sums
+        sums = draw(min(text.total("documents"), GROUPS))
         sizes, words = sums(text["bytes"]), sums(text["words"])
         costs = {name: sums(cut["tokens"]) for name, cut in zip(tokenizers, each.cuts, strict=True)}
         first, no_words = next(iter(costs.values())), _why_no_words(text)
-        documents, characters = text.total("documents"), text.total("scripts")
+        size, documents, characters = map(text.total, ("bytes", "documents", "scripts"))
         spelled = (text["scripts"] * np.where(SYLLABIC, SYLLABLE_TOKENS, LETTER_TOKENS)).sum()
         for (name, tok), cut in zip(tokenizers.items(), each.cuts, strict=True):
             tokens, uses, cost = cut.total("tokens"), cut["uses"], costs[name]
@@ -76,9 +62,9 @@ def figures(
             row = {
                 "tokenizer": name,
                 "source": source,
-                "bytes": text.total("bytes"),
+                "bytes": size,
                 "tokens": tokens,
-                "bytes_per_token": ratio(text.total("bytes"), tokens),
+                "bytes_per_token": ratio(size, tokens),
                 "lossy": unknown > 0 or cut.total("intact") < documents,
                 **with_interval("bytes_per_token", ratio(sizes, cost)),
                 **with_interval("relative_tokens", ratio(cost, first)),
@@ -97,15 +83,23 @@ def figures(
                 "boundaries": text.total("boundaries"),
                 "unstable_boundaries": unstable(uses, ends[name], text.total("boundaries")),
                 "vocab_size": tok.vocab_size,
-                **size_costs(tok.vocab_size, tokens, text.total("bytes"), width, depth),
+                **size_costs(tok.vocab_size, tokens, size, settings["width"], settings["depth"]),
                 "vocabulary_used": np.count_nonzero(uses) / tok.vocab_size,
                 "shannon_efficiency": efficiency(uses, 1),
-                "renyi_efficiency": efficiency(uses, renyi_order),
+                "renyi_efficiency": efficiency(uses, settings["renyi_order"]),
             }
             spelling = float(ratio(tokens, spelled))
             row["unsuited"] = _why_unsuited(row, spelling, ratio(cut.total("dropped"), characters))
-            said = _notes(text, cut, split, unknown, no_words)
-            note = "; ".join(filter(None, [*said, notes[parallel].get(source)]))
+            changed = documents - cut.total("intact")
+            said: list[Any] = [
+                unknown and f"unknown tokens: {unknown:,}",
+                changed and f"documents changed: {changed:,} of {documents:,}",
+                no_words,
+                "no text" if not size else documents == 1 and "no intervals: one document",
+                {"train": TRAINING_TEXT, UNVERIFIED: UNVERIFIED_MEANS}.get(split),
+                notes[parallel].get(source),
+            ]
+            note = "; ".join(filter(None, said))
             details = _details(text, cut, cost, costs) | {"spelling": spelling if tokens else 0}
             details["uncased"] = tok.encode("A") == tok.encode("a") != [tok.unk_id]
             details["lengths"] = np.bincount(lengths[name], uses).astype(int).tolist()
@@ -115,11 +109,10 @@ def figures(
                 languages[name][source] = cost
     curves = {key: _coverage(uses) for key, uses in pooled.items()}
     for name in tokenizers:
-        fairness = _fairness(languages[name], reference) if reference is not None else {}
+        fairness = _fairness(languages[name], settings["reference"]) if languages else {}
         for row, note, details in rows.pop(name):
             parallel = row["split"] == PARALLEL
-            details |= {"pooled_coverage": curves[name, parallel], "reference": reference}
-            details |= {"margin": margin, "width": width, "depth": depth}
+            details |= {"pooled_coverage": curves[name, parallel], **stated}
             last = {"note": note, "details": json.dumps(details, separators=(",", ":"))}
             yield row | (fairness[row["source"]] if parallel else {}) | last
 
@@ -136,7 +129,7 @@ def _details(text: Counts, cut: Counts, cost: Array, costs: Mapping[str, Array])
         "scripts": {SCRIPTS[at]: [int(given[at]), int(kept[at])] for at in np.flatnonzero(given)},
         **{name: text.total(name) for name in ("spaces", "breaks")},
         **{name: cut.total(name) for name in _CHANGES},
-        "covariance": {name: covariance(cost, other) for name, other in costs.items() if known},
+        "covariance": {name: statistics.covariance(cost, other) for name, other in costs.items() if known},
     }
 
 
@@ -175,21 +168,3 @@ def _why_no_words(text: Counts) -> str:
     if unspaced.sum() > MAX_UNSPACED * text["scripts"][WRITTEN].sum():
         return f"no word figures: {SCRIPTS[unspaced.argmax()]} is written without spaces between words"
     return ""
-
-
-def _notes(text: Counts, cut: Counts, split: str, unknown: int, no_words: str) -> Iterator[str]:
-    documents = text.total("documents")
-    if unknown:
-        yield f"unknown tokens: {unknown:,}"
-    if changed := documents - cut.total("intact"):
-        yield f"documents changed: {changed:,} of {documents:,}"
-    if no_words:
-        yield no_words
-    if not text.total("bytes"):
-        yield "no text"
-    elif documents == 1:
-        yield "no intervals: one document"
-    if split == "train":
-        yield TRAINING_TEXT
-    elif split == UNVERIFIED:
-        yield UNVERIFIED_MEANS

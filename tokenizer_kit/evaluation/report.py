@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..corpus.corpus import Corpus
@@ -41,8 +41,7 @@ def report_text(
         "# Training report",
         f"A {tok.kind} tokenizer{of_type} with {tok.vocab_size:,} pieces.",
         f"SHA-256: {tok.checksum}",
-        *_training(tok.info),
-        *_columns(corpus),
+        *_training(tok.info, corpus),
         *_compression(result[(result["tokenizer"] == "ours") & (result["documents"] > 0)]),
         *(_balance(tok, result) if (result["tokenizer"] == "plain").any() else []),
         *_vocabulary(tok, usage),
@@ -56,21 +55,15 @@ def report_text(
     return "\n\n".join(parts) + "\n"
 
 
-def _training(info: Mapping[str, Any]) -> list[str]:
+def _training(info: Mapping[str, Any], corpus: Corpus) -> list[str]:
+    settings = {name: json.dumps(each, ensure_ascii=False) for name, each in info.get("settings", {}).items()}
     parts = _wrap_section("Notes", info.get("notes", ()))
-    if settings := info.get("settings"):
-        rows = [(name, json.dumps(value, ensure_ascii=False)) for name, value in settings.items()]
-        parts += ["## Settings", _table(["option", "value"], rows)]
-    if corpus := info.get("corpus"):
-        parts += ["## Corpus", _table(["source", "training bytes"], corpus["sources"].items())]
+    parts += _table("Settings", ["option", "value"], settings.items())
+    parts += _table("Corpus", ["source", "training bytes"], info.get("corpus", {}).get("sources", {}).items())
     if "bytes_used" in info:
         parts.append(f"The trainer used {info['bytes_used']:,} of {info['bytes_offered']:,} bytes offered.")
-    return parts
-
-
-def _columns(corpus: Corpus) -> list[str]:
-    rows = [(source, ", ".join(columns)) for source, columns in corpus.text_columns.items() if columns]
-    return ["## Columns read", _table(["source", "text column"], rows)] if rows else []
+    read = [(source, ", ".join(columns)) for source, columns in corpus.text_columns.items() if columns]
+    return parts + _table("Columns read", ["source", "text column"], read)
 
 
 def _compression(rows: pd.DataFrame) -> list[str]:
@@ -93,9 +86,9 @@ def _balance(tok: Tokenizer, result: pd.DataFrame) -> list[str]:
     counts = list(zip(ours["source"], plain["tokens"], ours["tokens"], strict=True))
     counts.append(("all sources", plain["tokens"].sum(), ours["tokens"].sum()))
     rows = [(name, old, new, f"{new / max(old, 1) - 1:+.2%}") for name, old, new in counts]
+    header = ["source", "tokens, plain model", "tokens, this model", "change"]
     return [
-        "## What each source gained and paid",
-        _table(["source", "tokens, plain model", "tokens, this model", "change"], rows),
+        *_table("What each source gained and paid", header, rows),
         "The plain model has the same settings, without weights or parity. Fewer tokens are a gain.",
         *_wrap_section("Did parity help?", parity_findings(tok, result)),
     ]
@@ -139,14 +132,11 @@ def _vocabulary(tok: Tokenizer, measured: pd.DataFrame) -> list[str]:
     tokens = dict(zip(coverage_sizes(curve["used"]).tolist(), curve["tokens"], strict=True))
     tops = [top for top in tokens if top in (10, 100, 1_000, 10_000, 100_000, curve["used"])]
     covered = [(top, tokens[top] / curve["tokens"][-1]) for top in tops]
-    lengths = piece_lengths(tok)
     return [
         "## Vocabulary",
         table_markdown(vocabulary_composition(tok), ["share"]),
-        "## Piece lengths",
-        table_markdown(lengths[lengths["pieces"] > 0]),
-        "## Coverage",
-        _table(["most used pieces", "share of tokens"], covered, ["share of tokens"]),
+        *_table("Piece lengths", ["bytes", "pieces"], piece_lengths(tok).query("pieces > 0").values),
+        *_table("Coverage", ["most used pieces", "share of tokens"], covered),
         f"Counted in {measured['bytes'].sum():,} bytes of training and held-out text.",
     ]
 
@@ -169,5 +159,6 @@ def _wrap_section(title: str, sentences: Iterable[str]) -> list[str]:
     return [f"## {title}", markdown_block(lines)] if lines else []
 
 
-def _table(header: list[str], rows: Iterable[Iterable[Any]], percent: Sequence[str] = ()) -> str:
-    return table_markdown(pd.DataFrame(list(rows), columns=header), percent)
+def _table(title: str, header: list[str], rows: Iterable[Iterable[Any]]) -> list[str]:
+    frame = pd.DataFrame(list(rows), columns=header)
+    return [f"## {title}", table_markdown(frame, ["share of tokens"])] if len(frame) else []

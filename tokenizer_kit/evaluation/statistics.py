@@ -1,10 +1,13 @@
 """The formulas behind the figures. What has no value, such as a ratio to zero, is NaN."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..storage.arrays import Array
+
+_LAYER = 12.0  # a layer's weights, over width²: 4 in attention and 8 in its MLP
 
 
 def ratio(top: Any, bottom: Any) -> Any:
@@ -36,24 +39,21 @@ def coverage_sizes(used: int) -> Array:
     return np.unique(np.minimum(np.round(10 ** (np.arange(161 * bool(used)) / 20)), used)).astype(int)
 
 
-class Bootstrap:
-    """Draws groups of documents with replacement. All sums get the same draws, so comparisons are paired."""
+def bootstrap(groups: int, resamples: int, seed: int) -> Callable[[Array], Array]:
+    """A function that gives the sum of amounts by group, followed by their sum in each resample.
 
-    def __init__(self, groups: int, resamples: int, seed: int) -> None:
-        resamples = resamples if groups > 1 else 0
-        picks = np.random.default_rng(seed).integers(max(groups, 1), size=(resamples, groups))
-        self._weights = np.ones((1 + resamples, groups))
-        for weights, picked in zip(self._weights[1:], picks, strict=True):
-            weights[:] = np.bincount(picked, minlength=groups)
-
-    def sums(self, amounts: Array) -> Array:
-        """The sum of `amounts`, which are by group, followed by their sum in each resample."""
-        # BLAS would leave its threads spinning, at the cost of the work that follows.
-        return np.einsum("ij,j->i", self._weights, amounts[: self._weights.shape[1]].astype(float))
+    It draws groups of documents with replacement. All sums get the same draws, so comparisons are paired.
+    """
+    picks = np.random.default_rng(seed).integers(max(groups, 1), size=(resamples * (groups > 1), groups))
+    weights = np.ones((1 + len(picks), groups))
+    for row, picked in zip(weights[1:], picks, strict=True):
+        row[:] = np.bincount(picked, minlength=groups)
+    # BLAS would leave its threads spinning, at the cost of the work that follows.
+    return lambda amounts: np.einsum("ij,j->i", weights, amounts[:groups].astype(float))
 
 
 def covariance(a: Array, b: Array) -> float:
-    """Of two results of `Bootstrap.sums`, around the sums of the text itself."""
+    """Of two sums from `bootstrap`, around the sums of the text itself."""
     return float(((a[1:] - a[0]) * (b[1:] - b[0])).sum() / max(len(a) - 1, 1))
 
 
@@ -73,15 +73,10 @@ def with_interval(name: str, values: Array) -> dict[str, float]:
 def size_costs(pieces: Any, tokens: Any, size: Any, width: int, depth: int) -> dict[str, Any]:
     """One embedding matrix of a dense transformer, and its forward pass for a byte of `size` bytes."""
     # Each weight costs a multiply and an add.
-    per_token = 2.0 * width * (_layers(width, depth) + pieces)
+    per_token = 2.0 * width * (_LAYER * depth * width + pieces)
     return {"embedding_parameters": pieces * width, "flops_per_byte": ratio(per_token * tokens, size)}
 
 
 def even_width(pieces: tuple[float, float], tokens: tuple[float, float], depth: int) -> float:
     """The width at which two tokenizers need the same compute. Above it, the fewer tokens are cheaper."""
-    return (pieces[0] * tokens[0] - pieces[1] * tokens[1]) / (_layers(1, depth) * (tokens[1] - tokens[0]))
-
-
-def _layers(width: int, depth: int) -> float:
-    """The layers' weights, over the width. A layer has 4 width² in attention and 8 in its MLP."""
-    return 12.0 * depth * width
+    return (pieces[0] * tokens[0] - pieces[1] * tokens[1]) / (_LAYER * depth * (tokens[1] - tokens[0]))

@@ -1,16 +1,14 @@
 """`sweep`: what each vocabulary size and each other option of `train` buys, and what it costs."""
 
-import inspect
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import numpy as np
-import pyarrow as pa
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ..corpus.corpus import Corpus
@@ -19,9 +17,8 @@ from ..corpus.measuring.selection import choose_text, piece_uses
 from ..errors import KitWarning, OptionError, suggest, warn
 from ..lazy import pd
 from ..options import Positive, checked
-from ..storage.arrays import Array, text_bytes
+from ..storage.arrays import text_bytes
 from ..storage.shards import MemoryLimit
-from ..tokenizer.base import Tokenizer
 from ..tokenizer.batches import as_texts
 from ..tokenizer.cutting.rule import ModelType
 from ..tokenizer.loading.load import TokenizerLike, load
@@ -30,8 +27,9 @@ from ..training.recipe import MAX_VOCAB_SIZE
 from ..training.train import train
 from .boundaries import unstable, word_ends
 from .evaluate import facts
+from .figures import Row
 from .scanning import survey
-from .statistics import size_costs
+from .statistics import ratio, size_costs
 from .sweep_prefixes import is_prefix, prefix_uses
 
 Size = Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE)]
@@ -40,12 +38,6 @@ Mixture = Mapping[str, Weight] | Temperature
 MOSTLY_RARE = 0.5  # of the pieces
 CURVE = ["model_type", "weights", "varied"]
 _LISTS = ("special_tokens", "user_symbols", "parallel")  # one value of these may be a list already
-
-
-class _Texts(NamedTuple):
-    measured: dict[str, tuple[pa.LargeStringArray, str]]  # by source, with the name of its split
-    training: list[pa.LargeStringArray]
-    boundaries: dict[str, int]
 
 
 @checked
@@ -87,7 +79,6 @@ def sweep(
         options: Others go to `train`. Give a list to try each value, as in `superword=[0, 0.2]`. Such an
             option gets a column. For `special_tokens` and `user_symbols`, that is a list of lists.
     """
-    _check_names(options)
     varied = _varied(options)
     options |= {"threads": threads, "memory_limit": memory_limit}
     types: list[Any] = [*dict.fromkeys(model_types or ())] or [None]
@@ -99,7 +90,8 @@ def sweep(
     mixtures = {}
     for each in given:
         mixture = source_weights(index, each)
-        mixtures[f"temperature {each:g}" if isinstance(each, float) else _label(mixture)] = mixture
+        label = ", ".join(f"{name}={weight:.15g}" for name, weight in mixture.items()) or "unweighted"
+        mixtures[f"temperature {each:g}" if isinstance(each, float) else label] = mixture
     sizes = sorted(set(vocab_sizes), reverse=True)
 
     # Learning merges keeps one core busy, so the text is read meanwhile.
@@ -107,41 +99,22 @@ def sweep(
     reading = reader.submit(_read, index.corpus, max_bytes)
     reader.shutdown(wait=False)
 
-    def count(tok: Tokenizer) -> Array:
-        """By id: a row for each measured source, and a last one for the training text."""
-        measured, training, _ = reading.result()
-        groups = [*([texts] for texts, _ in measured.values()), training]
-        return np.array([piece_uses(tok, batches, threads=threads) for batches in groups])
-
     rows = []
     for model_type, label, values in product(types, mixtures, product(*varied.values())):
         chosen = dict(zip(varied, values, strict=True))
         fixed = {"model_type": model_type, "weights": mixtures[label], **options, **chosen}
-        cells = {
-            name: json.dumps(each, default=_plain) if name in _LISTS else each
-            for name, each in chosen.items()
-        }
+        cells = chosen | {name: json.dumps(chosen[name], default=_plain) for name in _LISTS if name in chosen}
         curve = {"weights": label, "varied": ", ".join(f"{name}={each}" for name, each in cells.items())}
-        ends: tuple[Any, Any] = None, None
         with warnings.catch_warnings():
             if varied:  # another way to count is then what was asked for
                 warnings.filterwarnings("ignore", "The counting rule differs", KitWarning)
-            points = sorted(_curve(index, sizes, fixed, count), key=lambda point: point[0])
-        for size, tok, uses in points:
-            own = tok.info["settings"] | {"vocab_size": size}
-            model = dict(model_type=own["model_type"], **curve, **cells, vocab_size=size, pieces=len(uses.T))
-            ends = ends if ends[0] is tok else (tok, word_ends(tok))
-            learned = np.array(tok.piece_kinds[: uses.shape[1]]) == "normal"
-            if tok.spelling.byte_level:
-                learned &= [len(piece) > 1 for piece in tok.pieces[: len(learned)]]
-            rare = np.count_nonzero(uses[-1, learned] < rare_below) / max(learned.sum(), 1)
+            points = list(_measure_sizes(index, sizes, fixed, reading, rare_below))
+        for own, figures in sorted(points, key=lambda point: point[0]["vocab_size"]):
             # A model keeps only the checksums of these.
             own |= {name: (fixed | {"like": like})[name] for name in {"parallel", "like"} & {*own}}
+            model = {"model_type": own["model_type"], **curve, **cells, "vocab_size": own["vocab_size"]}
             settings = json.dumps(own, ensure_ascii=False, default=_plain)
-            rows += [
-                {**model, **figures, "rare": rare, "rare_below": rare_below, "settings": settings}
-                for figures in _by_source(tok, reading.result(), uses, ends[1])
-            ]
+            rows += [model | each | {"rare_below": rare_below, "settings": settings} for each in figures]
     table = _with_costs(rows, source_bytes(index), width, depth)
     used = {"width": width, "depth": depth, "rare_below": rare_below, "max_bytes": max_bytes}
     # Pieces that are rare in a sample may be frequent enough in all the text.
@@ -154,23 +127,22 @@ def sweep(
 
 def curve_names(rows: pd.DataFrame) -> pd.Series:
     """For each row of a sweep, its model type and whichever other settings tell the curves apart."""
-    rows = with_curves(rows)
     names = rows["model_type"]
     for column in ("weights", "width", "depth", "rare_below"):
         if rows[column].nunique() > 1:
             names = names + ", " + f"{column} " * (column != "weights") + rows[column].astype(str)
-    return names + (", " + rows["varied"]).where(rows["varied"] != "", "")
-
-
-def with_curves(rows: pd.DataFrame) -> pd.DataFrame:
-    """CSV gives an empty `varied` back as missing, and a stored sweep may lack the column."""
-    return rows.assign(varied=rows["varied"].fillna("").astype(str) if "varied" in rows else "")
+    # CSV gives an empty `varied` back as missing, and a stored sweep may lack the column.
+    varied = rows.reindex(columns=["varied"])["varied"].astype(object).fillna("").astype(str)
+    return names + (", " + varied).where(varied != "", "")
 
 
 def _varied(options: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The options that list several values, each checked before any training starts."""
     kinds, varied = get_type_hints(train, include_extras=True), {}
+    known = {*kinds, *get_type_hints(sweep)} - {"index", "options", "vocab_size", "model_type", "return"}
     for name, given in options.items():
+        if name not in known:
+            raise OptionError(f"sweep: there is no option {name!r}. {suggest(name, sorted(known))}")
         if isinstance(given, str | bytes) or not isinstance(given, Sequence | np.ndarray):
             continue
         if name in _LISTS and all(isinstance(each, str | Path) for each in given):
@@ -191,55 +163,48 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else as_texts(value).to_pylist()
 
 
-def _check_names(options: Mapping[str, Any]) -> None:
-    known = {*inspect.signature(train).parameters, *inspect.signature(sweep).parameters}
-    known -= {"index", "options", "vocab_size", "model_type"}
-    if unknown := [name for name in options if name not in known]:
-        raise OptionError(f"sweep: there is no option {unknown[0]!r}. {suggest(unknown[0], sorted(known))}")
-
-
-def _label(mixture: Mapping[str, float]) -> str:
-    return ", ".join(f"{name}={weight:.15g}" for name, weight in mixture.items()) or "unweighted"
-
-
-def _read(corpus: Corpus, max_bytes: int) -> _Texts:
+def _read(corpus: Corpus, max_bytes: int) -> tuple[list[Any], list[Any]]:
+    """Each measured source's name, split, texts and word boundaries; and the training text."""
     training = choose_text(corpus, split="train", max_bytes=max_bytes, equal=False).read()
     measured = choose_text(corpus, new_to=[corpus], max_bytes=max_bytes).read()
-    boundaries = {source: int(survey(texts).boundaries.sum()) for source, (texts, _) in measured.items()}
-    return _Texts(measured, [texts for texts, _ in training.values()], boundaries)
+    sources = [(name, split, own, survey(own).boundaries.sum()) for name, (own, split) in measured.items()]
+    return sources, [texts for texts, _ in training.values()]
 
 
-def _curve(
-    index: Index, sizes: list[int], options: Mapping[str, Any], count: Callable[[Tokenizer], Array]
-) -> Iterator[tuple[int, Tokenizer, Array]]:
-    """Each of the falling `sizes`, a tokenizer that starts with that size's pieces, and their counts."""
-    largest = train(index, vocab_size=sizes[0], **options)
-    uses = count(largest)
-    yield sizes[0], largest, uses
-    prefixes = [size for size in sizes[1:] if is_prefix(largest, size)]
-    if prefixes:
-        for size, fewer in zip(prefixes, prefix_uses(largest, uses, prefixes), strict=True):
-            yield size, largest, fewer
-    for size in sizes[1 + len(prefixes) :]:
-        tok = train(index, vocab_size=size, **options)
-        yield size, tok, count(tok)
+def _measure_sizes(
+    index: Index, sizes: list[int], options: Mapping[str, Any], reading: Future[Any], rare_below: int
+) -> Iterator[tuple[Row, list[Row]]]:
+    """For each of the falling `sizes`, its options of `train` and its figures by source."""
+    while sizes:
+        tok, (sources, training) = train(index, vocab_size=sizes[0], **options), reading.result()
+        groups = [*([texts] for _, _, texts, _ in sources), training]
+        whole = np.array([piece_uses(tok, batches, threads=options["threads"]) for batches in groups])
+        learned, ends = np.array(tok.piece_kinds) == "normal", word_ends(tok)
+        if tok.spelling.byte_level:
+            learned &= [len(piece) > 1 for piece in tok.pieces]
+        prefixes = [size for size in sizes[1:] if is_prefix(tok, size)]
+        counted = [whole, *(prefix_uses(tok, whole, prefixes) if prefixes else ())]
+        for size, (*uses, trained) in zip(sizes, counted, strict=False):
+            own = trained[learned[: len(trained)]]
+            figures = [
+                {
+                    "pieces": len(counts),
+                    "source": source,
+                    "split": split,
+                    "bytes": text_bytes(texts),
+                    "tokens": int(counts.sum()),
+                    "bytes_per_token": ratio(text_bytes(texts), counts.sum()),
+                    "unknown": 0.0 if tok.unk_id is None else counts[tok.unk_id] / max(counts.sum(), 1),
+                    "unstable_boundaries": unstable(counts, ends, boundaries),
+                    "rare": np.count_nonzero(own < rare_below) / max(len(own), 1),
+                }
+                for (source, split, texts, boundaries), counts in zip(sources, uses, strict=True)
+            ]
+            yield tok.info["settings"] | {"vocab_size": size}, figures
+        sizes = sizes[len(counted) :]
 
 
-def _by_source(tok: Tokenizer, texts: _Texts, uses: Array, ends: Array) -> Iterator[dict[str, Any]]:
-    for (source, (part, split)), counts in zip(texts.measured.items(), uses, strict=False):
-        size, tokens = text_bytes(part), int(counts.sum())
-        yield {
-            "source": source,
-            "split": split,
-            "bytes": size,
-            "tokens": tokens,
-            "bytes_per_token": size / tokens if tokens else np.nan,
-            "unknown": 0.0 if tok.unk_id is None else counts[tok.unk_id] / max(tokens, 1),
-            "unstable_boundaries": unstable(counts, ends, texts.boundaries[source]),
-        }
-
-
-def _with_costs(rows: list[dict[str, Any]], sizes: Mapping[str, int], width: int, depth: int) -> pd.DataFrame:
+def _with_costs(rows: list[Row], sizes: Mapping[str, int], width: int, depth: int) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     table = table.assign(**size_costs(table["pieces"], table["tokens"], table["bytes"], width, depth))
     shares = table["source"].map(sizes) / sum(sizes.values())

@@ -25,15 +25,11 @@ from .scanning import Survey, TokenSurveyor, survey
 GROUPS = 2003
 THREAD_BYTES, TOKENIZER_THREAD_BYTES = 100_000_000, 150_000_000
 _BY_GROUP = ("documents", "bytes", "words", "tokens")
+Surveyed = Sequence[tuple[Tokenizer, TokenSurveyor]]
 
 
 class Counts(dict[str, Array]):
     """Named numbers and arrays."""
-
-    def then(self, later: "Counts", documents: int) -> "Counts":
-        """The counts of this text, which has so many `documents`, followed by that of `later`."""
-        moved = later | {name: np.roll(later[name], documents) for name in _BY_GROUP if name in later}
-        return Counts({name: value + moved[name] for name, value in self.items()})
 
     def total(self, name: str) -> int:
         return int(self[name].sum())
@@ -53,16 +49,17 @@ class Tally:
     cuts: list[Counts]
 
     def then(self, later: "Tally") -> "Tally":
-        """The counts of this text followed by that of `later`."""
+        """Add the counts of a text that follows this one, and return the sum."""
         documents = self.text.total("documents")
-        cuts = [mine.then(theirs, documents) for mine, theirs in zip(self.cuts, later.cuts, strict=True)]
-        return Tally(self.text.then(later.text, documents), cuts)
+        for mine, theirs in zip([self.text, *self.cuts], [later.text, *later.cuts], strict=True):
+            for name, value in theirs.items():
+                mine[name] = mine[name] + (np.roll(value, documents) if name in _BY_GROUP else value)
+        return self
 
 
 def tally(
     tokenizers: Sequence[Tokenizer],
     parts: Iterable[Part],
-    *,
     threads: int | None = None,
     memory_limit: MemoryLimit = None,
     scheduler: Scheduler = None,
@@ -76,22 +73,18 @@ def tally(
         for key, counted in groupby(results, lambda result: result[0]):
             whole = None
             for _, part in counted:
-                whole = whole.then(part) if whole else part
                 advance(part.text.total("bytes"))
+                whole = whole.then(part) if whole else part
             assert whole
             yield key, whole
 
 
-def _count_part(
-    tokenizers: Sequence[tuple[Tokenizer, TokenSurveyor]], threads: int, part: Part
-) -> tuple[tuple[str, str], Tally]:
+def _count_part(tokenizers: Surveyed, threads: int, part: Part) -> tuple[tuple[str, str], Tally]:
     counts = (_count(tokenizers, threads, batch) for batch in part.read())
     return (part.source, part.split), reduce(Tally.then, counts)
 
 
-def _count(
-    tokenizers: Sequence[tuple[Tokenizer, TokenSurveyor]], threads: int, texts: pa.LargeStringArray
-) -> Tally:
+def _count(tokenizers: Surveyed, threads: int, texts: pa.LargeStringArray) -> Tally:
     groups = np.arange(len(texts)) % GROUPS
 
     def sum_groups(amounts: Array | None) -> Array:
@@ -155,23 +148,16 @@ def _changes(given: Survey, kept: Survey, adds_space: bool, altered: Array) -> d
 
 def _spells_itself(tok: Tokenizer, texts: pa.LargeStringArray, spelled: pa.LargeBinaryArray) -> Array:
     """The documents whose pieces prove that they decode to themselves, which saves decoding them."""
-    if (skip := _decoder_skips(tok)) is None:
+    joins = tok.kind == "character"  # whether `decode` only joins the pieces' bytes
+    if isinstance(tok, SentencePieceTokenizer):
+        own, spec = tok.definition, tok.definition.normalizer
+        joins = spec.escape_spaces and not (
+            spec.remove_extra_whitespace
+            or (own.denormalizer and not spec.escapes)  # an escaped text does not spell itself
+            or own.splitter.space_ends_piece
+            or tok.piece_kinds[tok.piece_to_id(SPACE_MARK)] != "normal"
+        )
+        spelled = pc.binary_slice(spelled, 1, 1 << 40) if joins and spec.dummy_prefix else spelled
+    if not joins:
         return np.zeros(len(texts), bool)
-    joined = pc.binary_slice(spelled, skip, 1 << 40) if skip else spelled
-    return to_numpy(pc.equal(joined, texts.view(pa.large_binary())).cast(pa.uint8())) > 0
-
-
-def _decoder_skips(tok: Tokenizer) -> int | None:
-    """If `decode` only joins the pieces' bytes, how many it then drops from the start."""
-    if not isinstance(tok, SentencePieceTokenizer):
-        return 0 if tok.kind == "character" else None
-    spec = tok.definition.normalizer
-    if (
-        spec.remove_extra_whitespace
-        or not spec.escape_spaces
-        or (tok.definition.denormalizer and not spec.escapes)  # an escaped text does not spell itself
-        or tok.definition.splitter.space_ends_piece
-        or tok.piece_kinds[tok.piece_to_id(SPACE_MARK)] != "normal"
-    ):
-        return None
-    return int(spec.dummy_prefix)
+    return to_numpy(pc.equal(spelled, texts.view(pa.large_binary())).cast(pa.uint8())) > 0

@@ -3,38 +3,40 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from ..corpus.measuring.unseen import TRAINING_TEXT, UNVERIFIED, UNVERIFIED_MEANS
 from ..lazy import pd
 from ..markup import counted
 from .boundaries import MAX_UNSTABLE
-from .comparing import CLEAR, MIN_DOCUMENTS, SAME, UNCLEAR, Contest, Entry, by_source, lead, together
-from .figures import MAX_LOST, lost_share
+from .comparing import CLEAR, MIN_DOCUMENTS, SAME, UNCLEAR, Contest, Entry, Lead, by_source, lead, together
+from .figures import lost_share
 from .statistics import even_width
 
 MANY_BYTES = 0.1  # of the tokens
 SHORT = 0.7  # of the tokens that would spell the text out
 UNEQUAL = 1.25  # sizes that differ by more are no like-for-like comparison
-NONE_SUITS = "none of these suits this text"
+_NO_LEAD = Lead(math.nan, math.nan, math.nan, "")
 _EXAMPLES, _SOURCES = 5, 20
 
 
 def overall(table: pd.DataFrame) -> pd.DataFrame:
     """A row per tokenizer for all sources together, the fewest tokens first. Those that lose text end it."""
-    contest, rows = together(table), []
-    for entry in sorted(contest.entries, key=lambda entry: entry.loses):
-        best = contest.first
-        ahead = lead(entry, best)
-        ranked = entry is not best and not entry.loses
-        more = [-share if ranked else math.nan for share in (ahead.saves, ahead.high, ahead.low)]
+    if not (contest := together(table)):
+        return pd.DataFrame()
+    rows = []
+    for entry in sorted(contest.entries, key=lambda entry: bool(entry.loses)):
+        ahead = lead(entry, contest.first)
+        if entry is contest.first or entry.loses:
+            ahead = _NO_LEAD._replace(difference="loses text" * bool(entry.loses))
         rows.append(
             {
                 "tokenizer": entry.name,
                 "pieces": entry["vocab_size"],
                 "bytes_per_token": 1 / entry.tokens,
-                **dict(zip(("more_tokens", "more_tokens_low", "more_tokens_high"), more, strict=True)),
-                "difference": ahead.difference if ranked else "loses text" * entry.loses,
+                "more_tokens": -ahead.saves,
+                "more_tokens_low": -ahead.high,
+                "more_tokens_high": -ahead.low,
+                "difference": ahead.difference,
                 "embedding_parameters": entry["embedding_parameters"],
                 "MFLOPs_per_byte": entry.flops / 1e6,
                 "unstable_boundaries": entry.mean("unstable_boundaries", "boundaries"),
@@ -47,44 +49,37 @@ def overall(table: pd.DataFrame) -> pd.DataFrame:
 def choices(table: pd.DataFrame) -> pd.DataFrame:
     """For each source, among the tokenizers that suit it: that of the fewest tokens, and of least compute."""
     rows = []
-    for contest in by_source(table):
-        row: dict[str, Any] = {"source": contest.source, "fewest_tokens": "", "runner_up": ""}
-        row |= dict.fromkeys(["saves", "saves_low", "saves_high"], math.nan)
-        row |= {"difference": "", "least_compute": "", "caution": "no text"}
-        if contest.suited:
-            best = contest.suited[0]
-            row |= {"fewest_tokens": best.name, "least_compute": contest.cheapest.name}
-            row["caution"] = "; ".join(_cautions(best))
-        elif contest.entries:
-            row["caution"] = f"{NONE_SUITS} ({contest.first.name}: {contest.first['unsuited']})"
-        for second in contest.suited[1:2]:
-            ahead = lead(best, second)
-            row |= {"runner_up": second.name, "difference": ahead.difference}
-            row |= {"saves": ahead.saves, "saves_low": ahead.low, "saves_high": ahead.high}
-        rows.append(row)
-    return pd.DataFrame(rows)
+    for source, contest in by_source(table).items():
+        best, second, ahead, cheapest, caution = "", "", _NO_LEAD, "", "no text"
+        if contest and contest.suited:
+            best, cheapest = contest.first.name, contest.cheapest.name
+            caution = "; ".join(_cautions(contest.first))
+            if len(contest.suited) > 1:
+                second, ahead = contest.suited[1].name, lead(*contest.suited[:2])
+        elif contest:
+            caution = f"none of these suits this text ({contest.first.name}: {contest.first['unsuited']})"
+        rows.append((source, best, second, *ahead, cheapest, caution))
+    columns = ["source", "fewest_tokens", "runner_up", "saves", "saves_low", "saves_high", "difference"]
+    return pd.DataFrame(rows, columns=[*columns, "least_compute", "caution"])
 
 
 def verdict(table: pd.DataFrame) -> Iterator[str]:
     """Sentences: on all sources together, then on each, then on what each tokenizer loses."""
-    whole, contests = together(table), [each for each in by_source(table) if each.entries]
-    if not contests:
+    if not (contests := [*filter(None, by_source(table).values())]):
         yield "There is no text to judge by."
-    if whole.entries:
-        yield " ".join(_on_all(whole))
+    if whole := together(table):
+        yield " ".join(_on_all(whole) if whole.suited else _none_suits(whole))
     if len(contests) > 1:
         yield from _on_each(contests)
     rows = [entry.rows[0] for contest in contests for entry in contest.entries]
     for name in table["tokenizer"].astype(str).unique():
-        if (own := Entry(name, [row for row in rows if row["tokenizer"] == name])).lossy:
-            yield " ".join(_losses(own)) or f"{name} replaces some characters with others."
+        own = [row for row in rows if row["tokenizer"] == name]
+        if any(row["lossy"] for row in own):
+            yield " ".join(_losses(Entry(name, own))) or f"{name} replaces some characters with others."
 
 
 def _losses(entry: Entry) -> Iterator[str]:
-    shares = {
-        row["source"]: row["lost_characters"] for row in entry.rows if row["lost_characters"] > MAX_LOST
-    }
-    if shares:
+    if shares := entry.loses:
         loss = f"{'up to ' * (len(shares) > 1)}{lost_share(max(shares.values()))} of the characters"
         yield f"Do not use {entry.name} for {_list_names(shares)}: it loses {loss}."
     elif share := entry.mean("lost_characters", "characters"):
@@ -104,9 +99,6 @@ def _losses(entry: Entry) -> Iterator[str]:
 
 
 def _on_all(contest: Contest) -> Iterator[str]:
-    if not contest.suited:
-        yield from _none_suits(contest)
-        return
     best, *others = contest.suited
     if not others:
         alone = "There is none to compare it with" if len(contest.entries) == 1 else "No other of these does"
@@ -114,9 +106,9 @@ def _on_all(contest: Contest) -> Iterator[str]:
     else:
         yield from _difference(contest)
         yield from _sizes(contest)
-    for entry in dict.fromkeys([best.name, contest.cheapest.name]):
-        if cautions := list(_cautions(next(each for each in contest.suited if each.name == entry))):
-            yield f"Mind that with {entry}, {' and '.join(cautions)}."
+    for entry in dict.fromkeys([best, contest.cheapest]):
+        if cautions := list(_cautions(entry)):
+            yield f"Mind that with {entry.name}, {' and '.join(cautions)}."
     if best.lossy and (exact := [entry.name for entry in others if not entry.lossy]):
         yield f"To keep the text as it is, choose {exact[0]}."
     elif best.lossy and len(contest.entries) > 1:
@@ -139,21 +131,18 @@ def _difference(contest: Contest) -> Iterator[str]:
     span = "" if math.isnan(ahead.low) else f" (95% interval {_percent(ahead.low, ahead.high)})"
     saves = f"{_percent(ahead.saves)} fewer tokens than {second.name}{span}"
     if ahead.difference == SAME:
-        names = _list_names(entry.name for entry in contest.level)
+        names = _list_names(contest.level)
         yield f"On {contest.source} there is no real difference in tokens between {names}."
         if ahead.saves:
-            yield f"{best.name} needs {saves}, which is under the margin of {100 * ahead.margin:g}%."
-        if not ahead.high < ahead.margin and ahead.saves:
+            yield f"{best.name} needs {saves}, which is under the margin of {100 * best['margin']:g}%."
+        if not ahead.high < best["margin"] and ahead.saves:
             yield "This text is too little to rule out a larger difference."
         return
     yield f"On {contest.source}, {best.name} needs {saves}."
-    if ahead.difference != CLEAR:
-        why = (
-            "That may be chance"
-            if ahead.difference == UNCLEAR
-            else f"That is untested, which takes {MIN_DOCUMENTS} documents and resamples"
-        )
-        yield f"{why}: measure more text."
+    if ahead.difference == UNCLEAR:
+        yield "That may be chance: measure more text."
+    elif ahead.difference != CLEAR:
+        yield f"That is untested, which takes {MIN_DOCUMENTS} documents and resamples: measure more text."
 
 
 def _sizes(contest: Contest) -> Iterator[str]:
@@ -169,24 +158,20 @@ def _sizes(contest: Contest) -> Iterator[str]:
             f"The sizes differ: {best.name} has {pieces[0]:,} pieces and {other.name} has {pieces[1]:,}, "
             f"which makes {parameters} million embedding parameters."
         )
-    if cheapest is not best:
-        yield f"{model}, {other.name} needs {_percent(saves)} less compute for a byte than {best.name}."
-        if lead(best, other).difference == SAME:
-            yield f"Choose {other.name}."
-        else:
-            width = float(f"{even_width(pieces, (best.tokens, other.tokens), best['depth']):.2g}")
-            yield (
-                f"Choose {other.name} for a model of that size, and {best.name} for shorter sequences, "
-                f"or for a width above about {width:,.0f}."
-            )
-        return
-    if unequal and saves < best["margin"]:
+    if unequal and cheapest is best and saves < best["margin"]:
         yield f"{model}, there is no real difference in the compute for a byte."
     elif unequal:
-        yield f"{model}, {best.name} needs {_percent(saves)} less compute for a byte than {other.name}."
+        dearer = other if cheapest is best else best
+        yield f"{model}, {cheapest.name} needs {_percent(saves)} less compute for a byte than {dearer.name}."
     difference = lead(best, other).difference
-    if difference == CLEAR:
-        yield f"Choose {best.name}."
+    if difference == (CLEAR if cheapest is best else SAME):
+        yield f"Choose {cheapest.name}."
+    elif cheapest is not best:
+        width = float(f"{even_width(pieces, (best.tokens, other.tokens), best['depth']):.2g}")
+        yield (
+            f"Choose {other.name} for a model of that size, and {best.name} for shorter sequences, "
+            f"or for a width above about {width:,.0f}."
+        )
     elif difference == SAME and saves < best["margin"]:
         yield "Choose on other grounds."
 
@@ -198,7 +183,7 @@ def _on_each(contests: list[Contest]) -> Iterator[str]:
         outcomes[_outcome(contest)].append(contest.source)
     for (before, after), sources in sorted(outcomes.items(), key=lambda item: -len(item[1])):
         yield f"{before} {_list_names(sources)}{after}."
-    if cheaper := [each.cheapest for each in contests if each.suited and each.cheapest is not each.first]:
+    if cheaper := [each.cheapest for each in contests if each.cheapest is not each.first]:
         yield f"Compute is for a byte, at width {cheaper[0]['width']:,} and depth {cheaper[0]['depth']:,}."
     if poor := [each.source for each in contests if each.suited and any(_weaknesses(each.first))]:
         yield f"Even the best of these has short tokens, or many single bytes, for {_list_names(poor)}."
@@ -214,10 +199,7 @@ def _outcome(contest: Contest) -> tuple[str, str]:
     cheaper = "" if contest.cheapest is best else f", but {contest.cheapest.name} needs the least compute"
     difference = lead(best, others[0]).difference
     if difference == SAME:
-        return (
-            f"There is no real difference between {_list_names(sorted(e.name for e in contest.level))} for",
-            cheaper,
-        )
+        return f"There is no real difference between {_list_names(sorted(contest.level))} for", cheaper
     doubt = {CLEAR: "", UNCLEAR: ", by a lead that may be chance"}.get(difference, ", by an untested lead")
     return f"{best.name} needs the fewest tokens for", doubt + cheaper
 

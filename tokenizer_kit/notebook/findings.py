@@ -36,17 +36,16 @@ def overall(result: pd.DataFrame) -> None:
     >>> nb.overall(tk.evaluate({"ours": tok}, corpus))
     tokenizer...
     """
-    rows = judging.overall(result)
-    if rows.empty:
+    if not (contest := together(result)):
         return say("There is no text that all of these tokenizers were measured on.")
-    first = together(result).first
+    first = contest.first
     weights = "; each source counts by its bytes" * (len(first.rows) > 1 and first["split"] != PARALLEL)
     note = (
         f"On {first.total('bytes'):,} bytes{weights}. More tokens: than {first.name}, with the 95% interval. "
         f"Under {100 * first['margin']:g}% is no real difference. "
         f"Costs are at width {first['width']:,} and depth {first['depth']:,}."
     )
-    table(rows, rows=100, percent=["more_tokens", "unstable_boundaries"], note=note)
+    table(judging.overall(result), rows=100, percent=["more_tokens", "unstable_boundaries"], note=note)
 
 
 def choices(result: pd.DataFrame) -> None:

@@ -100,8 +100,8 @@ def sizes(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """
     rows = _rows(result, "bytes", "vocab_size")
     contest = together(rows)
-    entries = contest.keeping or [entry for entry in contest.entries if entry.total("tokens")]
-    if not entries:
+    entries = contest and (contest.keeping or [entry for entry in contest.entries if entry.total("tokens")])
+    if not contest or not entries:
         raise OptionError("These tokenizers have no common text to draw. Evaluate them on the same text.")
     least = min(contest.suited or entries, key=lambda entry: entry.flops)
     pieces = pd.Series([entry["vocab_size"] for entry in entries])

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from matplotlib.axes import Axes
 
 from ..evaluation.comparing import rows_of
-from ..evaluation.sweep import curve_names, with_curves
+from ..evaluation.sweep import curve_names
 from ..options import checked
 from .drawing import bars, lines
 from .labels import number_repeats
@@ -36,29 +36,23 @@ def sweep(result: Any, ax: Axes | None = None, *, y: Figure = "corpus_flops_per_
     >>> ax = tk.plot.sweep(tk.sweep(index, vocab_sizes=[400, 500]), y="rare")
     """
     settings = ["width", "depth", "rare_below"]
-    rows = rows_of(
-        result,
-        "tk.sweep",
-        ["model_type", "weights", *settings, "source", "vocab_size", "pieces", "favoured", y],
-    )
+    needed = ["model_type", "weights", *settings, "source", "vocab_size", "pieces", "favoured", y]
+    rows = rows_of(result, "tk.sweep", needed)
     names = curve_names(rows)
     if names.nunique() > 1 and rows["model_type"].nunique() == 1:  # labels have little room
         names = names.str.removeprefix(f"{rows['model_type'][0]}, ")
-    varied = [
-        name for name in rows if with_curves(rows)["varied"].str.contains(f"{name}=", regex=False).all()
-    ]
+    varied = [name for name in rows if (", " + names).str.contains(f", {name}=", regex=False).all()]
     by = ", ".join(varied) if len(varied) > 1 else "model"
     for name in varied if len(varied) > 1 else ():  # their names go over the values
         names = names.str.replace(f"{name}=", "", regex=False)
     rows["model"] = rows[by] = number_repeats(names, rows["vocab_size"], rows["source"])
     if y not in ("bytes_per_token", "unstable_boundaries"):
         rows = rows.drop_duplicates(["model", "vocab_size"])
-    else:
-        if rows["model"].nunique() == 1:
-            by = "source"
-        elif rows["source"].nunique() > 1:
-            by = f"source, {by}"
-            rows[by] = rows["source"] + ", " + rows["model"]
+    elif rows["model"].nunique() == 1:
+        by = "source"
+    elif rows["source"].nunique() > 1:
+        by = f"source, {by}"
+        rows[by] = rows["source"] + ", " + rows["model"]
     if y in ("rare", "unstable_boundaries"):
         rows[y] *= 100
     title, label = _FIGURES[y]
@@ -67,9 +61,8 @@ def sweep(result: Any, ax: Axes | None = None, *, y: Figure = "corpus_flops_per_
         title = f"{title.splitlines()[0]}\nwith {rows['vocab_size'].iloc[0]:,} pieces"
         return bars(rows.set_index(by)[y], title=title, xlabel=label, ax=ax)
     rows = rows.sort_values("pieces", kind="stable")
-    ax = lines(
-        rows, x=("pieces", "vocabulary size (pieces)"), y=(y, label), by=by, title=title, log="x", ax=ax
-    )
+    x = "pieces", "vocabulary size (pieces)"
+    ax = lines(rows, x=x, y=(y, label), by=by, title=title, log="x", ax=ax)
     if y == "corpus_flops_per_byte":
         best = rows[rows["favoured"]]
         ax.scatter(best["pieces"], best[y], s=220, facecolors="none", edgecolors=ax.xaxis.label.get_color())
