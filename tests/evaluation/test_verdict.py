@@ -159,23 +159,17 @@ def test_results_of_separate_calls_have_no_interval():
         choices(pd.concat([joined, joined]))
 
 
-def test_an_interval_has_the_digits_that_tell_its_ends_apart(monkeypatch):
-    shown = []
-    monkeypatch.setattr(
-        "tokenizer_kit.notebook.views.display", lambda data, raw: shown.append(data["text/plain"])
-    )
+def test_an_interval_has_the_digits_that_tell_its_ends_apart(capsys):
     nb.table(pd.DataFrame({"gini": [0.4612, 1], "gini_low": [0.4604, 1], "gini_high": [0.4623, 1]}))
-    assert shown == ["gini\n0.4612 (0.4604 to 0.4623)\n1.0000"]
+    assert capsys.readouterr().out == "gini\n0.4612 (0.4604 to 0.4623)\n1.0000\n"
 
 
-def test_a_baseline_that_cannot_be_had_is_skipped_with_a_word(tmp_path, monkeypatch):
-    shown = []
-    monkeypatch.setattr(
-        "tokenizer_kit.notebook.views.display", lambda data, raw: shown.append(data["text/plain"])
-    )
+def test_a_baseline_that_cannot_be_had_is_skipped_with_a_word(tmp_path, capsys):
     baselines = {"gone": tmp_path / "gone", "there": LONGER.save(tmp_path / "there"), "again": TOK}
     assert list(nb.load_tokenizers({"ours": TOK}, baselines=baselines)) == ["ours", "there"]
-    assert [text.partition(".")[0] for text in shown] == ["Skipped the baseline gone"]
+    assert [text.partition(".")[0] for text in capsys.readouterr().out.splitlines()] == [
+        "Skipped the baseline gone"
+    ]
     with pytest.raises(tk.InputError):
         nb.load_tokenizers([tmp_path / "gone"])
 

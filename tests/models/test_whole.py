@@ -201,6 +201,9 @@ def test_our_tokenizer_is_framed_as_the_models_was(family, single, pair, types, 
     marks = [("<s>", 0), ("</s>", 2)]
     old.backend_tokenizer.post_processor = tokenizers.processors.TemplateProcessing(single, pair, marks)
     old.model_max_length, old.chat_template = 48, None
+    old.init_kwargs["model_input_names"] = old.model_input_names = old.model_input_names + [
+        "token_type_ids"
+    ] * bool(types)
     saved(tmp_path / "old", old, family)
     tok = tk.train(index, vocab_size=400, model_type=model_type)
     folder = tk.transplant(tmp_path / "old", tok, tmp_path / "new").folder
@@ -209,6 +212,16 @@ def test_our_tokenizer_is_framed_as_the_models_was(family, single, pair, types, 
     assert (auto.encode("tea"), auto.encode("tea", "x")) == (first, first + second)
     assert auto("tea", "x").get("token_type_ids") == (types and [0] * len(first) + [1] * len(second))
     assert len(auto.encode(OLD[0], truncation=True)) == 48
+
+
+def test_a_causal_model_generates_from_all_that_its_tokenizer_returns(old, index, tmp_path):
+    saved(tmp_path / "old", old)
+    tok = tk.train(index, vocab_size=400, special_tokens=["<s>", "</s>"])
+    folder = tk.transplant(tmp_path / "old", tok, tmp_path / "new").folder
+    inputs = transformers.AutoTokenizer.from_pretrained(folder)("tea", return_tensors="pt")
+    assert set(inputs) == set(old("tea")) == {"input_ids", "attention_mask"}
+    written = transformers.AutoModelForCausalLM.from_pretrained(folder).generate(**inputs, max_new_tokens=1)
+    assert written.shape[1] == inputs.input_ids.shape[1] + 1
 
 
 def test_the_chat_template_comes_along_where_its_markers_exist(old, index, tmp_path):

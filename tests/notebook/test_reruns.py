@@ -132,7 +132,7 @@ def test_a_cell_of_ones_own_above_a_failed_one_runs(run, small_source):
         ("ingest", ["= tk.ingest"], "held_out = 0.5", "write_text"),
         (
             "adapt",
-            ["folder = ", "= tk.ingest", "base = ", "tk.extend(", "results = "],
+            ["folder = ", "reading = ", "base = ", "tk.extend(", "results = "],
             "new_pieces = 9",
             "tok.save",
         ),

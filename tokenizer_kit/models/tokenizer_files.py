@@ -10,8 +10,8 @@ from ..exporting.writer import choose_writers
 from ..tokenizer import saving
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import from_file
-from ..tokenizer.formats.json_steps import parsed, with_frame
-from ..tokenizer.formats.json_writer import json_bytes, tokenizer_json
+from ..tokenizer.formats.json_steps import with_frame
+from ..tokenizer.formats.json_writer import json_bytes
 from ..tokenizer.loading.auto import quiet
 from ..tokenizer.roles import with_roles
 from ..tokenizer.settings import TOKENIZER_JSON
@@ -30,9 +30,11 @@ def inherit_settings(old: Tokenizer, tok: Tokenizer) -> Tokenizer:
         chat = tok.settings.chat_template
     names = ("model_max_length", "model_input_names", "padding_side", "truncation_side")
     options = {name: old.settings.options[name] for name in names if name in old.settings.options}
-    framing = parsed("post_processor", tokenizer_json(old.definition).get("post_processor"))
-    if any(framing.encode("a", "a").type_ids):
-        options.setdefault("model_input_names", ["input_ids", "token_type_ids", "attention_mask"])
+    with quiet() as transformers:  # BERT needs type ids, and `generate` of a Llama refuses them.
+        family = getattr(
+            transformers, f"{old.settings.family}Tokenizer", transformers.PreTrainedTokenizerFast
+        )
+    options.setdefault("model_input_names", family.model_input_names)
     settings = replace(tok.settings, chat_template=chat, options=tok.settings.options | options)
     return from_file(tok.kind, tok.native, settings.put_in(tok.info))
 

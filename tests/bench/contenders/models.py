@@ -11,6 +11,7 @@ PRUNED = 30_000
 LANGUAGES = {"Korean": "kor", "Turkish": "tur", "Hindi": "hin", "Russian": "rus"}
 FILES = {**LANGUAGES, "English": "eng", "German": "deu"}
 EVERY = 25  # of the second half's lines are measured: a model is slow on a CPU
+SUMS = "2 + 3 = 5\n11 + 12 = 23\n{} + {} ="
 QUESTION, ANSWER = "What is the capital of France?", "Paris"
 
 
@@ -61,7 +62,7 @@ def measure(ntrex, model, languages, base=SMOL):
         found[name] = {"bits": bits, "tokens": len(ids), "new": sum(id >= old_size for id in ids) / len(ids)}
     chance, right = random.Random(0), 0
     for one, other in [(chance.randrange(10, 50), chance.randrange(10, 50)) for _ in range(10)]:
-        [reply] = write(f"{one} + {other} =", max_new_tokens=4, do_sample=False, return_full_text=False)
+        [reply] = write(SUMS.format(one, other), max_new_tokens=4, do_sample=False, return_full_text=False)
         right += re.findall(r"\d+", reply["generated_text"])[:1] == [str(one + other)]
     [chat] = write([{"role": "user", "content": QUESTION}], max_new_tokens=24, do_sample=False)
     return found | {

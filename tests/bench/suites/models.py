@@ -4,7 +4,8 @@
 SmolLM2-135M-Instruct with its defaults to the first half of a language, given as one file. The control trains
 as long with the old tokenizer. Bits per byte are measured in float32 on every 25th line of the second half,
 each a text of its own, and on every 25th passage of the package packaging; tokens are counted on all of them.
-Ten two-digit sums are plain completions. XLM-R is pruned to 30,000 pieces by the first halves of English and
+Ten two-digit sums are completions after two examples.
+XLM-R is pruned to 30,000 pieces by the first halves of English and
 German, and its last hidden states are compared on 20 lines of the second halves that lose no piece.
 
 `BENCH_MODELS=Korean,Korean-control,XLM-R` chooses the rows. By default all are run.
