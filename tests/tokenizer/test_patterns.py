@@ -8,6 +8,7 @@ import pytest
 import regex
 
 from tokenizer_kit.tokenizer.cutting import patterns
+from tokenizer_kit.tokenizer.cutting.scanner import pattern_splitter
 
 PARTS = [
     *"''''   \n\n\r\t\xa0\x85\x1c/!.0123²stmdrvelSTREL\u017faAǅʰ中\u0301\0😀𠀀\U000e0100",
@@ -23,7 +24,7 @@ def random_texts(seed, count, parts=PARTS):
 
 
 def segments(pattern, texts):
-    data, _, edges = patterns.pattern_splitter(pattern)(pa.array(["", *texts], pa.large_string())[1:])
+    data, _, edges = pattern_splitter(pattern)(pa.array(["", *texts], pa.large_string())[1:])
     return [data[start:end].tobytes().decode() for start, end in pairwise(edges.tolist())]
 
 

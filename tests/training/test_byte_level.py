@@ -153,13 +153,13 @@ def test_nfc_and_user_symbols(index):
     [
         ({"dummy_prefix": True}, "dummy_prefix"),
         ({"normalization": "nfkc"}, "nfkc"),
-        ({"split_rule": "sentencepiece"}, "not a pattern"),
+        ({"split_rule": "sentencepiece"}, "needs a pattern"),
         ({"split_rule": "gpt2", "split_pattern": "a"}, "Give one"),
         ({"split_pattern": "("}, "not a regular expression"),
-        ({"user_symbols": ["|"]}, "one of its bytes"),
+        ({"user_symbols": ["|"]}, "names a byte"),
         ({"vocab_size": 258}, "259"),
-        ({"model_type": "bpe", "split_rule": "o200k"}, "needs model_type='byte_bpe'"),
-        ({"model_type": "unigram", "normalization": "nfc"}, "needs model_type='byte_bpe'"),
+        ({"model_type": "bpe", "split_rule": "o200k"}, "Only 'byte_bpe'"),
+        ({"model_type": "unigram", "normalization": "nfc"}, "Only 'byte_bpe'"),
     ],
 )
 def test_options_that_do_not_fit_are_refused(index, options, message):

@@ -55,6 +55,6 @@ def test_parity_ends_on_many_small_sources(index, tmp_path):
 
 
 def test_a_trainer_that_cannot_serve_is_named(index):
-    with pytest.warns(tk.KitWarning, match="sentencepiece's trainer made this unigram model"):
+    with pytest.warns(tk.KitWarning, match="the sentencepiece trainer made this unigram model"):
         tok = tk.train(index, vocab_size=600, model_type="unigram", trainer="kit", sample_bytes=20_000)
     assert tok.info["settings"]["trainer"] == "sentencepiece"

@@ -117,6 +117,7 @@ def test_the_kits_own_model_is_trained_like_itself(index):
         {"split_digits": True},
         {"superword": 0.2},
         {"parity": True},
+        {"user_symbols": ["<mask>"]},
     ],
     ids=str,
 )

@@ -166,7 +166,7 @@ def test_an_interrupt_kills_the_trainer(tmp_path, monkeypatch):
 
     monkeypatch.setattr(native, "_CHILD", script)
     monkeypatch.setattr(native, "log", interrupt)
-    monkeypatch.setattr(subprocess, "Popen", Watched)
+    monkeypatch.setattr(native, "Popen", Watched)
     with pytest.raises(KeyboardInterrupt):
         train()
     assert children[0].returncode not in (None, 0)

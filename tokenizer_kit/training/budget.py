@@ -25,10 +25,6 @@ def segment_budget(memory_limit: MemoryLimit) -> int:
     return spare_bytes(memory_limit) // COST
 
 
-def text_budget(memory_limit: MemoryLimit, sample_bytes: int) -> int:
-    return sample_bytes if memory_limit is None else min(sample_bytes, spare_bytes(memory_limit) // TEXT_COST)
-
-
 def fit_segments(read: Callable[[], Iterable[Batch]], budget: int) -> tuple[list[Batch], float]:
     """Weighted segments that take about `budget` bytes at most, and the share of the text left out."""
     kept, room = [], budget

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from ..corpus.corpus import SUPPLEMENTAL, chunks, sample_texts
-from ..corpus.indexing.counting import LONG
+from ..corpus.indexing.counting import LONG, Batch
 from ..corpus.indexing.index import Index, weighted_counts
 from ..errors import InputError, OptionError, suggest
 from ..storage.arrays import Array, text_buffers, text_bytes
@@ -54,9 +54,7 @@ def source_weights(index: Index, weights: Mapping[str, float] | float | None) ->
     return {name: float(weights[name]) for name in sizes if weights.get(name, 1) != 1}
 
 
-def weighted_segments(
-    index: Index, weights: Mapping[str, float]
-) -> Iterator[tuple[pa.LargeStringArray, Array]]:
+def weighted_segments(index: Index, weights: Mapping[str, float]) -> Iterator[Batch]:
     """The index's segments with whole-number weights, so that sums are exact in any order."""
     factors = np.array([weights.get(name, 1.0) for name in index.corpus.sources])
     # A cell of the merge loop has 40 bits for a weight. A power of two scales counts without rounding.

@@ -42,24 +42,14 @@ class Recipe:
     like: Tokenizer | None = None
 
     def __post_init__(self) -> None:
-        spaced = [symbol for symbol in self.rule.user_symbols if SPACE_MARK in as_piece(symbol)]
-        if spaced and self.model_type == "word":
-            raise OptionError(
-                f"A word model cuts at every space, so the user symbol {spaced[0]!r} can never be one token. "
-                "Remove its spaces, or choose another model_type."
-            )
         check_symbols("special_tokens and user_symbols", self.fixed_names)
         if short := [token for token in self.special_tokens if len(token) == 1]:
-            raise OptionError(
-                f"special_tokens: {short[0]!r} is one character, which text could not be told from. "
-                f"Write it as '<{short[0]}>', or give it in user_symbols."
-            )
-        for symbol in self.rule.user_symbols if self.byte_level else ():
-            if symbol in BYTE_OF and not (self.like and symbol in self.like.markers):
-                raise OptionError(
-                    f"user_symbols: {symbol!r} is what a byte-level tokenizer.json calls one of its bytes. "
-                    "Remove it, or cut it off with a split_pattern."
-                )
+            raise OptionError(f"special_tokens: {short[0]!r} is one character. Give it in user_symbols.")
+        for symbol in self.rule.user_symbols:
+            if self.model_type == "word" and SPACE_MARK in as_piece(symbol):
+                raise OptionError(f"user_symbols: a word model cuts {symbol!r} at spaces. Remove them.")
+            if self.byte_level and symbol in BYTE_OF and not (self.like and symbol in self.like.markers):
+                raise OptionError(f"user_symbols: byte-level BPE names a byte {symbol!r}. Remove it.")
 
     @property
     def fixed_names(self) -> list[str]:
@@ -129,10 +119,10 @@ class Recipe:
 
     def check_size(self, fixed: int, characters: int) -> None:
         if self.vocab_size < (least := fixed + characters):
-            parts = f"{fixed} special and byte pieces, and {characters} for characters"
+            coverable = characters > 1 and not self.byte_level
             raise OptionError(
-                f"vocab_size={self.vocab_size} is too small: the smallest that works is {least}"
-                + ("." if self.byte_level else f" ({parts}). A lower character_coverage needs fewer.")
+                f"vocab_size={self.vocab_size} is too small: the smallest size that works is {least}, with "
+                f"{fixed} special and byte pieces. {'A lower character_coverage needs fewer.' * coverable}"
             )
 
     def note_unknown(self, lost: list[str]) -> list[str]:

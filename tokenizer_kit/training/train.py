@@ -13,15 +13,15 @@ from ..corpus.indexing.index import Index
 from ..errors import OptionError, warn
 from ..options import Count, Positive, checked
 from ..storage.files import write_bytes
-from ..storage.shards import MemoryLimit
+from ..storage.shards import MemoryLimit, spare_bytes
 from ..storage.stages import run_stage
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import class_of, from_file
 from ..tokenizer.cutting.patterns import PATTERNS
-from ..tokenizer.cutting.rule import DIGITS, REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
+from ..tokenizer.cutting.rule import REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
 from ..tokenizer.loading.load import TokenizerLike
 from ..tokenizer.roles import ROLE_OPTIONS, named_roles, with_roles
-from .budget import text_budget
+from .budget import TEXT_COST
 from .like import kept_ids, write_like
 from .mixture import Temperature, Weight, corpus_info, source_weights
 from .recipe import CHARACTER_WEIGHT, MAX_VOCAB_SIZE, Recipe
@@ -119,7 +119,10 @@ def train(
         rule = _rule(own, model_type := model_type or "bpe", options)
     chosen = next((each for each in TRAINERS[model_type] if each.name == trainer), TRAINERS[model_type][0])
     if refused := [name for name in _changed(options | vars(rule)) if name in chosen.refuses]:
-        raise OptionError(chosen.refusal.format(model_type=model_type, options=", ".join(refused)))
+        raise OptionError(
+            f"{', '.join(refused)}: the {chosen.name} trainer has no place for that in a {model_type!r} "
+            "model. Leave it at its default, in build_index too, or train a 'bpe' with trainer='kit'."
+        )
     values: dict[str, Any] = {each.name: options.get(each.name) for each in fields(Recipe)} | {
         "rule": replace(rule, split_rule=chosen.split_rule or rule.split_rule),
         "trainer": chosen.name,
@@ -127,8 +130,9 @@ def train(
         "like": base,
         "byte_fallback": base.definition.byte_fallback if base else byte_fallback is not False,
         "weights": source_weights(index, weights),
-        "sample_bytes": text_budget(memory_limit, sample_bytes),
     }
+    if memory_limit is not None:
+        values["sample_bytes"] = min(sample_bytes, spare_bytes(memory_limit) // TEXT_COST)
     if parallel is not None:
         from ..corpus.measuring.parallel import Translations, read_parallel
 
@@ -151,12 +155,13 @@ def train(
         notes.append("The counting rule differs from the index's: a matching one was used.")
     # Values that the trainer has anyway are no loss.
     met = [("trainer", chosen.name), ("split_rule", chosen.split_rule)]
+    unused = f"the {chosen.name} trainer made this {model_type} model, and has no use for it"
     for name in _changed(options):
-        reason = recipe.idle().get(name) if name in chosen.takes else chosen.manner
+        reason = recipe.idle().get(name) if name in chosen.takes else unused
         if reason and (name, options[name]) not in met:
             notes.append(f"{name}={options[name]!r:.200} had no effect: {reason}.")
     if rule.pattern and split_digits is not None:
-        notes.append(f"split_digits={split_digits} had no effect: {DIGITS}.")
+        notes.append(f"split_digits={split_digits} had no effect: the pattern says where digits are cut.")
     elif index.rule.pattern and "split_rule" not in chosen.takes:
         notes.append("The index's split pattern had no effect: it is for 'byte_bpe'.")
     for note in notes:
@@ -173,16 +178,11 @@ def _rule(own: Rule, model_type: str, options: Mapping[str, Any]) -> Rule:
         split = split_fields("default", None, model_type)
     given |= split | ({"split_digits": True} if byte_level else {})
     rule = replace(own, **given)
-    if byte_level and not rule.pattern:
+    if byte_level != bool(rule.pattern) or (rule.normalization == "nfc" and not byte_level):
         raise OptionError(
-            f"split_rule={rule.split_rule!r} is not a pattern, which model_type='byte_bpe' needs. "
-            f"Give one of {', '.join(PATTERNS)}, or a split_pattern."
-        )
-    if not byte_level and (rule.pattern or rule.normalization == "nfc"):
-        name = "split_pattern" if rule.split_pattern else "split_rule" if rule.pattern else "normalization"
-        raise OptionError(
-            f"{name}={options[name] or 'nfc'!r} needs model_type='byte_bpe': a {model_type!r} model cannot "
-            f"hold it. Choose that type, or another {name.replace('pattern', 'rule')}."
+            f"model_type={model_type!r} cannot have split_rule={rule.split_rule!r} with normalization="
+            f"{rule.normalization!r}. Only 'byte_bpe' takes 'nfc' and a pattern, and it needs a pattern: "
+            f"one of {', '.join(PATTERNS)}, or a split_pattern."
         )
     return rule
 
@@ -228,14 +228,12 @@ def _train_once(
 
 @dataclass(frozen=True)
 class Trainer:
-    """An option that it neither `takes` nor `refuses` gets a note, whose reason is the trainer's `manner`."""
+    """An option that it neither `takes` nor `refuses` gets a note."""
 
     name: str
     module: str  # in `trainers`, imported when it trains. Its `train_model` gives the file of a `kind`
     takes: set[str]
-    manner: str
     refuses: tuple[str, ...] = ()
-    refusal: str = ""
     split_rule: str | None = None  # if it has one of its own
     kind: str = "sentencepiece"
 
@@ -243,46 +241,27 @@ class Trainer:
 _ALL_TAKE = {"vocab_size", "model_type", "weights", "byte_fallback"}  # no list has byte fallback
 _MODELS_TAKE = _ALL_TAKE | _RULE | {"special_tokens", "reserved", "sample_bytes", "memory_limit"}
 _MODELS_TAKE |= {"like", "character_coverage", "max_piece_length", *ROLE_OPTIONS}
-_KIT = Trainer(
-    "kit",
-    "bpe",
-    _MODELS_TAKE | {"parity", "parallel", "superword", "character_weight", "threads"},
-    "the kit's own trainer made this model",
+_KIT_TAKES = _MODELS_TAKE | {"parity", "parallel", "superword", "character_weight", "threads"}
+_LISTS_REFUSE = (
+    *("special_tokens", "reserved", "superword", "parity", "character_coverage", *ROLE_OPTIONS),
+    *("normalization", "dummy_prefix", "remove_extra_whitespace", "user_symbols"),
 )
-_LIST = Trainer(
-    "kit",
-    "word_lists",
-    _ALL_TAKE | {"threads", "memory_limit"},
-    "the kit lists the tokens",
-    refuses=(
-        *("special_tokens", "reserved", "superword", "parity", "character_coverage", *ROLE_OPTIONS),
-        *("normalization", "dummy_prefix", "remove_extra_whitespace", "user_symbols"),
-    ),
-    refusal="model_type={model_type!r} is a plain list of tokens, with no place for {options}. "
-    "Leave that at its default, in build_index too, or use sentencepiece's 'char' or 'word'.",
-)
+_LIST = Trainer("kit", "word_lists", _ALL_TAKE | {"threads", "memory_limit"}, _LISTS_REFUSE)
 
 
-def _native(model_type: str, *without: str) -> Trainer:
-    return Trainer(
-        "sentencepiece",
-        "native",
-        _MODELS_TAKE - {"split_rule", *without} | {"verbose"},
-        f"sentencepiece's trainer made this {model_type} model, and has no use for it",
-        refuses=("superword", "parity"),
-        refusal="superword and parity need model_type='bpe' and trainer='kit'.",
-        split_rule="sentencepiece",
-    )
+def _native(*without: str) -> Trainer:
+    takes = _MODELS_TAKE - {"split_rule", *without} | {"verbose"}
+    return Trainer("sentencepiece", "native", takes, ("superword", "parity"), split_rule="sentencepiece")
 
 
 # The first trainer of each type is its default.
 TRAINERS: dict[str | None, list[Trainer]] = {
-    "bpe": [_KIT, _native("bpe")],
-    "byte_bpe": [replace(_KIT, module="byte_bpe", kind="huggingface")],
-    "unigram": [_native("unigram")],
-    "wordpiece": [replace(_KIT, refuses=("parity",), refusal="parity needs BPE. Use weights.")],
-    "char": [_native("char", "max_piece_length", "split_digits")],
-    "word": [_native("word", "character_coverage", "split_digits")],
+    "bpe": [Trainer("kit", "bpe", _KIT_TAKES), _native()],
+    "byte_bpe": [Trainer("kit", "byte_bpe", _KIT_TAKES, kind="huggingface")],
+    "unigram": [_native()],
+    "wordpiece": [Trainer("kit", "bpe", _KIT_TAKES, refuses=("parity",))],
+    "char": [_native("max_piece_length", "split_digits")],
+    "word": [_native("character_coverage", "split_digits")],
     "character": [replace(_LIST, kind="character")],
     "whitespace": [replace(_LIST, kind="whitespace")],
 }

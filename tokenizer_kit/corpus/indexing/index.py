@@ -203,7 +203,7 @@ def index_for(
     memory_limit: MemoryLimit = None,
     scheduler: Scheduler = None,
 ) -> Index:
-    threads = threads_within(memory_limit, threads, THREAD_BYTES)
+    threads, workdir = threads_within(memory_limit, threads, THREAD_BYTES), corpus.workdir
 
     def build(folder: Path) -> dict[str, Any]:
         tasks = list(_tasks(corpus, folder / "parts"))
@@ -232,9 +232,7 @@ def index_for(
         return {"sources": dict(zip(corpus.sources, figures, strict=True)), "rows": int(totals[2].sum())}
 
     settings = {"corpus": corpus.fingerprint, "rule": rule.settings()}
-    stage = run_stage(
-        corpus.workdir, "index", settings, build, revision=REVISION, force=force, scratch="parts"
-    )
+    stage = run_stage(workdir, "index", settings, build, revision=REVISION, force=force, scratch="parts")
     return Index(corpus, rule, stage)
 
 
@@ -307,12 +305,10 @@ def _add_in_memory(parts: list[Path], threads: int | None) -> _Batches:
 
     def add_run(span: slice) -> pa.RecordBatch:
         run = rows.take(to_arrow(order[span])).append_column("head", to_arrow(heads[span]))
-        run = run.sort_by([(name, "ascending") for name in ("head", "segment", "source")]).drop_columns(
-            "head"
-        )
+        run = run.sort_by([(name, "ascending") for name in ("head", "segment", "source")])
         first = _firsts(run["segment"], run["source"])
         sums = np.add.reduceat(to_numpy(run["count"]), first)
-        return run.take(to_arrow(first)).set_column(1, "count", to_arrow(sums))
+        return run.drop_columns("head").take(to_arrow(first)).set_column(1, "count", to_arrow(sums))
 
     yield from map_shards(add_run, map(slice, edges, edges[1:]), threads=threads)
 

@@ -76,4 +76,6 @@ def match_like(like: TokenizerLike, own: Rule, given: Mapping[str, Any]) -> tupl
             cause = "WordPiece takes text as BERT does" if like is None else "like has another value"
             raise OptionError(f"{name}={value!r:.80}: {cause}. Leave it out, or give a like that has it.")
     symbols = dict.fromkeys([*rule.user_symbols, *(given.get("user_symbols") or ())])
+    if special := [name for name in model.named("control", "unknown") if name in symbols]:
+        raise OptionError(f"user_symbols: {special[0]!r} is a special token of this model. Leave it out.")
     return tok, replace(rule, user_symbols=(*symbols,)), model_type

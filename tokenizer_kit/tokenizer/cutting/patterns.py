@@ -1,13 +1,10 @@
 """The regular expressions by which byte-level BPE cuts text, and their names."""
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...errors import OptionError
 from ..vocabulary import Vocabulary, steps_of
-
-if TYPE_CHECKING:
-    from .splitting import Splitter
 
 # Among the cuts of a model: each digit is cut off, and a space is put before the text.
 DIGIT, ADD_SPACE = r"\p{N}", "add_prefix_space"
@@ -132,11 +129,3 @@ def scan_of(vocabulary: Vocabulary) -> Scan | None:
     if not name or (before and not (name.startswith("gpt2") and before == [DIGIT if digits else ADD_SPACE])):
         return None
     return Scan(name, digits, ADD_SPACE in before)
-
-
-def pattern_splitter(pattern: str) -> "Splitter":
-    """Cuts before and after each match, as the `regex` module finds them. Segments have any length."""
-    from .scanner import Scanner, regex_splitter
-
-    name = scanner_name(pattern)
-    return Scanner(name).split if name else regex_splitter(pattern)

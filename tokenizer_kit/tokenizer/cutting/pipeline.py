@@ -57,10 +57,8 @@ def _cutters(spec: Spec) -> list[Step]:
             return [lead] * leads + [_cut_before_spaces] * spec.get("split", True)
         case {"type": "ByteLevel", "add_prefix_space": leads}:
             return [lead] * leads + [_pattern_cutter("gpt2")] * spec.get("use_regex", True)
-        case {"type": "Split", "pattern": {"Regex": text}, "behavior": "Isolated"} if name := scanner_name(
-            text
-        ):
-            return [_pattern_cutter(name)]
+        case {"type": "Split", "pattern": {"Regex": text}, "behavior": "Isolated"} if scanner_name(text):
+            return [_pattern_cutter(str(scanner_name(text)))]
     split = parsed("pre_tokenizer", dict(spec)).pre_tokenizer.pre_tokenize_str
     return [lambda texts: as_texts(part for text in texts.to_pylist() for part, _ in split(text))]
 

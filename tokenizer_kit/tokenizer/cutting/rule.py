@@ -14,7 +14,7 @@ from ...errors import OptionError
 from ..batches import as_texts
 from ..formats.sentencepiece import compiled
 from ..vocabulary import ESCAPES, ESCAPING, SPACE_MARK, Normalizer, Vocabulary
-from .patterns import PATTERNS, pattern_name, pattern_splitter, read_pattern
+from .patterns import PATTERNS, pattern_name, read_pattern
 
 if TYPE_CHECKING:
     from ..bulk.charsmap import Charsmap
@@ -27,7 +27,6 @@ SplitRule = Literal[
     "default", "compact", "sentencepiece", "gpt2", "cl100k", "qwen2", "qwen35", "o200k", "tekken"
 ]
 REVISION = 2  # of the stages that a rule determines
-DIGITS = "the pattern says where digits are cut, and 'qwen35', 'qwen2' and 'tekken' make each a token"
 
 
 @dataclass(frozen=True)
@@ -53,23 +52,19 @@ class Rule:
             normal = _charsmap(self).normalize(as_texts(self.user_symbols)).to_pylist()
             pairs = zip(self.user_symbols, normal, strict=True)
             if changed := [symbol for symbol, text in pairs if as_piece(symbol) not in as_piece(text)]:
-                raise OptionError(
-                    f"user_symbols: normalization changes {changed[0]!r}, so no text would encode to it. "
-                    "Spell it without spaces, or in its normalized form."
-                )
+                raise OptionError(f"user_symbols: normalization changes {changed[0]!r}. Give it normalized.")
 
     def _check_byte_level(self) -> None:
-        if not self.split_digits:
-            raise OptionError(f"split_digits=False cannot take effect: {DIGITS}. Leave it out.")
         unfit = {
+            "split_digits=False": not self.split_digits,
             f"normalization={self.normalization!r}": self.normalization not in ("identity", "nfc"),
             "dummy_prefix=True": self.dummy_prefix,
             "remove_extra_whitespace=True": self.remove_extra_whitespace,
         }
         if any(unfit.values()):
             raise OptionError(
-                f"{', '.join(filter(unfit.get, unfit))}: byte-level BPE and its patterns take text as it "
-                "is, or with normalization='nfc'. Leave that out, in build_index too, or train a 'bpe'."
+                f"{', '.join(filter(unfit.get, unfit))}: byte-level BPE takes text as it is or in 'nfc', and "
+                "cuts it by its pattern alone. Leave that out, in build_index too, or train a 'bpe'."
             )
 
     @property
@@ -104,6 +99,8 @@ class Rule:
         from .splitting import keep_whole, table_splitter  # loads Numba
 
         if self.pattern:
+            from .scanner import pattern_splitter
+
             return pattern_splitter(self.pattern)
         return keep_whole if self.keeps_nul else table_splitter(self.split_rule, self.split_digits)
 
@@ -131,9 +128,8 @@ class Rule:
             texts = run_steps(self.steps or NFC, texts)
         if by_library:
             return texts
-        plain = self.normalization in ("identity", "nfc") and not (
-            self.dummy_prefix or self.remove_extra_whitespace
-        )
+        respaces = self.dummy_prefix or self.remove_extra_whitespace
+        plain = self.normalization in ("identity", "nfc") and not respaces
         # Arrow searches faster for a pattern than for a string.
         if not plain or any(pc.match_substring_regex(texts, character).true_count for character in ESCAPES):
             texts = _charsmap(self).normalize(texts)
@@ -162,10 +158,7 @@ def split_fields(
         regex.compile(split_pattern)
         tokenizers.Regex(split_pattern)
     except Exception as error:  # tokenizers raises nothing narrower
-        raise OptionError(
-            f"split_pattern={split_pattern!r:.200} is not a regular expression that both regex and "
-            f"tokenizers read ({error}). Correct it, or give a split_rule."
-        ) from None
+        raise OptionError(f"split_pattern={split_pattern!r:.80}: not a regular expression: {error}") from None
     if not split_pattern or split_pattern in PATTERNS:
         raise OptionError(f"split_pattern={split_pattern!r} is empty or a name. A name goes in split_rule.")
     return {"split_rule": "custom", "split_pattern": split_pattern}

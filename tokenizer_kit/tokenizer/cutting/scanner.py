@@ -11,6 +11,7 @@ import regex
 
 from ...kernels import add_places, character, kernel, padded, signed, u
 from ...storage.arrays import Array, offsets_of, text_buffers
+from .patterns import scanner_name
 from .splitting import Cuts, Splitter
 
 # A regex engine: those characters of a text that match a pattern for one character.
@@ -93,8 +94,10 @@ class Scanner:
         return Cuts(data, starts, edges[: self.find_cuts(data, starts, edges, np.empty_like(starts)) + 1])
 
 
-def regex_splitter(pattern: str) -> Splitter:
-    """For any pattern. Text between two matches is a segment too."""
+def pattern_splitter(pattern: str) -> Splitter:
+    """Cuts before and after each match, as the `regex` module finds them. Segments have any length."""
+    if name := scanner_name(pattern):
+        return Scanner(name).split
     find = regex.compile(pattern).finditer
 
     def split(texts: pa.LargeStringArray) -> Cuts:
@@ -227,11 +230,8 @@ def _four_at_once(rule: _Rule, ascii_classes: bytes) -> tuple[Array, Array]:
     state, mask, undone = np.arange(_STATES) * _ROW, np.zeros(_STATES, np.int64), np.zeros(_STATES, np.int64)
     highest = np.array([1 << number.bit_length() >> 1 for number in range(32)])
     for place in range(4):
-        at, mask, undone = (
-            state[..., None, :] + np.array(classes)[:, None],
-            mask[..., None, :],
-            undone[..., None, :],
-        )
+        at = state[..., None, :] + np.array(classes)[:, None]
+        mask, undone = mask[..., None, :], undone[..., None, :]
         undo = earlier[at] < 0
         undone = undone + (undo & (mask == 0))
         mask = mask - undo * highest[mask] | (earlier[at] > 0) << place | here[at] << place + 1

@@ -279,6 +279,5 @@ def _all_pairs(arrays: _Arrays, expected: int) -> Array:
     dense[0] = dense[:, 0] = 0  # 0 is no symbol
     left, right = np.nonzero(dense[..., 1])
     counts, sizes = dense[left, right].T
-    return np.concatenate(
-        [table[table[:, KEY] != 0], np.column_stack([left << 32 | right, counts, sizes, sizes])]
-    )
+    frequent = np.column_stack([left << 32 | right, counts, sizes, sizes])
+    return np.concatenate([table[table[:, KEY] != 0], frequent])

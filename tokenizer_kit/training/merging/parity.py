@@ -118,16 +118,9 @@ def _languages(recipe: Recipe, sources: list[str]) -> tuple[Mapping[str, pa.Larg
             f"parallel: its languages ({', '.join(languages):.200}) must include two of the sources that are "
             f"trained on ({', '.join(sources):.200}). Give it as a dict of source names to files."
         )
-    notes = []
-    if missing := [name for name in sources if name not in languages and name != SUPPLEMENTAL]:
-        notes.append(
-            f"parallel has no text for {', '.join(missing):.200}: the need for merges was estimated."
-        )
-    if extra := [name for name in languages if name not in sources]:
-        notes.append(
-            f"parallel has text for {', '.join(extra):.200}, which had no effect: no such source trains."
-        )
-    return languages, notes
+    odd = sorted({*sources} - {*languages, SUPPLEMENTAL} | {*languages} - {*sources})
+    note = f"parallel had no effect on {', '.join(odd):.200}, which only it or only the training text has."
+    return languages, [note] * bool(odd)
 
 
 def _density(index: Index, source: str) -> float:

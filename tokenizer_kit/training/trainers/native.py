@@ -6,12 +6,11 @@ tokens, the alphabet and the normalizer are chosen here.
 
 import json
 import re
-import subprocess
 import sys
-from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 from typing import Any
 
 import numpy as np
@@ -101,14 +100,10 @@ def _write_texts(
             counts += character_counts([unweighted(as_texts(normalized))])
             offered += (size := text_bytes(batch))
             advance(size)
+    skipped += int(counts[0])
     if not offered:
-        raise InputError(
-            "There is no text to train on. Check the source, its weights and the held-out share."
-        )
-    return counts, {
-        "bytes_offered": offered,
-        "bytes_used": max(offered - (skipped if words else int(counts[0])), 0),
-    }
+        raise InputError("There is no text to train on. Check the weights and the held-out share.")
+    return counts, {"bytes_offered": offered, "bytes_used": max(offered - skipped, 0)}
 
 
 def _job(recipe: Recipe, fixed: Vocabulary, alphabet: Sequence[str]) -> dict[str, Any]:
@@ -144,21 +139,15 @@ def _job(recipe: Recipe, fixed: Vocabulary, alphabet: Sequence[str]) -> dict[str
 
 def _run_trainer(folder: Path, workdir: Path | None, verbose: bool) -> Vocabulary:
     command = [sys.executable, "-P", str(_CHILD), str(folder)]
-    last: deque[str] = deque(maxlen=40)
+    cause = "it was stopped from outside, as happens when memory runs out"
     with (
         progress(workdir, "Training with sentencepiece", None, "log lines") as advance,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-        ) as child,
+        Popen(command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, encoding="utf-8", errors="replace") as child,
     ):
         try:
             for line in filter(str.strip, child.stdout or ()):
-                last.append(line.strip())
+                if re.search(r"Error|Check failed|bad_alloc|^F\d{4} ", line):
+                    cause = line.strip()
                 log(workdir, f"sentencepiece: {line.rstrip()}")
                 advance(1)
                 if verbose:
@@ -168,12 +157,7 @@ def _run_trainer(folder: Path, workdir: Path | None, verbose: bool) -> Vocabular
             child.kill()
             child.wait()
     if status:
-        causes = [line for line in last if re.search(r"Error|Check failed|bad_alloc|^F\d{4} ", line)]
-        cause = causes[-1] if causes else "it was stopped from outside, as happens when memory runs out"
-        raise KitError(
-            f"sentencepiece's trainer ended with status {status}: {cause}. "
-            "Try less text or other settings; verbose=True shows its log."
-        )
+        raise KitError(f"sentencepiece ended with status {status}: {cause}. verbose=True shows its log.")
     return SentencePieceTokenizer((folder / "trained.model").read_bytes()).definition
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ...corpus.corpus import SUPPLEMENTAL, Chunk, Corpus, chunks
 from ...corpus.indexing.counting import character_counts, unweighted
 from ...corpus.indexing.index import SCHEMA, Index, index_for, open_counts
-from ...errors import InputError, OptionError
+from ...errors import InputError
 from ...storage.shards import database, map_shards
 from ...tokenizer.cutting.rule import Rule
 from ...tokenizer.formats.character import CharacterTokenizer
@@ -22,11 +22,8 @@ from ..recipe import Recipe, Trained
 def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Trained:
     kind = CharacterTokenizer if recipe.model_type == "character" else WhitespaceTokenizer
     fixed, sources = kind(kind.file_of([])).pieces, index.corpus.sources
-    if (room := recipe.vocab_size - len(fixed)) < 1:
-        raise OptionError(
-            f"vocab_size={recipe.vocab_size} leaves no room beside {', '.join(fixed)}. "
-            f"The smallest size that works is {len(fixed) + 1}."
-        )
+    recipe.check_size(len(fixed), 1)
+    room = recipe.vocab_size - len(fixed)
     weight = f"('{[recipe.weights.get(name, 1.0) for name in sources]}'::DOUBLE[])[source + 1]"
     wanted = f"source = {sources.index(SUPPLEMENTAL) if SUPPLEMENTAL in sources else -1}"
     with _open_token_counts(index.corpus, recipe, threads) as counts:
@@ -39,23 +36,17 @@ def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None
         tokens = [token for token, *_ in kept.order("weight DESC, segment").fetchall()]
     if not tokens:
         raise InputError("The training text has no words, only whitespace and control tokens. Add text.")
-    note = (
-        f"The text has {distinct:,} distinct tokens, and {distinct - room:,} of them encode to <unk>. "
-        f"vocab_size={distinct + len(fixed)} would keep them all."
-    )
-    return kind.file_of(tokens), {
-        "bytes_used": weighted_bytes(index, recipe.weights),
-        "notes": [note] * (distinct > room),
-    }
+    note = f"{distinct - room:,} tokens encode to <unk>. vocab_size={distinct + len(fixed)} keeps them all."
+    used = weighted_bytes(index, recipe.weights)
+    return kind.file_of(tokens), {"bytes_used": used, "notes": [note] * (distinct > room)}
 
 
 @contextmanager
 def _open_token_counts(corpus: Corpus, recipe: Recipe, threads: int | None) -> Iterator[Any]:
     """A relation with the columns of an index. One thread reads it, so that its sums have one order."""
     if recipe.model_type == "whitespace":
-        words = index_for(
-            corpus, Rule(split_rule="whitespace"), threads=threads, memory_limit=recipe.memory_limit
-        )
+        rule = Rule(split_rule="whitespace")
+        words = index_for(corpus, rule, threads=threads, memory_limit=recipe.memory_limit)
         with open_counts(words, 1, recipe.memory_limit) as counts:
             yield counts
         return
