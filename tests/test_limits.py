@@ -122,7 +122,7 @@ def test_text_that_is_nested_too_deeply_names_the_limit(tmp_path, field, bracket
         ("vocab.txt", b"a\n", 5_000_001, "over 5,000,000 pieces"),
         ("a.model", b"\x0a\x03\x0a\x01a", 5_000_001, "over 5,000,000 pieces"),
         ("a.json", b"[],", 10_000_001, "over 20,000,000 JSON values"),
-        ("a.json", b'{"a":', 100_000, "nested too deeply"),
+        ("a.json", b'{"a":', 100_000, "recursion"),
         ("manifest.json", b'{"format_version":', 100_000, "deep|damaged"),
     ],
 )

@@ -16,6 +16,7 @@ from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import class_of, from_file
 from ..tokenizer.loading.load import load
 from ..tokenizer.settings import ADDED, CONFIG, ROLE_MAP, TEMPLATE, TOKENIZER_JSON
+from ..tokenizer.vocabulary import ROLES
 from .for_tokenizers import open_json
 from .writer import Writer, choose_writers
 
@@ -82,10 +83,8 @@ class Verification:
     loaders: tuple[str, ...]
 
     def __str__(self) -> str:
-        return (
-            f"The export matches its contract: {len(self.files)} files, the special ids, "
-            f"and {self.probes} probes in {' and '.join(self.loaders)}."
-        )
+        probed = f"{self.probes} probes in {' and '.join(self.loaders)}"
+        return f"The export matches its contract: {len(self.files)} files, the special ids, and {probed}."
 
 
 def make_contract(
@@ -98,15 +97,11 @@ def make_contract(
         "format_version": FORMAT_VERSION,
         "files": files,
         "vocab_size": tok.vocab_size,
-        "special_ids": special_ids(tok),
+        "special_ids": {role: tok.role_ids.get(role) for role in ROLES},
         "probes": _run_probes(tok, folder, texts, TOKENIZER_JSON in files),
         "consumers": [name for name, counts in probed.items() if counts["texts"] and not counts["ids"]],
         "versions": _versions(),
     }
-
-
-def special_ids(tok: Tokenizer) -> dict[str, int | None]:
-    return {"unk": tok.unk_id, "bos": tok.bos_id, "eos": tok.eos_id, "pad": tok.pad_id, "sep": tok.sep_id}
 
 
 @checked
@@ -140,16 +135,14 @@ def verify(folder: str | Path) -> Verification:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise StorageError(f"{folder}: cannot read the contract ({error!r}). {_COPY}") from None
     if strays := [name for name in OVERRIDES if (folder / name).exists()]:
-        raise StorageError(
-            f"{folder}: not part of the export, yet read by transformers: {', '.join(strays)}. Remove it."
-        )
+        raise StorageError(f"{folder}: {', '.join(strays)} overrides the export in transformers. Remove it.")
     tok = load(folder)
     twin = TOKENIZER_JSON in files
     loaders = [tok.kind, "tokenizers"][: 1 + twin]
-    actual = {"vocab_size": tok.vocab_size, **special_ids(tok)}
-    if tok.kind == "huggingface" and CONFIG not in files:
-        # Such an export gave its receivers no roles, and the ones in its contract may be wrong guesses.
-        actual = {"vocab_size": tok.vocab_size}
+    actual: dict[str, int | None] = {"vocab_size": tok.vocab_size}
+    # A tokenizer.json alone gave its receivers no roles, and the ones in its contract may be wrong guesses.
+    if tok.kind != "huggingface" or CONFIG in files:
+        actual |= {role: tok.role_ids.get(role) for role in ROLES}
     wrong = (name for name in actual if actual[name] != promised.get(name))
     problems = [f"{name} is {actual[name]}, not {promised.get(name)}" for name in wrong]
     for then, now in zip(probes, _run_probes(tok, folder, texts, twin), strict=True):
@@ -176,11 +169,8 @@ def _name_changes(folder: Path, manifest: dict[str, Any], damaged: list[str]) ->
 
     with suppress(KitError, LookupError, OSError):
         kind = manifest["tokenizer"]["kind"]
-        names = [
-            name
-            for name in (class_of(kind).file_name, TOKENIZER_JSON, "tokenizer.gguf")
-            if name in manifest["files"]
-        ]
+        forms = class_of(kind).file_name, TOKENIZER_JSON, "tokenizer.gguf"
+        names = [name for name in forms if name in manifest["files"]]
         intact = [name for name in names if name not in damaged][:1]
         changed = [name for name in names if name in damaged] or names[:1]  # with the files beside it
         if intact == names[:1]:

@@ -94,14 +94,10 @@ def export(
     roles = named_roles(locals())
     tok, folder = with_roles(with_names(load(tok), rename or {}), roles), Path(folder).expanduser()
     if chat_template is not None and not any(choose_writers(tok, tok.settings, folder, ["tokenizers"])):
-        raise OptionError(
-            f"chat_template needs {CONFIG}, which only SentencePiece BPE and Unigram, rank files and "
-            f"Hugging Face tokenizers get, and this is {tok.kind} {tok.model_type}. Leave it out."
-        )
+        raise OptionError(f"chat_template needs {CONFIG}, which no {tok.model_type} model has. Leave it out.")
     settings, on_chat = with_template(tok, chat_template, allow_differences)
     files, content = tok.saved_files()
     content["info"] = content["info"] | settings.as_info()
-    saving.check_info(content)
     with transaction(folder, KIND, overwrite=overwrite, replaces=[saving.KIND]) as output:
         draft = output.draft
         writers, notes = _sift_writers(choose_writers(tok, settings, draft), output, allow_differences)

@@ -20,6 +20,7 @@ from .converter_hook import add_fields
 from .merges import BpeWriter
 
 _PROGRAM = "llama-tokenize"
+_FLAGS = ("--stdin", "--ids", "--no-bos", "--no-escape")
 _SECONDS = 300
 _MOST_CHARACTERS = 2_000_000  # of held-out text, since some patterns run at well under 1 MB a second
 _TYPES = {kind: number for number, kind in KINDS.items()}
@@ -71,12 +72,10 @@ class Gguf(BpeWriter):
             if normalizer.dummy_prefix and vocabulary.named("user"):
                 yield "llama.cpp repeats the dummy prefix after each user symbol"
             return
-        if cuts_of(vocabulary) not in [cuts for cuts, _, _ in PRE_NAMES]:
-            yield "llama.cpp runs only patterns that it knows, such as cl100k, with no space before the text"
+        if self._pre is None:
+            yield "llama.cpp runs only patterns that it knows, such as cl100k, each with its own merge rule"
         if not self.model["merges"]:
             yield "llama.cpp needs at least one merge"
-        if self._pre is None:
-            yield "under this pattern, llama.cpp has another rule for pieces that no merge leads to"
         yield from super().obstacles()
 
     def flaws(self) -> Iterator[str]:
@@ -93,9 +92,8 @@ class Gguf(BpeWriter):
                 yield f"llama.cpp does not find the user symbol {name!r:.80}, which has a space"
         if self._pre in _CLEANING:
             yield "some versions of llama.cpp drop spaces before punctuation when they decode this pattern"
-        if self._rough and regex.search(
-            r"\p{L}\p{M}", b" ".join(tok.all_piece_bytes).decode(errors="replace")
-        ):
+        spelled = b" ".join(tok.all_piece_bytes).decode(errors="replace") if self._rough else ""
+        if regex.search(r"\p{L}\p{M}", spelled):
             yield "some versions of llama.cpp cut this pattern at combining marks, as in Hindi and Thai"
 
     def fields(self) -> Json:
@@ -134,15 +132,7 @@ class Gguf(BpeWriter):
     def encode(self, texts: list[str]) -> list[list[int]]:
         """Each run loads the file anew, so all texts go into one, with a control token between them."""
         control = min(self.tok.special_ids)
-        command = [
-            _PROGRAM,
-            "-m",
-            str(self.folder / self.name),
-            "--stdin",
-            "--ids",
-            "--no-bos",
-            "--no-escape",
-        ]
+        command = [_PROGRAM, "-m", str(self.folder / self.name), *_FLAGS]
         text = self.tok.pieces[control].join(texts).encode()
         try:
             done = subprocess.run(command, input=text, capture_output=True, timeout=_SECONDS, check=True)
@@ -158,9 +148,8 @@ class Gguf(BpeWriter):
         for text, ids in zip(texts, rows, strict=True):
             escaped = self.tok.definition.normalizer.escapes and any(mark in text for mark in ESCAPES)
             rough = origin == "probes" and self._rough and _ROUGH_TEXT.search(text)
-            if counts["characters"] < _MOST_CHARACTERS and not (
-                escaped or rough or self.controls.search(text)
-            ):
+            left_out = escaped or rough or self.controls.search(text)
+            if counts["characters"] < _MOST_CHARACTERS and not left_out:
                 counts["characters"] += len(text)
                 kept[text] = ids
         if kept and shutil.which(_PROGRAM) and not self.failure:

@@ -55,9 +55,7 @@ class RankFile(BpeWriter):
             yield "tiktoken cuts text by one pattern and does nothing else, and this tokenizer does more"
         if missing := [byte for byte in TEXT_BYTES if byte not in self._ranks]:
             yield f"tiktoken needs a piece for every byte, and there is none for 0x{missing[0].hex()}"
-        made = (
-            ids[vocabulary.names[left] + vocabulary.names[right]] for left, right in vocabulary.merges or ()
-        )
+        made = (ids[vocabulary.names[a] + vocabulary.names[b]] for a, b in vocabulary.merges or ())
         if any(first > second for first, second in pairwise(made)):
             yield "tiktoken merges in the order of ids, and this tokenizer in another"
         if 2 in self.unmerged or (self.unmerged and not vocabulary.whole_segments):
@@ -85,9 +83,7 @@ class RankFile(BpeWriter):
             texts = [unicodedata.normalize("NFC", text) for text in texts]
         symbols = set(self.tok.definition.named("user"))
         with library_errors("{}"):
-            return [
-                self._theirs.encode(text, allowed_special=symbols, disallowed_special=()) for text in texts
-            ]
+            return [self._theirs.encode(one, allowed_special=symbols, disallowed_special=()) for one in texts]
 
     def notes(self) -> list[str]:
         return super().notes() + [_NFC] * bool(self.normalizers)

@@ -10,6 +10,7 @@ import tokenizers
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import first_difference
 from ..tokenizer.cutting.patterns import portable_pattern
+from ..tokenizer.formats.json_steps import for_whole_texts
 from ..tokenizer.formats.json_writer import gaps
 from ..tokenizer.settings import TOKENIZER_JSON
 from .writer import Difference, Writer
@@ -41,11 +42,7 @@ These options keep text that spells a control token as text. Leave them out for 
 
 def open_json(folder: Path) -> tokenizers.Tokenizer:
     """The library's own reading of the file, set to encode whole texts and the same way each time."""
-    theirs = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER_JSON))
-    theirs.no_truncation()
-    theirs.no_padding()
-    if isinstance(theirs.model, tokenizers.models.BPE):
-        theirs.model.dropout = None
+    theirs = for_whole_texts(tokenizers.Tokenizer.from_file(str(folder / TOKENIZER_JSON)))
     theirs.encode_special_tokens = True
     return theirs
 
@@ -112,8 +109,6 @@ class JsonFile(Writer):
             notes = [
                 f"{both} disagree on some of {total['texts']:,} texts: {total['ids']:,} in ids, "
                 f"{total['decoded']:,} in decoded text, and {total['tie']:,} in equal-score ties."
-                + " The library can take text for the byte or token that it spells."
-                * (not self._converts)
             ]
         if self.tok.kind == "sentencepiece" and not self._converts:
             notes.append("Use tokenizer.json: sentencepiece cannot follow this model's settings.")

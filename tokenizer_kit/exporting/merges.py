@@ -35,7 +35,6 @@ class BpeWriter(Writer):
         if self.tok.spelling.inside or self.tok.spelling.end:
             yield f"{self.consumer} has no marks for the inside or the end of a word"
         added = json.loads(self.tok.native).get("added_tokens", ()) if self.tok.kind == "huggingface" else ()
-        if any(
-            not one["special"] and (one["lstrip"] or one["rstrip"] or one["single_word"]) for one in added
-        ):
+        flags = ("lstrip", "rstrip", "single_word")
+        if any(one[flag] for one in added if not one["special"] for flag in flags):
             yield f"{self.consumer} has no added tokens that depend on the text beside them"

@@ -34,10 +34,8 @@ class Difference:
     _reference: str = field(default="sentencepiece", repr=False)
 
     def __str__(self) -> str:
-        return (
-            f"{self.kind} ({self.origin}) {self.text!a:.200}: "
-            f"{self._reference} gives {self.sentencepiece}, tokenizers gives {self.tokenizers}"
-        )
+        results = f"{self._reference} gives {self.sentencepiece}, tokenizers gives {self.tokenizers}"
+        return f"{self.kind} ({self.origin}) {self.text!a:.200}: {results}"
 
 
 class Writer(ABC):
@@ -110,31 +108,18 @@ class Writer(ABC):
         return {}
 
 
-def _fits_json(tok: Tokenizer) -> bool:
-    converts = tok.kind in ("sentencepiece", "tiktoken") and tok.model_type in ("bpe", "unigram")
-    return converts or tok.kind == "huggingface" or tok.batch_encoder == "tokenizers"
-
-
-def _is_byte_level(tok: Tokenizer) -> bool:
-    return tok.model_type == "bpe" and tok.spelling.byte_level
-
-
-def _fits_gguf(tok: Tokenizer) -> bool:
-    return _is_byte_level(tok) or (tok.kind, tok.model_type) == ("sentencepiece", "bpe")
-
-
-# The consumer, the tokenizers that get the format, and its writer's module and class.
-WRITERS = (
-    ("tokenizers", _fits_json, "for_tokenizers", "JsonFile"),
-    ("tiktoken", _is_byte_level, "for_tiktoken", "RankFile"),
-    ("llama.cpp", _fits_gguf, "for_llama_cpp", "Gguf"),
-)
-
-
 def choose_writers(
     tok: Tokenizer, settings: Settings, folder: Path, consumers: Collection[str] | None = None
 ) -> Iterator[Writer]:
     """The writers that take `tok`, for all consumers or only those named."""
-    for consumer, takes, module, name in WRITERS:
-        if (consumers is None or consumer in consumers) and takes(tok):
+    converts = tok.kind in ("sentencepiece", "tiktoken") and tok.model_type in ("bpe", "unigram")
+    fits_json = converts or tok.kind == "huggingface" or tok.batch_encoder == "tokenizers"
+    byte_level = tok.model_type == "bpe" and tok.spelling.byte_level
+    fits_gguf = byte_level or (tok.kind, tok.model_type) == ("sentencepiece", "bpe")
+    for consumer, fits, module, name in (
+        ("tokenizers", fits_json, "for_tokenizers", "JsonFile"),
+        ("tiktoken", byte_level, "for_tiktoken", "RankFile"),
+        ("llama.cpp", fits_gguf, "for_llama_cpp", "Gguf"),
+    ):
+        if fits and (consumers is None or consumer in consumers):
             yield getattr(import_module(f".{module}", __package__), name)(tok, settings, folder)

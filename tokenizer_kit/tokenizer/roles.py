@@ -34,16 +34,13 @@ def with_roles(tok: Tokenizer, named: Mapping[str, str]) -> Tokenizer:
     native, settings = tok.native, tok.settings
     if tok.kind == "sentencepiece":
         held = {role: id for role, id in ids.items() if tok.definition.kinds[id] == "control"}
-        plain = from_vocabulary(
-            replace(tok.definition, roles={**tok.definition.roles, **held}), info=tok.info
-        )
+        changed = replace(tok.definition, roles={**tok.definition.roles, **held})
+        plain = from_vocabulary(changed, info=tok.info)
         if not (settings.roles or frames) and ids.items() <= plain.role_ids.items():
             return plain
         native = plain.native
     if tok.kind != "huggingface" and tok.model_type not in ("bpe", "unigram"):
-        raise OptionError(
-            f"A {tok.kind} {tok.model_type} model has no place for {', '.join(named)}. Leave that out."
-        )
+        raise OptionError(f"A {tok.model_type} model has no place for {', '.join(named)}. Leave that out.")
     options = {key: value for key, value in settings.options.items() if key not in named}
     own = {} if settings.roles else tok.role_tokens
     settings = replace(settings, roles={**own, **settings.roles, **roles}, options=options)
@@ -77,9 +74,7 @@ def with_names(tok: Tokenizer, rename: Mapping[str, str]) -> Tokenizer:
         return tok
     settings, names, kinds = tok.settings, list(tok.pieces), list(tok.definition.kinds)
     used = {*tok.role_tokens.values(), *(names[id] for ids in tok.frame(True) for id in ids)}
-    slots = {
-        name for name, kind in zip(names, kinds, strict=True) if kind == "control" or _SLOT.fullmatch(name)
-    }
+    slots = {name for id, name in enumerate(names) if kinds[id] == "control" or _SLOT.fullmatch(name)}
     for old, new in rename.items():
         if old not in slots - used or old in str(settings.chat_template):
             raise OptionError(
@@ -94,9 +89,8 @@ def with_names(tok: Tokenizer, rename: Mapping[str, str]) -> Tokenizer:
     lists = {key: [rename.get(str(one), one) for one in value] for key, value in lists.items()}
     added = [token for token in settings.added if token["content"] not in rename]
     settings = replace(settings, added=added, options=settings.options | lists)
-    return from_vocabulary(
-        replace(tok.definition, names=tuple(names), kinds=tuple(kinds)), settings, tok.info
-    )
+    renamed = replace(tok.definition, names=tuple(names), kinds=tuple(kinds))
+    return from_vocabulary(renamed, settings, tok.info)
 
 
 def _check(tok: Tokenizer, name: str, token: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import InputError
 from ..storage.output import transaction
 from .batches import MAX_JSON_VALUES
-from .settings import COMPANIONS
+from .settings import COMPANIONS, Json
 
 KIND = "tokenizer"
 MODEL_KIND = "model"  # of a transplant, whose folder is read as any other model's
@@ -57,10 +57,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def files_beside(folder: Path) -> list[Path]:
     """The files in `folder` that transformers reads beside a vocabulary."""
-    paths = [
-        *(folder / name for name in COMPANIONS),
-        *sorted(folder.glob("additional_chat_templates/*.jinja")),
-    ]
+    paths = [folder / name for name in COMPANIONS] + sorted(folder.glob("additional_chat_templates/*.jinja"))
     # A link that leads nowhere is a file that failed to arrive, and not an absent one.
     return list(filter(os.path.lexists, paths))
 
@@ -79,9 +76,7 @@ def json_object(content: bytes) -> dict[str, Any]:
     text = file_text(content)
     try:
         value = json.loads(text)
-    except RecursionError:
-        raise InputError("JSON that is nested too deeply for a tokenizer") from None
-    except ValueError as error:
+    except (RecursionError, ValueError) as error:
         raise InputError(f"not JSON, or is cut short ({error})") from None
     if not isinstance(value, dict):
         raise InputError("JSON, but not an object")
@@ -99,17 +94,7 @@ def vocabulary_tsv(pieces: Sequence[str], kinds: Sequence[str]) -> bytes:
     return "".join(lines).encode()
 
 
-def check_info(content: Mapping[str, Any]) -> None:
-    try:
-        json.dumps(content)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The tokenizer's info must hold only JSON values: {error}.") from None
-
-
-def save_folder(
-    folder: Path, files: Mapping[str, bytes], content: Mapping[str, Any], *, overwrite: bool
-) -> Path:
-    check_info(content)
+def save_folder(folder: Path, files: Mapping[str, bytes], content: Json, *, overwrite: bool) -> Path:
     with transaction(folder, KIND, overwrite=overwrite) as output:
         for name, data in files.items():
             (output.draft / name).write_bytes(data)

@@ -18,6 +18,13 @@ TEMPLATE = "chat_template.jinja"
 COMPANIONS = (CONFIG, MODEL_CONFIG, ROLE_MAP, ADDED, TEMPLATE)
 # In the order in which transformers gives ids to those that the vocabulary lacks.
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+USUAL_NAMES = {
+    "unk": ("<unk>", "[UNK]"),
+    "bos": ("<s>", "<bos>", "[BOS]", "[CLS]", "<|begin_of_text|>", "<|startoftext|>", "<|endoftext|>"),
+    "eos": ("</s>", "<eos>", "[EOS]", "[SEP]", "<|end_of_text|>", "<|endoftext|>"),
+    "pad": ("<pad>", "[PAD]", "<|pad|>", "<|padding|>"),
+    "sep": ("<sep>", "[SEP]"),
+}
 FRAMING = ("add_bos_token", "add_eos_token")
 _KEY = "folder_settings"
 _ROLES_KEY = "token_roles"  # saved folders may hold roles alone, under this key

@@ -18,10 +18,7 @@ def read_merges(content: bytes) -> list[list[str]]:
 def merge_ids(pairs: list[list[str]], ids: Json) -> tuple[tuple[int, int], ...]:
     for number, pair in enumerate(pairs, 1):
         if len(pair) != 2 or not (pair[0] in ids and pair[1] in ids and pair[0] + pair[1] in ids):
-            raise InputError(
-                f"damaged, or not of one model with its merges (merge {number:,}, {' '.join(pair)!r:.60}, "
-                "does not join two of its pieces into a third)"
-            )
+            raise InputError(f"damaged, or not the vocabulary of merge {number:,} ({' '.join(pair)!r:.60})")
     return tuple((ids[left], ids[right]) for left, right in pairs)
 
 

@@ -29,9 +29,7 @@ class ConfiguredModel(SentencePieceTokenizer):
             if role in ("bos", "eos", "pad", "sep"):
                 setattr(self, f"{role}_id", None if token is None else self.piece_ids[token])
         special = {token["content"] for token in settings.added if token["special"]}
-        self._prefix_once = (
-            settings.options.get("legacy") is False and self.definition.normalizer.dummy_prefix
-        )
+        self._prefix_once = settings.options.get("legacy") is False and self._normalizer.dummy_prefix
         self._departs = settings.family or self._prefix_once or len(special) < len(settings.added)
         if self._departs:
             kinds = zip(self.pieces, self.piece_kinds, strict=True)
@@ -55,9 +53,8 @@ class ConfiguredModel(SentencePieceTokenizer):
             steps[:] = [one for one in steps if one["type"] != "Prepend"]
             splitters = [metaspace("first", split=False), *filter(None, [spec["pre_tokenizer"]])]
             spec["pre_tokenizer"] = step("Sequence", pretokenizers=splitters)
-        spec["added_tokens"] = numbered(
-            spec["added_tokens"] + settings.added, self.piece_ids, self.vocab_size
-        )
+        added = spec["added_tokens"] + settings.added
+        spec["added_tokens"] = numbered(added, self.piece_ids, self.vocab_size)
         return with_frame(spec, self.frame(True), self.pieces)
 
     @cached_property

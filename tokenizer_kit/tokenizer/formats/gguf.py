@@ -16,7 +16,7 @@ from ..loading.given import Given
 from ..settings import Settings
 from ..vocabulary import Json, Normalizer, Spelling, Splitter, Vocabulary
 from .byte_pairs import merge_ids
-from .json_steps import step, with_frame
+from .json_steps import NO_FLAGS, step, with_frame
 from .json_writer import byte_level_json, byte_level_steps, json_bytes
 
 PREFIX = "tokenizer.ggml."
@@ -95,16 +95,13 @@ def from_gguf(file: BinaryIO, name: str, given: Given) -> Tokenizer:
         fields = _metadata(file)
         if "tokens" not in fields:
             raise InputError("a GGUF file without a vocabulary (of a model in parts, give the first)")
-        if fields["model"] not in (b"llama", b"gpt2"):
-            raise InputError(
-                f"a GGUF file with a {fields['model'].decode()!r:.40} vocabulary, and the kit reads only "
-                "'llama' (SentencePiece BPE) and 'gpt2' (byte-level BPE)"
-            )
+        if (family := fields["model"].decode()) not in ("llama", "gpt2"):
+            raise InputError(f"a GGUF file of the family {family!r:.40}, and not a BPE ('llama' or 'gpt2')")
         names = [token.decode() for token in fields["tokens"]]
         kinds = [KINDS[type] for type in fields.get("token_type", [1] * len(names))]
         ids = {role: fields.get(f"{key}_token_id") for role, key in ROLE_KEYS.items()}
         roles = {role: id for role, id in ids.items() if id is not None and 0 <= id < len(names)}
-        if fields["model"] == b"llama":
+        if family == "llama":
             return _sentencepiece(fields, names, kinds, roles)
         return _byte_level(fields, names, kinds, roles, name, given)
     except KitError:
@@ -140,8 +137,7 @@ def _sentencepiece(fields: Json, names: list[str], kinds: list[str], roles: dict
         normalizer=Normalizer(dummy_prefix=prefix),
     )
     # llama.cpp puts a prefix after each user symbol too, as tokenizers does after an added token.
-    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
-    added = [{"content": name, **flags} for name in vocabulary.named("user") if prefix]
+    added = [{"content": name, **NO_FLAGS, "special": False} for name in vocabulary.named("user") if prefix]
     settings = _settings(fields, names, roles, True, added)
     if fields.get("metaspace.prepend_scheme") == b"first":
         settings.options["legacy"] = False  # the name that transformers has for it
@@ -152,13 +148,10 @@ def _byte_level(
     fields: Json, names: list[str], kinds: list[str], roles: dict[str, int], name: str, given: Given
 ) -> Tokenizer:
     pre = fields.get("pre", b"").decode()
-    cuts, whole = next(
-        ((cuts, whole) for cuts, whole, known in PRE_NAMES if pre in known.split()), ((), False)
-    )
+    cuts, whole, _ = next((row for row in PRE_NAMES if pre in row[2].split()), ((), False, ""))
     problem = f"names its pattern {pre!r:.40}, which the kit does not know" if pre else "names no pattern"
-    patterns = [PATTERNS.get(cut, cut) for cut in cuts] or [
-        read_pattern(given.needed_pattern(f"{name} {problem}"))
-    ]
+    patterns = [PATTERNS.get(cut, cut) for cut in cuts]
+    patterns = patterns or [read_pattern(given.needed_pattern(f"{name} {problem}"))]
     names = ["" if kind == "unused" else name for name, kind in zip(names, kinds, strict=True)]
     pairs = [merge.decode().split(" ") for merge in fields["merges"]]
     vocabulary = Vocabulary(

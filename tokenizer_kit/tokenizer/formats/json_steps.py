@@ -1,7 +1,7 @@
 """Reads, builds and edits the parts of a parsed `tokenizer.json`."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ from ...errors import InputError
 from ..vocabulary import BYTE_PIECE, Json, Spelling, Template, steps_of
 
 Spec = Mapping[str, Any]
+NO_FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def merges_of(model: Spec) -> list[list[str]]:
     return [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
 
 
-def without_spellings(model: Spec, tokens: Collection[str]) -> dict[str, Any]:
+def without_spellings(model: Spec, tokens: Set[str]) -> dict[str, Any]:
     """`model` with the same ids, in which no text is matched to `tokens` or to the name of a byte.
 
     `encode_special_tokens` only stops the search for added tokens. A model that has them among its own
@@ -70,15 +71,11 @@ def without_spellings(model: Spec, tokens: Collection[str]) -> dict[str, Any]:
         names = {piece for piece, _ in vocab if model.get("byte_fallback") and BYTE_PIECE.fullmatch(piece)}
         scored = [("" if piece in tokens else piece, low if piece in names else s) for piece, s in vocab]
         return {**model, "vocab": scored}
-    kept = {
-        piece: id for piece, id in vocab.items() if piece not in tokens or piece == model.get("unk_token")
-    }
+    kept = {name: id for name, id in vocab.items() if name not in tokens or name == model.get("unk_token")}
     if "merges" not in model:
         return {**model, "vocab": kept}
     skip = len(model.get("continuing_subword_prefix") or "")
-    merges = [
-        (a, b) for a, b in merges_of(model) if not (a in tokens or b in tokens or a + b[skip:] in tokens)
-    ]
+    merges = [(a, b) for a, b in merges_of(model) if tokens.isdisjoint((a, b, a + b[skip:]))]
     return {**model, "vocab": kept, "merges": merges}
 
 
@@ -88,6 +85,17 @@ def parsed(part: str, value: Json | None) -> Any:
     with library_errors(f"its {part} cannot be built ({{}})"):
         model = step("WordLevel", vocab={"a": 0}, unk_token="a")
         return tokenizers.Tokenizer.from_str(json.dumps({"model": model, part: value}))
+
+
+def for_whole_texts(library: Any) -> Any:
+    """A tokenizer of tokenizers, set to encode all of a text, unframed, and the same way each time."""
+    library.no_truncation()
+    library.no_padding()
+    # It would also trim the offsets of a token that is only spaces to nothing.
+    library.post_processor = None
+    if type(library.model).__name__ == "BPE":
+        library.model.dropout = None
+    return library
 
 
 def frame(processor: Json | None, pair: bool) -> Template:

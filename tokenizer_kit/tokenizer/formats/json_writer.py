@@ -8,11 +8,11 @@ from typing import Any
 
 from ..saving import json_object
 from ..vocabulary import ESCAPES, SPACE_MARK, Json, Vocabulary
-from .json_steps import ids_of, replacing, splitting, step
+from .json_steps import NO_FLAGS, ids_of, replacing, splitting, step
 
 # tokenizers' Unigram matches every piece in text, control and byte pieces too, unless it scores this badly.
 _NEVER = -10_000.0
-_NO_FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+_SPELL = step("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=False)
 
 
 def json_bytes(spec: Json) -> bytes:
@@ -28,8 +28,7 @@ def tokenizer_json(vocabulary: Vocabulary) -> Json:
 
 def byte_level_steps(*patterns: str) -> Json:
     """The pre-tokenizer that cuts text by each pattern in turn, and spells its bytes."""
-    spell = step("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=False)
-    return step("Sequence", pretokenizers=[*(splitting(one, "Isolated") for one in patterns), spell])
+    return step("Sequence", pretokenizers=[*(splitting(one, "Isolated") for one in patterns), {**_SPELL}])
 
 
 def byte_level_json(vocabulary: Vocabulary) -> Json:
@@ -41,9 +40,8 @@ def byte_level_json(vocabulary: Vocabulary) -> Json:
         merges = [[names[left], names[right]] for left, right in vocabulary.merges]
     # Added tokens are in the model too, since the library would number the others from its end.
     vocab = {name: id for id, name in enumerate(names) if name}
-    decoder = step("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=False)
     model = step("BPE", ignore_merges=vocabulary.whole_segments, vocab=vocab, merges=merges)
-    steps = vocabulary.normalizer.steps, vocabulary.splitter.steps, decoder
+    steps = vocabulary.normalizer.steps, vocabulary.splitter.steps, {**_SPELL}
     return _new_file(vocabulary, ("control", "unknown", "user"), steps, model)
 
 
@@ -54,7 +52,7 @@ def _new_file(vocabulary: Vocabulary, added: tuple[str, ...], steps: tuple[Any, 
         "truncation": None,
         "padding": None,
         "added_tokens": [
-            {"id": id, "content": vocabulary.names[id], **_NO_FLAGS, "special": kind != "user"}
+            {"id": id, "content": vocabulary.names[id], **NO_FLAGS, "special": kind != "user"}
             for id, kind in enumerate(vocabulary.kinds)
             if kind in added
         ],
@@ -74,7 +72,7 @@ def _updated(spec: Json, vocabulary: Vocabulary) -> Json:
     own, size = ids_of({"model": model}), len(names)
     for name in vocabulary.named("control", "user"):
         if name not in added and name not in own:
-            added[name] = {"content": name, **_NO_FLAGS, "special": vocabulary.kinds[ids[name]] == "control"}
+            added[name] = {"content": name, **NO_FLAGS, "special": vocabulary.kinds[ids[name]] == "control"}
     # The library numbers added tokens from the model's end, so only the last ones can stay outside it.
     while size and names[size - 1] in added and names[size - 1] not in own:
         size -= 1

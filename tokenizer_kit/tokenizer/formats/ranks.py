@@ -10,17 +10,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from tiktoken import Encoding
 
 from ...errors import InputError, OptionError
 from ..base import Tokenizer
 from ..batches import MAX_PIECES, check_pieces
 from ..cutting.patterns import PATTERNS, TIKTOKEN_CL100K, pattern_name, portable_pattern
 from ..loading.given import placed
-from ..settings import TOKENIZER_JSON, Settings
+from ..settings import TOKENIZER_JSON, USUAL_NAMES, Settings
 from ..vocabulary import TEXT_BYTES, Json, Spelling, Splitter, Vocabulary, steps_of
 from .json_steps import library_errors, with_frame
 from .json_writer import byte_level_json, byte_level_steps, json_bytes
-from .tokenizer_json import _USUAL_NAMES
 
 if TYPE_CHECKING:
     from ..bulk.driver import Encoder
@@ -91,30 +91,24 @@ class RankTokenizer(Tokenizer):
     _decoding = "bytes"
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
-        import tiktoken
-
         ranks = read_ranks(native)
         super().__init__(rank_file(ranks), info)
         self._rules = self.info[RULES]
         self._pattern, special = self._rules["pattern"], self._rules["special_tokens"]
         self._named = pattern_name(self._pattern) is not None or self._pattern == TIKTOKEN_CL100K
         try:
-            self._library = tiktoken.Encoding(
-                "", pat_str=self._pattern, mergeable_ranks=ranks, special_tokens={}
-            )
+            self._library = Encoding("", pat_str=self._pattern, mergeable_ranks=ranks, special_tokens={})
         except ValueError as error:
             raise OptionError(f"tiktoken cannot read split_pattern={self._pattern!r:.80}: {error}.") from None
         self.pieces = placed({id: self.spelling.write(piece) for piece, id in ranks.items()}, special)
-        kinds = {
-            id: "byte" if len(piece) == 1 and piece[0] > 127 else "normal" for piece, id in ranks.items()
-        }
+        kinds = {id: "normal" if len(one) != 1 or one.isascii() else "byte" for one, id in ranks.items()}
         if taken := [text for text, id in special.items() if id in kinds]:
             raise OptionError(f"special_tokens: {taken[0]!r:.80} is an ordinary piece. Leave it out.")
         self.piece_kinds = tuple(
             kinds.get(id, "control") if piece else "unused" for id, piece in enumerate(self.pieces)
         )
         for role in ("bos", "eos", "pad", "sep"):
-            names = [self.settings.roles.get(role), *_USUAL_NAMES[role]]
+            names = [self.settings.roles.get(role), *USUAL_NAMES[role]]
             setattr(self, f"{role}_id", next((special[name] for name in names if name in special), None))
 
     @staticmethod

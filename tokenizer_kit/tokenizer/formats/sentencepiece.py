@@ -1,6 +1,5 @@
 """The SentencePiece `.model` format: its tokenizer, and the only code that reads or writes its protobuf."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,9 +17,10 @@ from ...storage.arrays import Array, to_numpy
 from ..base import Tokenizer
 from ..batches import as_texts, check_pieces
 from ..saving import SAME_AS
-from ..settings import TOKENIZER_JSON, Settings
+from ..settings import TOKENIZER_JSON, USUAL_NAMES, Settings
 from ..vocabulary import SPACE_MARK as SPACE_MARK
 from ..vocabulary import Json, Normalizer, Source, Splitter, Vocabulary, undo_escapes
+from .json_writer import json_bytes, tokenizer_json
 
 if TYPE_CHECKING:
     from ..bulk.driver import Encoder
@@ -37,7 +37,6 @@ _PATHS = {
 }
 _LONG_TEXT = 10_000  # characters; sentencepiece's time grows faster than the text, and the kernel's does not
 _FOLLOWED = "0.2.3"  # the release whose Unigram sums the kernel is known to follow
-_SEPARATORS = ("<sep>", "[SEP]")
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -68,10 +67,10 @@ class SentencePieceTokenizer(Tokenizer):
             raise InputError("a damaged SentencePiece model (it must have exactly one unknown piece)")
         special = processor.unk_id(), processor.bos_id(), processor.eos_id(), processor.pad_id()
         self.unk_id, self.bos_id, self.eos_id, self.pad_id = (id if id >= 0 else None for id in special)
-        separators = map(processor.PieceToId, _SEPARATORS)
+        separators = map(processor.PieceToId, USUAL_NAMES["sep"])
         self.sep_id = next((id for id in separators if self.piece_kinds[id] in ("control", "user")), None)
-        self._escapes = _read_normalizer(self.proto.normalizer_spec).escapes
-        only_unescapes = self._escapes and self.model_type != "word"
+        self._normalizer = _read_normalizer(self.proto.normalizer_spec)
+        only_unescapes = self._normalizer.escapes and self.model_type != "word"
         if self.proto.denormalizer_spec.precompiled_charsmap and not only_unescapes:
             self._decoding = None
         if self.model_type == "unigram":
@@ -91,16 +90,13 @@ class SentencePieceTokenizer(Tokenizer):
     @cached_property
     def spec(self) -> Json:
         """The same tokenizer as a `tokenizer.json`."""
-        from .json_writer import tokenizer_json
-
         return tokenizer_json(self.definition)
 
     def config_files(self, settings: Settings) -> dict[str, bytes]:
         """They also say what llama.cpp's converter would guess, in ways that `save_pretrained` keeps."""
         spec, roles = self.spec, set(self.role_tokens.values())
         others = [self.pieces[id] for id in sorted(self.special_ids) if self.pieces[id] not in roles]
-        prefix = self.definition.normalizer.dummy_prefix
-        options = {"add_prefix_space": prefix, "additional_special_tokens": others}
+        options = {"add_prefix_space": self._normalizer.dummy_prefix, "additional_special_tokens": others}
         if not self.frame(False)[0]:
             # The one post-processor that the converter reads as "no BOS". With these flags it does nothing.
             idle = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
@@ -108,9 +104,7 @@ class SentencePieceTokenizer(Tokenizer):
             spec = spec | {"post_processor": {"type": "Sequence", "processors": processors}}
         # A class's rules are in the file, and a class would rank its merges anew.
         settings = replace(settings, family=None, options=options | settings.options)
-        return super().config_files(settings) | {
-            TOKENIZER_JSON: json.dumps(spec, ensure_ascii=False).encode()
-        }
+        return super().config_files(settings) | {TOKENIZER_JSON: json_bytes(spec)}
 
     @cached_property
     def definition(self) -> Vocabulary:
@@ -123,7 +117,7 @@ class SentencePieceTokenizer(Tokenizer):
             tuple([entry.score for entry in entries]),
             roles={role: id for role in _ROLES if (id := getattr(self._processor, f"{role}_id")()) >= 0},
             byte_fallback=spec.byte_fallback,
-            normalizer=_read_normalizer(model.normalizer_spec),
+            normalizer=self._normalizer,
             splitter=Splitter(
                 spec.split_digits, spec.max_sentencepiece_length, spec.treat_whitespace_as_suffix
             ),
@@ -156,10 +150,7 @@ class SentencePieceTokenizer(Tokenizer):
         starts = origins[stops - np.maximum(widths, 1)]
         following = np.searchsorted(origins, origins[stops - 1], side="right")
         ends = origins[np.minimum(following, len(origins) - 1)]
-        if (
-            self.proto.normalizer_spec.add_dummy_prefix
-            and not self.proto.trainer_spec.treat_whitespace_as_suffix
-        ):
+        if self._normalizer.dummy_prefix and not self.proto.trainer_spec.treat_whitespace_as_suffix:
             ends[stops == 1] = starts[0]
         return ids, list(zip(starts.tolist(), ends.tolist(), strict=True))
 
@@ -176,13 +167,8 @@ class SentencePieceTokenizer(Tokenizer):
     def batch_encoder(self) -> str:
         from ..bulk.model_file import why_not
 
-        reason = why_not(self.definition)
-        if (
-            not reason
-            and self.model_type == "unigram"
-            and __version__ != _FOLLOWED
-            and not self._sums_alike()
-        ):
+        reason, untried = why_not(self.definition), self.model_type == "unigram" and __version__ != _FOLLOWED
+        if not reason and untried and not self._sums_alike():
             reason = "this release of sentencepiece breaks ties in another way"
         return f"sentencepiece: {reason}" if reason else "kernel"
 
@@ -204,7 +190,7 @@ class SentencePieceTokenizer(Tokenizer):
         return np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows))
 
     def _finish_text(self, text: str) -> str:
-        return undo_escapes(text) if self._escapes else text
+        return undo_escapes(text) if self._normalizer.escapes else text
 
     def _decode(self, ids: Sequence[int]) -> str:
         if isinstance(ids, np.ndarray):

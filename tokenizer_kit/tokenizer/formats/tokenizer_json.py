@@ -18,6 +18,7 @@ from ..base import Decoding, Template, Tokenizer
 from ..batches import check_pieces, flat_rows
 from ..bulk.parts import BEFORE_SPACE, in_parts
 from ..saving import file_text, json_object
+from ..settings import USUAL_NAMES
 from ..vocabulary import (
     BYTE_OF,
     BYTE_PIECE,
@@ -31,7 +32,9 @@ from ..vocabulary import (
     undo_escapes,
 )
 from .json_steps import (
+    NO_FLAGS,
     Spec,
+    for_whole_texts,
     frame,
     ids_of,
     library_errors,
@@ -47,25 +50,14 @@ if TYPE_CHECKING:
     from ..bulk.driver import Encoder
     from ..bulk.json_encoder import JsonEncoder
 
-_USUAL_NAMES = {
-    "unk": ("<unk>", "[UNK]"),
-    "bos": ("<s>", "<bos>", "[BOS]", "[CLS]", "<|begin_of_text|>", "<|startoftext|>", "<|endoftext|>"),
-    "eos": ("</s>", "<eos>", "[EOS]", "[SEP]", "<|end_of_text|>", "<|endoftext|>"),
-    "pad": ("<pad>", "[PAD]", "<|pad|>", "<|padding|>"),
-    "sep": ("<sep>", "[SEP]"),
-}
 _LANGUAGE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]+|__[a-z]{2,3}__")
 _MAX_UNUSED_IDS = 1_000_000
 _STAND_IN = "\ufdef\uffff"  # two noncharacters, which no decoder changes
 # The decoders under which a token's text does not depend on its neighbours, once the text has begun.
 _BY_TOKEN = re.compile(r"(Replace |WordPiece |Metaspace )*(ByteFallback )?(Fuse .*)?")
 _UNESCAPING = [replacing(escaped, plain, "String") for plain, escaped in ESCAPES.items()]
-_AFTER_FUSING = [
-    step("Fuse"),
-    step("Strip", content=" ", start=1, stop=0),
-    replacing(r"\A +", ""),
-    *_UNESCAPING,
-]
+_STRIPPING = [step("Strip", content=" ", start=1, stop=0), replacing(r"\A +", "")]
+_AFTER_FUSING = [step("Fuse"), *_STRIPPING, *_UNESCAPING]
 _CANNOT_ENCODE = "This tokenizer.json cannot encode the text ({}). Repair the file, or use another."
 
 if hasattr(os, "register_at_fork"):
@@ -94,7 +86,7 @@ class HuggingFaceTokenizer(Tokenizer):
             self.spelling = spelling_of(spec, self.model_type)
             self._read_vocabulary(spec["model"])
             self._hide_special_tokens(spec["model"])
-        _for_whole_texts(library).encode_special_tokens = True
+        for_whole_texts(library).encode_special_tokens = True
         self._decoders = steps_of(library.decoder and json.loads(library.decoder.__getstate__()))
         self._decoding = self._choose_decoding()
         self._model_encoder = cache(partial(_model_encoder, self.native))  # shared with its parsers
@@ -130,15 +122,13 @@ class HuggingFaceTokenizer(Tokenizer):
         else:
             spec = json_object(self.native)
             added = {token["content"]: token for token in spec.get("added_tokens", ())}
-            flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
             for text in tokens:
-                added[text] = added.get(text, {"id": self.piece_ids[text], "content": text, **flags}) | {
-                    "special": False
-                }
+                token = added.get(text, {"id": self.piece_ids[text], "content": text, **NO_FLAGS})
+                added[text] = token | {"special": False}
             library = tokenizers.Tokenizer.from_str(json.dumps(spec | {"added_tokens": list(added.values())}))
             library.model, library.encode_special_tokens = self._library.model, True
         parser = object.__new__(type(self))
-        vars(parser).update(vars(self), _library=_for_whole_texts(library), _parsers={})
+        vars(parser).update(vars(self), _library=for_whole_texts(library), _parsers={})
         parser._hidden = frozenset() if tokens is None else self._hidden
         vars(parser).pop("_bulk", None)
         return parser
@@ -182,8 +172,8 @@ class HuggingFaceTokenizer(Tokenizer):
 
         def first(role: str, stated: Sequence[int | None] = ()) -> int | None:
             if role in named and (named[role] is None or named[role] in self.piece_ids):
-                return self.piece_ids.get(named[role] or "") if named[role] else None
-            usual = [id for id in map(self.piece_ids.get, _USUAL_NAMES[role]) if id in marked]
+                return self.piece_ids[token] if (token := named[role]) else None
+            usual = [id for id in map(self.piece_ids.get, USUAL_NAMES[role]) if id in marked]
             return next((id for id in (*stated, *usual) if id is not None), None)
 
         # NLLB's template starts with a language code, and Llama's starts each text of a pair with BOS.
@@ -213,11 +203,8 @@ class HuggingFaceTokenizer(Tokenizer):
         if spelled and self.spelling == Spelling((), True, plain_symbols=True) and "merges" in model:
             # Only a merge or `ignore_merges` leads to such a token, and building the model twice is slow.
             spelled = spelled if model.get("ignore_merges") else spelled & set(map("".join, merges_of(model)))
-        if (
-            spelled
-            or self.settings.exact_scores
-            or (self.model_type == "unigram" and "byte" in self.piece_kinds)
-        ):
+        names_bytes = self.model_type == "unigram" and "byte" in self.piece_kinds
+        if spelled or names_bytes or self.settings.exact_scores:
             # The model is swapped after loading, since added tokens take their ids from the original.
             self._library.model = self._build_model(without_spellings(model, spelled))
 
@@ -264,7 +251,7 @@ class HuggingFaceTokenizer(Tokenizer):
         spec = json_object(self.native)
         vocab = ids_of(spec) | {"": self.vocab_size}
         spec["model"] |= {"vocab": vocab, "unk_token": "", "fuse_unk": False}
-        return _for_whole_texts(tokenizers.Tokenizer.from_str(json.dumps(spec)))
+        return for_whole_texts(tokenizers.Tokenizer.from_str(json.dumps(spec)))
 
     def frame(self, pair: bool) -> Template:
         return self._templates[pair]
@@ -307,9 +294,8 @@ class HuggingFaceTokenizer(Tokenizer):
         if self.model_type == "unigram":
             seams = BEFORE_SPACE if len(self._split_words("a b. c1 \u4e2d")) >= 4 else None
         # The library spreads a call over a pool of its own, whose size is fixed for the process.
-        return in_parts(
-            self._encode_part if threads > 1 else self._encode_alone, texts, min(threads, 2), seams
-        )
+        encode = self._encode_part if threads > 1 else self._encode_alone
+        return in_parts(encode, texts, min(threads, 2), seams)
 
     def _encode_alone(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         return flat_rows(list(map(self._encode, texts.to_pylist())))
@@ -326,9 +312,8 @@ class HuggingFaceTokenizer(Tokenizer):
         if spelling.byte_level:
             return "bytes" if types in ("", "ByteLevel ") else None
         marked = spelling.spaces or spelling.inside or spelling.end
-        if (marked and types in ("", "Metaspace ")) or (
-            "byte" in self.piece_kinds and "ByteFallback" not in types
-        ):
+        shows_bytes = "byte" in self.piece_kinds and "ByteFallback" not in types
+        if shows_bytes or (marked and types in ("", "Metaspace ")):
             return "bytes"
         fused = dropwhile(lambda step: step["type"] != "Fuse", self._decoders)
         by_token = _BY_TOKEN.fullmatch(types) and all(step in _AFTER_FUSING for step in fused)
@@ -349,10 +334,9 @@ class HuggingFaceTokenizer(Tokenizer):
     @cached_property
     def _own_spaces(self) -> tuple[str, str]:
         """The spaces that encoding puts before and after a text, where no decoder takes them off."""
-        before = self.spelling.implied_space or "".join(self._split_words("a")).startswith(
-            self.spelling.spaces
-        )
-        return " " * bool(before), " " * bool(self.spelling.end)
+        spelling = self.spelling
+        before = spelling.implied_space or "".join(self._split_words("a")).startswith(spelling.spaces)
+        return " " * before, " " * bool(spelling.end)
 
     def _finish_text(self, text: str) -> str:
         if self._decoding == "bytes":
@@ -385,13 +369,3 @@ def _model_encoder(native: bytes, hidden: frozenset[str]) -> "Encoder | str":
     from ..bulk.byte_level import json_model_encoder  # Numba is slow to import
 
     return json_model_encoder(native, hidden)
-
-
-def _for_whole_texts(library: Any) -> Any:
-    library.no_truncation()
-    library.no_padding()
-    # It would also trim the offsets of a token that is only spaces to nothing.
-    library.post_processor = None
-    if type(library.model).__name__ == "BPE":
-        library.model.dropout = None
-    return library

@@ -51,6 +51,7 @@ class WhitespaceTokenizer(ListedTokenizer):
     file_name = "vocab.txt"
     _fixed = (UNKNOWN, "<pad>", "<sos>", "<eos>")
     _gap = " "
+    batch_encoder = "arrow"
     _seams = None  # a period at the end changes how all others are cut
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
@@ -72,10 +73,6 @@ class WhitespaceTokenizer(ListedTokenizer):
     @classmethod
     def file_of(cls, tokens: Sequence[str]) -> bytes:
         return "".join(f"{token}\n" for token in (*cls._fixed, *tokens)).encode()
-
-    @property
-    def batch_encoder(self) -> str:
-        return "arrow"
 
     def tokenize(self, text: str | bytes) -> list[str]:
         """The words of `text`, known or not."""

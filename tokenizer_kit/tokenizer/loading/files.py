@@ -52,10 +52,7 @@ def _find_vocabulary(folder: Path) -> Path:
     else:
         raise InputError(f"{folder} has no {MANIFEST} and no tokenizer file. {EXPECTED}")
     if (folder / TABLE).exists():
-        raise InputError(
-            f"{folder} has no {MANIFEST}, so it was not saved or copied to the end. "
-            f"To load the tokenizer in it unchecked, give {found[0]}."
-        )
+        raise InputError(f"{folder} has no {MANIFEST}, so it is unfinished. {found[0]} loads it unchecked.")
     if len(found) > 1:
         raise InputError(f"{folder} holds several models: {', '.join(p.name for p in found)}. Give one.")
     return found[0]
@@ -71,16 +68,15 @@ def _kind_of(suffix: str, content: bytes) -> str:
     if _is_json(suffix, content):
         spec = json_object(content)
         # A vocab.json may have the pieces "model" and "version".
-        if isinstance(spec.get("model"), dict) and spec.get("version", "1.0") != "1.0":
+        if not isinstance(spec.get("model"), dict):
+            is_tekken = b'"token_bytes"' in content and isinstance(spec.get("vocab"), list)
+            return "tiktoken" if is_tekken else "character"
+        if spec.get("version", "1.0") != "1.0":
             raise InputError(
                 f"a tokenizer.json of format {spec['version']!r:.20}, as tokenizers 1.0 and later save it. "
                 "transformers and the kit run on tokenizers 0.23, and need the file as it was before that"
             )
-        if isinstance(spec.get("model"), dict):
-            return "huggingface"
-        return (
-            "tiktoken" if b'"token_bytes"' in content and isinstance(spec.get("vocab"), list) else "character"
-        )
+        return "huggingface"
     # A rank file starts with base64 and a rank, and has a single byte, which no list of word counts has.
     starts = re.match(rb"\s*[A-Za-z0-9+/]*=*[ \t]+\d", content)
     if suffix == ".tiktoken" or (starts and re.search(rb"(?m)^[A-Za-z0-9+/]{2}==[ \t]+\d", content)):

@@ -18,14 +18,13 @@ class Given:
 
     @classmethod
     def of(cls, rule: Any, pattern: Any, special: Any) -> "Given":
-        if rule is not None and pattern is not None:
-            raise OptionError("Give split_rule or split_pattern, not both.")
-        if rule is not None and rule not in list(PATTERNS):
+        named = rule in list(PATTERNS) and pattern is None
+        spelled = rule is None and isinstance(pattern, str) and pattern not in ("", *PATTERNS)
+        if not (named or spelled or rule is pattern is None):
             raise OptionError(
-                f"split_rule={rule!r:.80}: give one of {', '.join(PATTERNS)}, or split_pattern."
+                f"split_rule={rule!r:.80}, split_pattern={pattern!r:.80}: give one of "
+                f"{', '.join(PATTERNS)} as the first or a regular expression as the second, not both."
             )
-        if pattern is not None and (not isinstance(pattern, str) or pattern in ("", *PATTERNS)):
-            raise OptionError(f"split_pattern={pattern!r:.80}: give a regular expression, or split_rule.")
         special = {} if special is None else special
         if not isinstance(special, Mapping) or not all(
             isinstance(text, str) and text and isinstance(id, Integral) and 0 <= int(id) < MAX_PIECES
@@ -49,38 +48,26 @@ class Given:
     def check(self, tok: Tokenizer) -> Tokenizer:
         """Refuses an option that does not hold for `tok`, whose files have their own say."""
         if self.pattern and not _cuts_by(tok, self.pattern):
-            raise OptionError(
-                f"This {tok.kind} tokenizer has its own rules for cutting text, and they are not those of "
-                "split_rule or split_pattern. Leave the option out."
-            )
+            raise OptionError("The files have their own rules. Leave out split_rule and split_pattern.")
         for text, id in self.special_tokens.items():
             if id not in tok.special_ids or tok.pieces[id] != text:
-                raise OptionError(
-                    f"This {tok.kind} tokenizer lists its own special tokens, and {text!r:.80} with id {id} "
-                    "is not among them. Leave it out of special_tokens."
-                )
+                raise OptionError(f"special_tokens: the files lack {text!r:.80} with id {id}. Leave it out.")
         return tok
 
 
 def _cuts_by(tok: Tokenizer, pattern: str) -> bool:
     cuts, stored = cuts_of(tok.definition), tok.info.get("tiktoken", {}).get("pattern")
-    return (
-        pattern == stored
-        or cuts == (pattern,)
-        or cuts == (pattern_name(one := read_pattern(pattern)) or one,)
-    )
+    if pattern == stored or cuts == (pattern,):
+        return True
+    return cuts == (pattern_name(one := read_pattern(pattern)) or one,)
 
 
 def placed(names: Mapping[int, str], special: Mapping[str, int]) -> tuple[str, ...]:
     """The name of each id, with the special tokens in their places. An id that has none gets ""."""
     merged, ids = dict(names), {name: id for id, name in names.items()}
     for text, id in special.items():
-        if merged.get(id, "") not in ("", text):
-            raise OptionError(
-                f"special_tokens: {text!r:.80} cannot have id {id}, which is {merged[id]!r:.80}. "
-                f"The first id after all others is {max(merged) + 1}."
-            )
-        if ids.get(text, id) != id:
-            raise OptionError(f"special_tokens: {text!r:.80} is the piece with id {ids[text]}, not {id}.")
+        if merged.get(id, "") not in ("", text) or ids.get(text, id) != id:
+            right = ids.get(text, max(merged) + 1)
+            raise OptionError(f"special_tokens: {text!r:.80} or id {id} is taken. Give it id {right}.")
         merged[id] = text
     return tuple(merged.get(id, "") for id in range(max(merged) + 1))

@@ -43,9 +43,7 @@ def _choose_gguf(name: str, files: list[str]) -> str:
     if not files:
         raise InputError(f"{_not_here(name)} has no tokenizer file under that name.")
     if len({_PRECISION.sub("", Path(file).name) for file in files}) > 1:
-        raise InputError(
-            f"{name} has several models ({', '.join(files):.300}). Download one, and give its path."
-        )
+        raise InputError(f"{name} has several models ({', '.join(files):.300}). Download one, and give that.")
     return files[0]
 
 

@@ -5,7 +5,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import AfterValidator
+from pydantic_core import PydanticCustomError
 
 from ...errors import InputError, OptionError, StorageError, is_url
 from ...storage.manifests import MANIFEST, damaged_files, read_manifest
@@ -31,25 +34,13 @@ def _library_of(value: object) -> str | None:
     return next((library for library, name in classes if name in _LIVE.get(library, ())), None)
 
 
-class AnyTokenizer:
-    """The check that `@checked` makes. Written so, loading a tokenizer does not import pydantic."""
-
-    @staticmethod
-    def __get_pydantic_core_schema__(*_: Any) -> Any:
-        from pydantic_core import PydanticCustomError, core_schema
-
-        def check(value: Any) -> Any:
-            if isinstance(value, Tokenizer | str | os.PathLike) or _library_of(value):
-                return value
-            raise PydanticCustomError("tokenizer_type", _LIKE)
-
-        return core_schema.no_info_plain_validator_function(check)
+def _check_like(value: Any) -> Any:
+    if isinstance(value, Tokenizer | str | os.PathLike) or _library_of(value):
+        return value
+    raise PydanticCustomError("tokenizer_type", _LIKE)
 
 
-if TYPE_CHECKING:
-    TokenizerLike: TypeAlias = Any  # all that `load` takes
-else:
-    TokenizerLike = AnyTokenizer
+TokenizerLike: TypeAlias = Annotated[Any, AfterValidator(_check_like)]  # all that `load` takes
 
 
 def load(
@@ -108,10 +99,8 @@ def load(
 def _check_path(where: Any) -> Path:
     if not isinstance(where, str | os.PathLike):
         raise OptionError(f"Cannot load a tokenizer from {where!r:.80}. {_LIKE}.")
-    if where == "":
-        raise InputError(f"Cannot load a tokenizer from ''. {EXPECTED}")
-    if is_url(where):
-        raise InputError(f"{where} is a URL. Download the tokenizer first. {EXPECTED}")
+    if where == "" or is_url(where):
+        raise InputError(f"Cannot load a tokenizer from '{where}', which is empty or a URL. {EXPECTED}")
     return Path(where).expanduser()
 
 
