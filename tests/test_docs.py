@@ -40,8 +40,9 @@ def commands(page, program):
 
 
 def pages_with(found):
-    marks = {page: pytest.mark.hub if HUB_NAMES.search("".join(found(page))) else () for page in PAGES}
-    marks |= {page: pytest.mark.referee("trl") for page in PAGES if "import trl" in "".join(found(page))}
+    marks = {page: [pytest.mark.hub] if HUB_NAMES.search("".join(found(page))) else [] for page in PAGES}
+    for page in PAGES:
+        marks[page] += [pytest.mark.referee("trl")] * ("import trl" in "".join(found(page)))
     cases = [pytest.param(page, id=page.stem, marks=marks[page]) for page in PAGES if found(page)]
     return pytest.mark.parametrize("page", cases)
 

@@ -24,7 +24,7 @@ def random_texts(seed, count, parts=PARTS):
 
 
 def segments(pattern, texts):
-    data, _, edges = pattern_splitter(pattern)(pa.array(["", *texts], pa.large_string())[1:])
+    data, edges = pattern_splitter(pattern)(pa.array(["", *texts], pa.large_string())[1:])
     return [data[start:end].tobytes().decode() for start, end in pairwise(edges.tolist())]
 
 

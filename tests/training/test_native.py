@@ -2,14 +2,11 @@ import random
 import re
 import subprocess
 
-import pyarrow as pa
 import pytest
 from sentencepiece import SentencePieceProcessor
 
-from tokenizer_kit import InputError, KitError, OptionError
-from tokenizer_kit.tokenizer.cutting.rule import Rule
-from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
-from tokenizer_kit.training.recipe import Recipe
+import tokenizer_kit as tk
+from tokenizer_kit import KitError, OptionError
 from tokenizer_kit.training.trainers import native
 
 TYPES = ["bpe", "unigram", "char", "word"]
@@ -28,30 +25,22 @@ AWKWARD = [
 ]
 
 
-def recipe(**options):
-    plain = {
-        "model_type": "bpe",
-        "rule": Rule(),
-        "vocab_size": 8000,
-        "trainer": "sentencepiece",
-        "weights": {},
-    }
-    plain |= {"special_tokens": (), "reserved": 0, "character_coverage": None, "byte_fallback": True}
-    return Recipe(**plain | options, max_piece_length=16, sample_bytes=10**6, superword=0, parity=False)
+pytestmark = pytest.mark.filterwarnings("ignore::tokenizer_kit.KitWarning")
 
 
-def train(texts=LINES, required_chars="", **options):
-    model, sizes = native.train_native(
-        [pa.array(texts, pa.large_string())], recipe(**options), required_chars
-    )
-    return SentencePieceTokenizer(model), sizes
+def train(texts=LINES, workdir=None, **options):
+    index = tk.build_index(tk.ingest(texts, held_out=0, workdir=workdir))
+    plain = {"model_type": "bpe", "vocab_size": 8000, "trainer": "sentencepiece", "max_piece_length": 16}
+    tok = tk.train(index, **plain | options)
+    notes = [note for note in tok.info["notes"] if not re.search("supports|no effect", note)]
+    return tok, {name: tok.info[name] for name in ("bytes_offered", "bytes_used")} | {"notes": notes}
 
 
 @pytest.mark.parametrize("model_type", TYPES)
 def test_awkward_text_round_trips_in_stock_sentencepiece(model_type):
     symbols = ("<a,b>",) if model_type == "word" else ("<a,b>", "<two words>")
-    rule = Rule(user_symbols=symbols)
-    tok, _ = train(LINES + AWKWARD * 3, model_type=model_type, rule=rule, special_tokens=["<c, d>", "SEP"])
+    tokens = {"user_symbols": symbols, "special_tokens": ["<c, d>", "SEP"]}
+    tok, _ = train(LINES + AWKWARD * 3, model_type=model_type, **tokens)
     stock = SentencePieceProcessor(model_proto=tok.model)
     assert tok.model_type == model_type
     assert tok.pieces[:7] == ("<unk>", "<bos>", "<eos>", "<pad>", "<c, d>", "SEP", "<a,b>")
@@ -100,7 +89,7 @@ def test_a_small_size_is_refused_with_the_smallest_that_works(model_type, option
 
 
 def test_without_byte_fallback_no_character_is_lost_silently():
-    tok, figures = train(LINES + AWKWARD, byte_fallback=False, required_chars="é")
+    tok, figures = train([*LINES, *AWKWARD, "é"], byte_fallback=False)
     assert r"no piece: 1, such as '\x00'" in figures["notes"][0]
     for text in [*AWKWARD, "é"]:
         assert (tok.unk_id in tok.encode(text)) == ("\0" in text)
@@ -109,15 +98,15 @@ def test_without_byte_fallback_no_character_is_lost_silently():
 
 
 def test_normalization_lives_in_the_model():
-    rule = Rule(normalization="nfkc_cf", dummy_prefix=True, remove_extra_whitespace=True)
-    tok, _ = train(["\ufb01NE   day"] * 3, rule=rule)
+    rule = {"normalization": "nfkc_cf", "dummy_prefix": True, "remove_extra_whitespace": True}
+    tok, _ = train(["\ufb01NE   day"] * 3, **rule)
     assert tok.tokenize(" Fine  DAY ") == ["▁fine", "▁day"]
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"rule": Rule(user_symbols=("<two words>",)), "model_type": "word"},
+        {"user_symbols": ["<two words>"], "model_type": "word"},
         {"special_tokens": ["<eos>"]},
     ],
 )
@@ -126,21 +115,14 @@ def test_options_that_cannot_work_are_refused(options):
         train(**options)
 
 
-def test_no_text_is_an_error():
-    with pytest.raises(InputError, match="no text"):
-        train([""])
-
-
 @pytest.mark.parametrize("model_type", ["bpe", "unigram"])
-def test_the_model_is_the_same_in_any_folder_and_batching(model_type, tmp_path, capsys):
+def test_the_model_is_the_same_in_any_folder(model_type, tmp_path, capsys):
     tok, _ = train(model_type=model_type)
-    assert all("is compiling" in line for line in capsys.readouterr().err.splitlines())
-    batches = [pa.array([line], pa.large_string()) for line in LINES]
-    model, _ = native.train_native(batches, recipe(model_type=model_type), workdir=tmp_path, verbose=True)
-    assert model == tok.model
+    assert "trainer_spec" not in capsys.readouterr().err
+    assert train(model_type=model_type, workdir=tmp_path, verbose=True)[0].model == tok.model
     assert "trainer_spec" in capsys.readouterr().err
     assert "trainer_spec" in (tmp_path / "log.txt").read_text(encoding="utf-8")
-    assert [path.name for path in tmp_path.iterdir()] == ["log.txt"]
+    assert not list(tmp_path.rglob("texts.jsonl"))
 
 
 def test_a_crash_of_the_trainer_is_an_error_with_its_cause(tmp_path, monkeypatch):
@@ -148,7 +130,7 @@ def test_a_crash_of_the_trainer_is_an_error_with_its_cause(tmp_path, monkeypatch
     script.write_text("import os; print('Check failed: no luck', flush=True); os._exit(134)")
     monkeypatch.setattr(native, "_CHILD", script)
     with pytest.raises(KitError, match="status 134: Check failed: no luck"):
-        train()
+        train(workdir=tmp_path / "work")
 
 
 def test_an_interrupt_kills_the_trainer(tmp_path, monkeypatch):
@@ -168,5 +150,5 @@ def test_an_interrupt_kills_the_trainer(tmp_path, monkeypatch):
     monkeypatch.setattr(native, "log", interrupt)
     monkeypatch.setattr(native, "Popen", Watched)
     with pytest.raises(KeyboardInterrupt):
-        train()
+        train(workdir=tmp_path / "work")
     assert children[0].returncode not in (None, 0)

@@ -173,10 +173,8 @@ def _name_changes(folder: Path, manifest: dict[str, Any], damaged: list[str]) ->
         names = [name for name in forms if name in manifest["files"]]
         intact = [name for name in names if name not in damaged][:1]
         changed = [name for name in names if name in damaged] or names[:1]  # with the files beside it
-        if intact == names[:1]:
-            old = from_file(kind, (folder / names[0]).read_bytes(), manifest["info"])
-        else:
-            old = load(folder / intact[0])
+        native = intact == names[:1] and (folder / names[0]).read_bytes()
+        old = from_file(kind, native, manifest["info"]) if native else load(folder / intact[0])
         changes = list_changes(old, load(folder / changed[0]))
         return [str(one) for one in sorted(changes, key=lambda one: not one.changes_ids)[:10]]
     return []

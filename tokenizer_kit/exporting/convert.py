@@ -27,10 +27,7 @@ def convert_model(
     settings = replace(tok.settings, chat_template=own.settings.chat_template or tok.settings.chat_template)
     writer = next(choose_writers(tok, settings, model, [Gguf.consumer]), None)
     if not isinstance(writer, Gguf):
-        raise InputError(
-            "A GGUF needs byte-level BPE, or the tokenizer.model of a SentencePiece BPE. save_pretrained "
-            "leaves that out, so give the export that the model was trained with as --tokenizer."
-        )
+        raise InputError("A GGUF needs byte-level BPE, or a BPE's .model. Give the export as --tokenizer.")
     if obstacle := next(writer.obstacles(), None):
         raise InputError(f"This tokenizer has no GGUF: {obstacle}.")
     if not lenient and (flaw := next(writer.flaws(), None)):

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -138,12 +138,9 @@ def _encode(corpus: Corpus, mapper: Any, job: Job, state: dict[str, Any], writer
     waiting = every[state["chunks"] :]
     offsets = offsets_of(np.array([chunk.bytes for chunk in waiting]))
     tasks = [waiting[run] for run in cut_by_bytes(offsets, TASK_BYTES)]
-    results: Generator[list[Part], None, None] = mapper(tasks)
-    with (
-        progress(corpus.workdir, "Packing", sum(chunk.bytes for chunk in every)) as advance,
-        closing(results),
-    ):
-        advance(sum(chunk.bytes for chunk in every[: state["chunks"]]))
+    done, total = (sum(chunk.bytes for chunk in some) for some in (every[: state["chunks"]], every))
+    with progress(corpus.workdir, "Packing", total) as advance, closing(mapper(tasks)) as results:
+        advance(done)
         for task, result in zip(tasks, results, strict=True):
             for chunk, (splits, tally, skipped) in zip(task, result, strict=True):
                 for split, documents in splits.items():
@@ -172,9 +169,8 @@ def _encode_task(encode: Encoder, dtype: np.dtype, sources: Sequence[str], task:
         for split, keep in zip(SPLITS, (~held, held), strict=True):
             keep[list(encoded.reasons)] = False
             if keep.any():
-                data, offsets = text_buffers(
-                    encoded.rows if keep.all() else encoded.rows.filter(to_arrow(keep))
-                )
+                rows = encoded.rows if keep.all() else encoded.rows.filter(to_arrow(keep))
+                data, offsets = text_buffers(rows)
                 ids, lengths = data[offsets[0] : offsets[-1]].view(dtype), np.diff(offsets) // dtype.itemsize
                 splits[split] = Documents(ids, lengths, np.full(len(lengths), sources.index(chunk.source)))
         places = chunk.table(["file", "row"]).drop_columns("hash").to_pylist() if encoded.reasons else []

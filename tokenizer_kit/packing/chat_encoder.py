@@ -30,9 +30,8 @@ class ChatEncoder:
         self, tok: Tokenizer, templates: list[ChatTemplate], allowed: Collection[str], max_length: int | None
     ) -> None:
         self._tok, self._templates, self._max_length = tok, templates, max_length
-        self._barred = {
-            id for id in tok.special_ids if len(tok.pieces[id]) > 1 and tok.pieces[id] not in allowed
-        }
+        special = {tok.pieces[id]: id for id in tok.special_ids if len(tok.pieces[id]) > 1}
+        self._barred = {id for token, id in special.items() if token not in allowed}
         marks = {tok.pieces[id] for id in self._barred} | {mark for one in templates for mark in one.marks}
         self._mark = re.compile(f"(?={'|'.join(map(re.escape, marks))}).", re.DOTALL)
         self._stored = "|".join(re.escape(json.dumps(mark, ensure_ascii=False)[1:-1]) for mark in marks)
@@ -83,9 +82,7 @@ class ChatEncoder:
             raise Unfit("have tool calls that the template cannot show")
         if "tool_calls" in names:
             suspect = True  # JSON's escapes can hide a mark.
-            for call in (
-                call["function"] for turn in chat["messages"] for call in turn.get("tool_calls", ())
-            ):
+            for call in (one["function"] for turn in chat["messages"] for one in turn.get("tool_calls", ())):
                 with suppress(ValueError, TypeError):
                     if not template.takes_json:
                         call["arguments"] = json.loads(call["arguments"])
@@ -131,13 +128,11 @@ class ChatEncoder:
                 probe = tok.pieces[next(id for id, _ in run if id in self._barred)] + "a"
                 lead = bool(low) and tok.encode(probe, allowed_special="all")[1:] != tok.encode("a")
                 again = zip(*tok.encode_with_offsets("\n" * lead + text[low:high]), strict=True)
-                run[:] = [
-                    (id, (low - lead + a, low - lead + b)) for id, (a, b) in again if b > lead or not lead
-                ]
+                shift = low - lead
+                run[:] = [(id, (shift + a, shift + b)) for id, (a, b) in again if b > lead or not lead]
         tally["spell a control token keep it as text, unless allowed_special names it"] += spelled
-        ids, starts, ends = (
-            np.array([(id, *place) for _, run in runs for id, place in run], int).reshape(-1, 3).T
-        )
+        placed = [(id, *place) for _, run in runs for id, place in run]
+        ids, starts, ends = np.array(placed, int).reshape(-1, 3).T
         return _mark_losses(ids.astype(np.int32), starts, np.maximum(ends, starts + 1), spans)
 
 
@@ -148,8 +143,7 @@ def _as_binary(values: list[bytes]) -> pa.LargeBinaryArray:
 def _mark_losses(ids: Array, starts: Array, ends: Array, spans: Spans) -> Array:
     """A token has loss if it overlaps one of `spans`, as in transformers."""
     marked, (lows, highs) = ~ids, np.array(spans, np.int64).reshape(-1, 2).T
-    for low, high in zip(
-        ends.searchsorted(lows, "right").tolist(), starts.searchsorted(highs).tolist(), strict=True
-    ):
+    firsts, stops = ends.searchsorted(lows, "right"), starts.searchsorted(highs)
+    for low, high in zip(firsts.tolist(), stops.tolist(), strict=True):
         marked[low:high] = ids[low:high]
     return marked

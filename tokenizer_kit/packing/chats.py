@@ -68,9 +68,8 @@ def pack_chats(
         max_length = min(max_length or sequence_length, sequence_length)
     tok = load(tok)
     source = tok.settings.chat_template if chat_template is None else read_template(chat_template)
-    named = (
-        {one["name"]: one["template"] for one in source} if isinstance(source, list) else {"default": source}
-    )
+    listed = source if isinstance(source, list) else [{"name": "default", "template": source or ""}]
+    named = {one["name"]: one["template"] for one in listed}
     if not (default := named.get("default")):
         raise OptionError("This tokenizer has no chat template. Give chat_template, such as 'chatml'.")
     templates = [ChatTemplate(tok, default)]

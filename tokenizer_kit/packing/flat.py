@@ -62,10 +62,7 @@ def token_type(format: str, vocab_size: int) -> np.dtype:
     if vocab_size <= 1 << 16:
         return np.dtype("<u2")
     if format == "nanogpt":
-        raise OptionError(
-            f"nanogpt files hold ids up to 65,535, and this tokenizer has {vocab_size:,} pieces. "
-            "Choose format='megatron', 'llmc' or 'parquet', or a smaller vocabulary."
-        )
+        raise OptionError(f"nanogpt holds ids up to 65,535, not {vocab_size - 1:,}. Use format='megatron'.")
     return np.dtype("<u4" if format == "llmc" else "<i4")
 
 

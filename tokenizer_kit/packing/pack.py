@@ -36,6 +36,7 @@ Eos = Annotated[
     BeforeValidator(lambda value: None if str(value).lower() in ("none", "null") else value),
 ]
 SequenceLength = Annotated[int, Field(gt=0, le=1 << 24)] | None
+Marks = list[list[int]]
 
 
 @checked
@@ -83,16 +84,10 @@ def pack(
         memory_limit: Such as "4GB". Fewer threads run if all would not fit.
         scheduler: A Dask address or client. Its workers read and encode, and this process writes.
     """
-    if sequence_length and format != "parquet":
-        raise OptionError(
-            f"sequence_length is for format='parquet': trainers cut {format} files into sequences themselves."
-        )
-    if packing == "best_fit" and not sequence_length:
-        raise OptionError("packing='best_fit' needs format='parquet' and a sequence_length, such as 2048.")
+    if (sequence_length and format != "parquet") or (packing == "best_fit" and not sequence_length):
+        raise OptionError("Rows of one length need format='parquet' and a sequence_length, such as 2048.")
     if corpus.chat_sources:
-        raise InputError(
-            f"{corpus.chat_sources[0]!r} holds chats, which lose their roles here. Use pack_chats."
-        )
+        raise InputError(f"{corpus.chat_sources[0]!r} holds chats, whose roles pack loses. Use pack_chats.")
     tok = load(tok)
     dtype, marks = token_type(format, tok.vocab_size), _choose_marks(tok, bos, eos)
     before, after = marks
@@ -158,10 +153,8 @@ def _choose_marks(tok: Tokenizer, bos: bool | None, eos: bool | str | None) -> t
         warn("This tokenizer has no EOS token, so none marks the end of a document. eos=False accepts that.")
         eos = False
     after = [] if eos is False else after or tok.mark_ids(False, True)[1]
-    end, last = (
-        next(filter(tok.markers.__contains__, _DOCUMENT_ENDS), None),
-        "".join(tok.pieces[id] for id in after),
-    )
+    end = next(filter(tok.markers.__contains__, _DOCUMENT_ENDS), None)
+    last = "".join(tok.pieces[id] for id in after)
     ends_turns = _TURN_END.search(last) or (last and last in str(tok.settings.chat_template))
     return before, [tok.markers[end]] if end and ends_turns and last not in _DOCUMENT_ENDS else after
 
@@ -173,11 +166,7 @@ def _find_spelling(tok: Tokenizer, allowed: AllowedSpecial, ids: list[int]) -> s
 
 
 def _encode_texts(
-    tok: Tokenizer,
-    allowed: AllowedSpecial,
-    dtype: np.dtype,
-    marks: list[list[int]],
-    texts: pa.LargeStringArray,
+    tok: Tokenizer, allowed: AllowedSpecial, dtype: np.dtype, marks: Marks, texts: pa.LargeStringArray
 ) -> Encoded:
     """`marks` has the ids that a text may already start and end with, and then those to put there."""
     batch = tok.encode_batch(texts, allowed_special=allowed, threads=1)
@@ -190,10 +179,8 @@ def _encode_texts(
         first = start.as_py()
         rows = pc.if_else(pc.starts_with(rows, first), pc.binary_replace_slice(rows, 0, len(first), ""), rows)
     if spelling := _find_spelling(tok, allowed, marks[1]):
-        last, spaced = (
-            pc.ends_with(rows, end.as_py()),
-            pc.ends_with(pc.utf8_rtrim_whitespace(texts), spelling),
-        )
+        last = pc.ends_with(rows, end.as_py())
+        spaced = pc.ends_with(pc.utf8_rtrim_whitespace(texts), spelling)
         rows = pc.if_else(last, pc.binary_replace_slice(rows, -len(end.as_py()), 2**40, ""), rows)
         after = pc.if_else(pc.and_not(spaced, last), nothing, after)  # A file's line end comes after its EOS.
     return Encoded(pc.binary_join_element_wise(before, rows, after, nothing), count_losses(tok, texts, ids))

@@ -145,9 +145,7 @@ class Packed(Opened):
         name = places_name(split)
         return self.array(name, PLACE) if name in self.manifest["files"] else np.empty(0, PLACE)
 
-    def _document_runs(
-        self, split: str, place: tuple[int, ...], low: int = 0, high: int = 2**32
-    ) -> list[Array]:
+    def _document_runs(self, split: str, place: tuple, low: int = 0, high: int = 2**32) -> list[Array]:
         """A document's tokens from `low` to `high`. Best fit puts those that fill no whole row at `tail`."""
         (start, tail, length, _), settings = place, self.manifest["settings"]
         whole = length - (length % settings["sequence_length"] if settings["packing"] == "best_fit" else 0)
@@ -181,11 +179,9 @@ class Packed(Opened):
 
     def _part(self, number: int) -> Array:
         """The ids of a file, or of a row group of Parquet. They are numbered through all splits."""
-        return (
-            self._groups(number)
-            if self._groups
-            else self.array(self._names[number], self._dtype, self._header)
-        )
+        if self._groups:
+            return self._groups(number)
+        return self.array(self._names[number], self._dtype, self._header)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return *super().__reduce__(), {"_groups": self._groups}

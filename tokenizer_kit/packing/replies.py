@@ -60,12 +60,8 @@ class ChatTemplate:
         self.unwritten = {name for name, text in trials.items() if text and _OTHER not in text}
         headers = list(filter(str.strip, map(self._find_header, ([_USER], [_USER, call, _RESULT]))))
         ends, self._stop = self._find_ends(call)
-        thought, apart, _ = (
-            trials["reasoning_content"]
-            .partition(_OTHER)[2]
-            .partition(_SAID)[0]
-            .partition(headers[0] if headers else _SAID)
-        )
+        after_reasoning = trials["reasoning_content"].partition(_OTHER)[2].partition(_SAID)[0]
+        thought, apart, _ = after_reasoning.partition(headers[0] if headers else _SAID)
         ends += [unit for unit in self._split_tail(thought) if apart and unit in self._special][:1]
         self.marks = [mark.strip() for mark in (*headers, *ends, self._stop) if mark.strip()]
         spelled = (f"{re.escape(one.rstrip())}(?:{one[len(one.rstrip()) :]})?" for one in headers)
@@ -145,12 +141,8 @@ class ChatTemplate:
     def _find_header(self, turns: Turns) -> str:
         """What a generation prompt after `turns` shares with the start of a reply there."""
         answered = self._try([*turns, _REPLY | {"content": _NEXT}, _USER, _REPLY]).partition(_NEXT)
-        texts = (
-            answered[0] * bool(answered[1]),
-            self._try(turns),
-            self._try(turns, add_generation_prompt=True),
-        )
-        header, plain, prompt = map(self._split_tail, texts)
+        unanswered = self._try(turns), self._try(turns, add_generation_prompt=True)
+        header, plain, prompt = map(self._split_tail, (answered[0] * bool(answered[1]), *unanswered))
         if plain != prompt:
             header = _share_start(header, prompt)
             header = header[len(_share_start(plain, prompt)) :] or header

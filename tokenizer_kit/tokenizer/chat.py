@@ -1,15 +1,13 @@
 """Reads a chat template, and has transformers render it."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import OptionError
 from .base import Tokenizer
+from .saving import read_json, read_text
 from .settings import Json
-
-_MOST_BYTES = 10_000_000
 
 
 def read_template(given: str | Path) -> str:
@@ -18,14 +16,9 @@ def read_template(given: str | Path) -> str:
         return given
     path = Path(__file__).with_name("chatml.jinja") if given == "chatml" else Path(given).expanduser()
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise ValueError("it is too large for a template")
-        source = path.read_text(encoding="utf-8-sig")
-        if path.suffix.lower() == ".json":
-            config = json.loads(source)
-            if not isinstance(config, dict) or not isinstance(config.get("chat_template"), str):
-                raise ValueError("it has no single chat_template")
-            source = config["chat_template"]
+        source = read_json(path).get("chat_template") if path.suffix.lower() == ".json" else read_text(path)
+        if not isinstance(source, str):
+            raise ValueError("it has no single chat_template")
     except (OSError, ValueError) as error:
         raise OptionError(
             f"chat_template={str(given)!r:.200} has no {{{{ ... }}}}, and cannot be read as a file "
@@ -60,6 +53,4 @@ def render_chats(
         return render_jinja_template(chats, tools, chat_template=source, **variables)
     except (TemplateSyntaxError, SyntaxError) as error:
         line = f" at line {error.lineno}" * isinstance(error, TemplateSyntaxError)
-        raise OptionError(
-            f"chat_template is broken Jinja{line}: {error} Correct it, or give 'chatml'."
-        ) from None
+        raise OptionError(f"chat_template is broken Jinja{line}: {error} Correct it.") from None

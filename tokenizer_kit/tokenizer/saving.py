@@ -55,6 +55,12 @@ def read_json(path: Path) -> dict[str, Any]:
         return json_object(content)
 
 
+def read_text(path: Path) -> str:
+    content = read_file(path) if path.stat().st_size else b""
+    with naming(path, "Restore it, or remove it."):
+        return file_text(content).replace("\r\n", "\n")
+
+
 def files_beside(folder: Path) -> list[Path]:
     """The files in `folder` that transformers reads beside a vocabulary."""
     paths = [folder / name for name in COMPANIONS] + sorted(folder.glob("additional_chat_templates/*.jinja"))

@@ -105,10 +105,8 @@ def repeated_bytes(index: Index, weights: Mapping[str, float]) -> int:
     size = source_bytes(index).get(SUPPLEMENTAL, 0)
     repeated = size * max(math.ceil(weights.get(SUPPLEMENTAL, 1)) - 1, 0)
     if repeated > MAX_REPEATED_BYTES:
-        raise OptionError(
-            "weights: sentencepiece's trainer reads a copy of the supplemental text for each unit of its "
-            f"weight, which here makes over 1 GB. Give it {MAX_REPEATED_BYTES // size + 1:,} at most."
-        )
+        most = MAX_REPEATED_BYTES // size + 1
+        raise OptionError(f"weights: copies of the supplemental text pass 1 GB. Give it {most:,} at most.")
     return repeated
 
 

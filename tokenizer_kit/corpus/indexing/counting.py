@@ -125,7 +125,7 @@ def count_segments(rule: Rule, batches: Iterable[pa.LargeStringArray], slots: in
         return text_array(data[: offsets[rows]], offsets[: rows + 1]), counts[:rows]
 
     for texts in batches:
-        data, _, cuts = split(rule.prepare(texts))
+        data, cuts = split(rule.prepare(texts))
         while len(cuts := cuts[_count(data, cuts, table, arena, used, keys) :]) > 1:
             if used[0]:
                 yield drain()

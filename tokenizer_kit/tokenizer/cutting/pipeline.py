@@ -67,7 +67,7 @@ def _pattern_cutter(name: str) -> Step:
     scanner = Scanner(name, tokenizers_engine)
 
     def cut(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        data, _, edges = scanner.split(texts)
+        data, edges = scanner.split(texts)
         return text_array(data, edges.astype(np.int64))
 
     return cut

@@ -91,7 +91,7 @@ class Scanner:
     def split(self, texts: pa.LargeStringArray) -> Cuts:
         data, starts = padded(*text_buffers(texts))
         edges = np.empty(len(data), np.int32)
-        return Cuts(data, starts, edges[: self.find_cuts(data, starts, edges, np.empty_like(starts)) + 1])
+        return data, edges[: self.find_cuts(data, starts, edges, np.empty_like(starts)) + 1]
 
 
 def pattern_splitter(pattern: str) -> Splitter:
@@ -109,7 +109,7 @@ def pattern_splitter(pattern: str) -> Splitter:
         for first, text in zip(firsts, strings, strict=False):
             is_edge[first:][np.fromiter(chain.from_iterable(m.span() for m in find(text)), np.int64)] = True
         places = np.flatnonzero(data[: starts[-1] + 1] & 0xC0 != 0x80)
-        return Cuts(data, starts, places[is_edge].astype(np.int32))
+        return data, places[is_edge].astype(np.int32)
 
     return split
 

@@ -7,7 +7,7 @@ the classes of the three characters around it, so such a splitter is a small tab
 from collections.abc import Callable
 from functools import cache
 from itertools import product
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -30,24 +30,16 @@ _CLASSES = {
 }
 
 
-class Cuts(NamedTuple):
-    """Segment `i` is `data[edges[i]:edges[i + 1]]`, and text `j` starts at `starts[j]`, which is an edge.
-
-    `data` is UTF-8 with `kernels.PADDING` after it, `edges` is int32, and no segment is empty.
-    """
-
-    data: Array
-    starts: Array
-    edges: Array
-
-
+# UTF-8 `data`, padded for the kernels, and int32 `edges`. Segment `i` is `data[edges[i]:edges[i + 1]]`, and
+# none is empty.
+Cuts: TypeAlias = tuple[Array, Array]
 Splitter: TypeAlias = Callable[[pa.LargeStringArray], Cuts]
 
 
 def keep_whole(texts: pa.LargeStringArray) -> Cuts:
     """Each text that is not empty is one segment."""
     data, starts = padded(*text_buffers(texts))
-    return Cuts(data, starts, starts[np.append(np.diff(starts) > 0, True)].astype(np.int32))
+    return data, starts[np.append(np.diff(starts) > 0, True)].astype(np.int32)
 
 
 def table_splitter(split_rule: str, split_digits: bool) -> Splitter:
@@ -57,7 +49,7 @@ def table_splitter(split_rule: str, split_digits: bool) -> Splitter:
     def split(texts: pa.LargeStringArray) -> Cuts:
         data, starts = padded(*text_buffers(texts))
         edges = np.empty(len(data), np.int32)
-        return Cuts(data, starts, edges[: _find_cuts(data, starts, classes, table, by_script, edges) + 1])
+        return data, edges[: _find_cuts(data, starts, classes, table, by_script, edges) + 1]
 
     return split
 

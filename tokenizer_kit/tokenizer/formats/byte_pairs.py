@@ -5,14 +5,8 @@ import re
 from ...errors import InputError
 from ..batches import check_pieces
 from ..loading.given import placed
-from ..saving import file_text
 from ..vocabulary import BYTE_OF, Json, Spelling, Splitter, Vocabulary
 from .json_writer import byte_level_steps
-
-
-def read_merges(content: bytes) -> list[list[str]]:
-    lines = [line.removesuffix("\r") for line in file_text(content).split("\n")]
-    return [line.split(" ") for line in lines if line and not line.startswith("#version")]
 
 
 def merge_ids(pairs: list[list[str]], ids: Json) -> tuple[tuple[int, int], ...]:
@@ -27,8 +21,9 @@ def is_byte_level(vocab: Json) -> bool:
     return letters and "\u0120" in vocab and "a</w>" not in vocab
 
 
-def from_pairs(vocab: Json, pairs: list[list[str]], pattern: str, special: dict[str, int]) -> Vocabulary:
+def from_pairs(vocab: Json, merges_txt: str, pattern: str, special: dict[str, int]) -> Vocabulary:
     """A piece in brackets that no merge leads to is a special token."""
+    pairs = [line.split(" ") for line in merges_txt.split("\n") if line and line[:8] != "#version"]
     ids = list(vocab.values())
     if not all(type(id) is int and id >= 0 for id in ids) or len(set(ids)) < len(ids):
         raise InputError("a damaged vocabulary (each piece needs a whole number of its own as id)")

@@ -12,7 +12,6 @@ from ..vocabulary import Json
 from .json_steps import metaspace, numbered, step, with_frame
 from .json_writer import tokenizer_json
 from .sentencepiece import SentencePieceTokenizer
-from .tokenizer_json import HuggingFaceTokenizer
 
 # Where sentencepiece cannot follow the settings, the tokenizers library does all this.
 _BY_LIBRARY = (
@@ -58,7 +57,9 @@ class ConfiguredModel(SentencePieceTokenizer):
         return with_frame(spec, self.frame(True), self.pieces)
 
     @cached_property
-    def twin(self) -> HuggingFaceTokenizer:
+    def twin(self) -> Tokenizer:
+        from .tokenizer_json import HuggingFaceTokenizer  # it imports tokenizers
+
         return HuggingFaceTokenizer(json.dumps(self.spec).encode(), self.info)
 
     def _parsing(self, tokens: frozenset[str] | None) -> Tokenizer | SpecialParser:

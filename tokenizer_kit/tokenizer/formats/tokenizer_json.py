@@ -11,6 +11,7 @@ from itertools import chain, compress, dropwhile
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import tokenizers
 
 from ...errors import InputError
 from ...storage.arrays import Array, text_buffers
@@ -72,8 +73,6 @@ class HuggingFaceTokenizer(Tokenizer):
     file_name = "tokenizer.json"
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
-        import tokenizers
-
         # What is saved or exported must open in the library, which refuses a BOM.
         super().__init__(native.removeprefix(codecs.BOM_UTF8), info)
         spec = json_object(native)
@@ -113,8 +112,6 @@ class HuggingFaceTokenizer(Tokenizer):
 
     def _parsing(self, tokens: frozenset[str] | None) -> "HuggingFaceTokenizer":
         """The library's own search, whose flags say which spaces a special token takes along."""
-        import tokenizers
-
         if tokens is None:
             library = tokenizers.Tokenizer.from_str(file_text(self.native))
             if self.settings.exact_scores:
@@ -188,8 +185,6 @@ class HuggingFaceTokenizer(Tokenizer):
             self.unk_id = first("unk")
 
     def _build_model(self, model: Spec) -> Any:
-        import tokenizers
-
         if not self.settings.exact_scores:
             return tokenizers.Tokenizer.from_str(json.dumps({"model": model})).model
         vocab = list(map(tuple, model["vocab"]))
@@ -246,8 +241,6 @@ class HuggingFaceTokenizer(Tokenizer):
     @cached_property
     def _with_unknown(self) -> Any:
         """The library with an unknown token after all others. Added tokens are pieces, and keep their ids."""
-        import tokenizers
-
         spec = json_object(self.native)
         vocab = ids_of(spec) | {"": self.vocab_size}
         spec["model"] |= {"vocab": vocab, "unk_token": "", "fuse_unk": False}

@@ -12,7 +12,7 @@ from ..base import Tokenizer
 from ..building import from_file
 from ..formats.json_steps import added_token, frame, ids_of, numbered
 from ..formats.json_writer import json_bytes
-from ..saving import file_text, files_beside, json_object, naming, read_file, read_json
+from ..saving import files_beside, json_object, read_json, read_text
 from ..settings import ADDED, CONFIG, MODEL_CONFIG, ROLE_MAP, ROLES, TEMPLATE, TOKENIZER_JSON, Json, Settings
 
 _ROLE_KEYS = [f"{role}_token" for role in ROLES]
@@ -49,7 +49,7 @@ class Beside:
         if "added_tokens_decoder" not in config:
             config |= files.get(ROLE_MAP, {})
         chat: Any = [
-            {"name": "default" if file.name == TEMPLATE else file.stem, "template": _read_template(file)}
+            {"name": "default" if file.name == TEMPLATE else file.stem, "template": read_text(file)}
             for file in paths
             if file.suffix == ".jinja"
         ]
@@ -177,9 +177,3 @@ class Beside:
         present |= {token["content"] for token in tokens}
         rest = [added_token(value, special=True) for value in (*named, *listed) if value]
         return tokens + [token | {"special": True} for token in rest if token["content"] not in present]
-
-
-def _read_template(path: Path) -> str:
-    content = read_file(path) if path.stat().st_size else b""
-    with naming(path, "Restore it, or remove it."):
-        return file_text(content).replace("\r\n", "\n")

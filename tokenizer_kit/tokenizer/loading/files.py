@@ -10,7 +10,7 @@ from ...storage.manifests import MANIFEST
 from ..base import Tokenizer
 from ..building import from_file, from_vocabulary
 from ..cutting.patterns import read_pattern
-from ..saving import EXPECTED, TABLE, json_object, naming, read_file, read_json
+from ..saving import EXPECTED, TABLE, json_object, naming, read_file, read_json, read_text
 from ..settings import TOKENIZER_JSON, Settings
 from .beside import Beside
 from .given import Given
@@ -143,16 +143,14 @@ def _load_ranks(path: Path, native: bytes, given: Given) -> Tokenizer:
 
 def _load_pairs(path: Path, merges: Path, given: Given) -> Tokenizer | None:
     """None if the pieces are not byte-level."""
-    from ..formats.byte_pairs import from_pairs, is_byte_level, read_merges
+    from ..formats.byte_pairs import from_pairs, is_byte_level
 
     if not is_byte_level(vocab := read_json(path)):
         return None
     pattern = read_pattern(given.needed_pattern(f"{path} and {merges.name} hold only pieces and merges"))
-    (special, settings), content = _read_special_tokens(path, given), read_file(merges)
-    with naming(merges):
-        pairs = read_merges(content)
+    (special, settings), text = _read_special_tokens(path, given), read_text(merges)
     with naming(path):
-        return from_vocabulary(from_pairs(vocab, pairs, pattern, special), settings)
+        return from_vocabulary(from_pairs(vocab, text, pattern, special), settings)
 
 
 def _read_special_tokens(path: Path, given: Given) -> tuple[dict[str, int], Settings]:

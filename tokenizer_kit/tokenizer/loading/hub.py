@@ -32,19 +32,16 @@ def download(name: str, vocabularies: Sequence[str]) -> Path | str:
     if len(ranks := [file for file in files if file.endswith(".tiktoken") and "/" not in file]) == 1:
         path = _fetch(name, ranks[0])
     if path is None:
-        return _choose_gguf(name, [file for file in files if file.endswith(".gguf") and has_vocabulary(file)])
+        ggufs = [file for file in files if file.endswith(".gguf") and has_vocabulary(file)]
+        if not ggufs:
+            raise InputError(f"{_not_here(name)} has no tokenizer file under that name.")
+        if len({_PRECISION.sub("", Path(file).name) for file in ggufs}) > 1:
+            raise InputError(f"{name} has several models ({', '.join(ggufs):.300}). Download one of them.")
+        return ggufs[0]
     beside = (*COMPANIONS, "merges.txt") if path.name == "vocab.json" else COMPANIONS
     with ThreadPoolExecutor(len(beside)) as pool:
         list(pool.map(lambda file: _fetch(name, file, revision=path.parent.name), beside))
     return path
-
-
-def _choose_gguf(name: str, files: list[str]) -> str:
-    if not files:
-        raise InputError(f"{_not_here(name)} has no tokenizer file under that name.")
-    if len({_PRECISION.sub("", Path(file).name) for file in files}) > 1:
-        raise InputError(f"{name} has several models ({', '.join(files):.300}). Download one, and give that.")
-    return files[0]
 
 
 def _listed(name: str) -> list[str]:

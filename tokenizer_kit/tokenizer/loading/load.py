@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 from pydantic_core import PydanticCustomError
 
 from ...errors import InputError, OptionError, StorageError, is_url
-from ...storage.manifests import MANIFEST, damaged_files, read_manifest
+from ...storage.manifests import DAMAGED, MANIFEST, damaged_files, read_manifest
 from ..base import Tokenizer
 from ..building import class_of, from_file
 from ..saving import EXPECTED, KIND, MODEL_KIND, TABLE, files_beside, naming, read_file, read_json
@@ -119,10 +119,7 @@ def _load_saved(folder: Path) -> Tokenizer | None:
         path, settings = folder / class_of(kind).file_name, Settings.of(info)
         manifest["files"][path.name]
     except (KeyError, TypeError, ValueError) as error:
-        raise StorageError(
-            f"{folder / MANIFEST} is damaged, or describes a tokenizer that this release does not know "
-            f"({error!r}). Restore it, or upgrade tokenizer_kit."
-        ) from None
+        raise StorageError(DAMAGED.format(folder / MANIFEST, error)) from None
     if damaged := damaged_files(folder, manifest, thorough=True):
         raise StorageError(
             f"{folder}: missing, or changed since it was saved: {', '.join(damaged)}. "

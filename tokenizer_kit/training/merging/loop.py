@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, islice
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,12 +28,6 @@ class Segments:
     symbols: list[str]
     counts: list[int]
     weights: Array | None = None  # the distinct ones, which narrow cells refer to
-
-
-class PairChooser(Protocol):
-    def pop(self) -> tuple[int, int, int] | None: ...
-
-    def merge(self, left: int, right: int) -> object: ...
 
 
 def load_segments(batches: Iterable[Batch], units: int = CODE_POINTS, merges: int = pairs.SYMBOL) -> Segments:
@@ -83,7 +77,7 @@ def learn_pieces(
     max_length: int,
     limit: int,
     character_weight: float = 1,
-    chooser: PairChooser | None = None,
+    chooser: Any = None,
     length: Callable[[str], int] = len,
 ) -> Iterator[tuple[str, ...]]:
     """Yield `alphabet`, then further pieces in rank order, each in its parts; the caller takes up to `limit`.
@@ -91,7 +85,7 @@ def learn_pieces(
     With `open_alphabet`, other characters compete with merges: one becomes a piece when a merge needs it,
     or when `character_weight` times the byte tokens that it saves reach what the next merge saves. So a
     smaller vocabulary is a prefix of a larger. A merge that is too long, or is in `taken`, is skipped.
-    By default the most frequent pair is chosen.
+    The most frequent pair is chosen, unless a `chooser` takes the place of `Merger.pop` and `merge`.
     """
     yield from zip(alphabet)
     known = {*alphabet, *taken}

@@ -114,10 +114,8 @@ def _languages(recipe: Recipe, sources: list[str]) -> tuple[Mapping[str, pa.Larg
         return {}, []
     languages = recipe.parallel.languages
     if sum(name in languages for name in sources) < 2:
-        raise OptionError(
-            f"parallel: its languages ({', '.join(languages):.200}) must include two of the sources that are "
-            f"trained on ({', '.join(sources):.200}). Give it as a dict of source names to files."
-        )
+        found = f"its languages ({', '.join(languages):.200})"
+        raise OptionError(f"parallel: {found} must include two of the sources ({', '.join(sources):.200}).")
     odd = sorted({*sources} - {*languages, SUPPLEMENTAL} | {*languages} - {*sources})
     note = f"parallel had no effect on {', '.join(odd):.200}, which only it or only the training text has."
     return languages, [note] * bool(odd)

@@ -1,6 +1,6 @@
 """Learns BPE on an index's counts: of characters, of bytes, or of WordPiece's first and later characters."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +9,12 @@ from ...corpus.indexing.index import Index, index_for
 from ...tokenizer.batches import as_texts
 from ...tokenizer.formats.sentencepiece import model_file
 from ...tokenizer.saving import json_object
-from ...tokenizer.vocabulary import Vocabulary
+from ...tokenizer.vocabulary import Json, Vocabulary
 from ..budget import fit_segments, left_out_notes, segment_budget
 from ..merging.loop import Segments, covering, learn_pieces, load_segments, mark_starts, take_pieces
 from ..merging.pairs import SYMBOL
 from ..mixture import required_characters, running_text, weighted_bytes, weighted_segments
 from ..recipe import Recipe, Trained
-
-if TYPE_CHECKING:
-    from ..merging.parity import Parity
 
 
 def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Trained:
@@ -31,7 +28,7 @@ def learn_vocabulary(index: Index, recipe: Recipe, threads: int | None) -> tuple
     """The model but for its superwords, and its `info`. A byte is held as the Latin-1 letter of its value."""
     fixed, encoding = recipe.vocabulary(), "latin-1" if recipe.byte_level else "utf-8"
     room, spelling, names = recipe.vocab_size - len(fixed), fixed.spelling, set(fixed.names)
-    segments, chooser, info = _read_segments(index, recipe, max(room, 0), threads)
+    segments, chooser, info = _read_counts(index, recipe, max(room, 0), threads)
     held = [spelling.read(name).decode(encoding) for name in fixed.names]
     # A file has one id for a name, and a rank file should not let text reach a special token's spelling.
     taken = {*held, *(name.encode().decode(encoding) for name in names if recipe.byte_level)}
@@ -83,9 +80,7 @@ def _place_characters(alphabet: list[str], segments: Segments, recipe: Recipe, n
     return [*(f" {text}" for text in alphabet), *filter(later.__contains__, alphabet)]
 
 
-def _read_segments(
-    index: Index, recipe: Recipe, room: int, threads: int | None
-) -> tuple[Segments, "Parity | None", dict[str, Any]]:
+def _read_counts(index: Index, recipe: Recipe, room: int, threads: int | None) -> tuple[Segments, Any, Json]:
     """The segments to learn `room` pieces from, what chooses the pairs, and the model's `info` on that."""
     index = index_for(index.corpus, recipe.rule, threads=threads, memory_limit=recipe.memory_limit)
     chooser, info = None, dict[str, Any](notes=[])

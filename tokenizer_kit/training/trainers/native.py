@@ -7,18 +7,17 @@ tokens, the alphabet and the normalizer are chosen here.
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...corpus.indexing.counting import CODE_POINTS, by_frequency, character_counts, unweighted
 from ...corpus.indexing.index import Index
-from ...errors import InputError, KitError
+from ...errors import KitError
 from ...storage.arrays import Array, text_bytes
 from ...storage.files import scratch, writing
 from ...storage.progress import log, progress
@@ -39,33 +38,15 @@ _SMALL_ALPHABET = 128
 
 
 def train_model(index: Index, recipe: Recipe, verbose: bool, threads: int | None) -> Trained:
+    """All of the sample is used but NUL and, for a word model, the words that cannot be pieces."""
+    fixed, words, workdir = recipe.vocabulary(), recipe.model_type == "word", index.corpus.workdir
     repeated = repeated_bytes(index, recipe.weights)
-    texts = running_text(index, recipe.weights, recipe.sample_bytes)
-    required = required_characters(index, recipe.rule, recipe.weights)
-    model, figures = train_native(texts, recipe, required, verbose=verbose, workdir=index.corpus.workdir)
-    distinct = 1 - repeated / figures["bytes_offered"]
-    return model, {"bytes_used": round(figures["bytes_used"] * distinct), "notes": figures["notes"]}
-
-
-def train_native(
-    texts: Iterable[pa.LargeStringArray],
-    recipe: Recipe,
-    characters: Iterable[str] = (),
-    *,
-    verbose: bool = False,
-    workdir: Path | None = None,
-) -> Trained:
-    """A `.model` of at most `vocab_size` pieces, with `bytes_offered`, `bytes_used` and `notes` on losses.
-
-    `characters` always get a piece. All text is used but NUL and, for a word model, the words that cannot
-    be pieces.
-    """
-    fixed, words = recipe.vocabulary(), recipe.model_type == "word"
+    characters = required_characters(index, recipe.rule, recipe.weights)
     required = {SPACE_MARK, *map(as_piece, characters)} - {"\0", *fixed.names}
     if words or (recipe.byte_fallback and recipe.character_coverage is None):
         recipe.check_size(len(fixed), len(required))
-    with writing(workdir or Path()), scratch(workdir or Path(), "trainer") as folder:
-        counts, sizes = _write_texts(texts, recipe, folder / "texts.jsonl", workdir)
+    with writing(workdir), scratch(workdir, "trainer") as folder:
+        counts, offered, used = _write_texts(index, recipe, folder / "texts.jsonl")
         alphabet = sorted(required) if words else _alphabet(counts, required, recipe, fixed)
         learnable = counts[1:].sum() > counts[ord(_UNKNOWN_MARK)]
         learned = Vocabulary(recipe.model_type)
@@ -73,15 +54,17 @@ def train_native(
             (folder / "job.json").write_text(json.dumps(_job(recipe, fixed, alphabet)), encoding="utf-8")
             learned = _run_trainer(folder, workdir, verbose)
     vocabulary = _complete(fixed, learned, alphabet, recipe.vocab_size)
-    info = {**sizes, "notes": _losses(vocabulary, counts, recipe)}
+    used = round(used * (1 - repeated / offered))
+    info = {"bytes_used": used, "notes": _losses(vocabulary, counts, recipe)}
     return vocabulary if recipe.like else model_file(vocabulary), info
 
 
-def _write_texts(
-    texts: Iterable[pa.LargeStringArray], recipe: Recipe, path: Path, workdir: Path | None
-) -> tuple[Array, dict[str, int]]:
-    """Write normalized text, so that cutting it adds no dummy prefix. Returns the code points' counts."""
-    words = recipe.model_type == "word"
+def _write_texts(index: Index, recipe: Recipe, path: Path) -> tuple[Array, int, int]:
+    """Write the sample normalized, so that cutting it adds no dummy prefix.
+
+    Returns the counts of its code points, and the bytes offered and used.
+    """
+    words, workdir = recipe.model_type == "word", index.corpus.workdir
     rule = replace(recipe.rule, user_symbols=()) if words else recipe.rule  # a symbol does not cut a word
     unfit_word = re.compile(
         rf"(?:\A|\u2581)(?:[^\u2581]{{{recipe.max_piece_length},}}|[^\u2581]*[\0\u2585][^\u2581]*)"
@@ -89,7 +72,7 @@ def _write_texts(
     counts = np.zeros(CODE_POINTS, np.int64)
     offered = skipped = 0
     with path.open("w", encoding="utf-8") as file, progress(workdir, "Reading text", None) as advance:
-        for batch in texts:
+        for batch in running_text(index, recipe.weights, recipe.sample_bytes):
             normalized = [as_piece(text) for text in rule.prepare(batch).to_pylist()]
             if words:
                 unfit = "".join(word for text in normalized for word in unfit_word.findall(text))
@@ -100,10 +83,7 @@ def _write_texts(
             counts += character_counts([unweighted(as_texts(normalized))])
             offered += (size := text_bytes(batch))
             advance(size)
-    skipped += int(counts[0])
-    if not offered:
-        raise InputError("There is no text to train on. Check the weights and the held-out share.")
-    return counts, {"bytes_offered": offered, "bytes_used": max(offered - skipped, 0)}
+    return counts, offered, max(offered - skipped - int(counts[0]), 0)
 
 
 def _job(recipe: Recipe, fixed: Vocabulary, alphabet: Sequence[str]) -> dict[str, Any]:
@@ -137,7 +117,7 @@ def _job(recipe: Recipe, fixed: Vocabulary, alphabet: Sequence[str]) -> dict[str
     return {"options": options, "cuts": "|".join(cuts), "guard": BUILT_IN[0]}
 
 
-def _run_trainer(folder: Path, workdir: Path | None, verbose: bool) -> Vocabulary:
+def _run_trainer(folder: Path, workdir: Path, verbose: bool) -> Vocabulary:
     command = [sys.executable, "-P", str(_CHILD), str(folder)]
     cause = "it was stopped from outside, as happens when memory runs out"
     with (
