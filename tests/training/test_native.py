@@ -72,7 +72,7 @@ def test_a_word_model_counts_the_words_it_cannot_use():
     tok, sizes = train(["a " + "z" * 50 + " b"], model_type="word")
     assert sizes == {"bytes_offered": 54, "bytes_used": 3, "notes": []}
     assert tok.tokenize("a b") == ["a", "▁b"]
-    assert train(["z" * 50], model_type="word")[1]["bytes_used"] == 0
+    assert train(["z" * 50 + " " + "y" * 50], model_type="word")[1]["bytes_used"] == 0
 
 
 @pytest.mark.parametrize("model_type", TYPES)
