@@ -102,7 +102,7 @@ def public_names():
 
 
 @pytest.mark.filterwarnings("ignore::tokenizer_kit.KitWarning")
-@pytest.mark.parametrize(("name", "value"), public_names())
+@pytest.mark.parametrize(("name", "value"), [*public_names()])
 def test_a_public_name_has_an_example_that_runs(name, value, variables):
     if value.__module__.startswith(
         ("tokenizer_kit.models.", "tokenizer_kit.notebook.probes", "tokenizer_kit.notebook.adapted")

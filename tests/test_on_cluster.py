@@ -16,7 +16,6 @@ from tokenizer_kit.corpus.ingesting import ingest as ingest_module
 from tokenizer_kit.corpus.measuring import selection
 from tokenizer_kit.corpus.measuring.selection import Part
 from tokenizer_kit.evaluation import tally
-from tokenizer_kit.packing import pack
 from tokenizer_kit.storage import cluster as cluster_module
 from tokenizer_kit.storage.jobs import Job
 from tokenizer_kit.storage.shards import map_shards
@@ -115,7 +114,7 @@ def test_pack(tok, corpus, cluster, tmp_path, options):
 
 
 def test_pack_outlives_a_worker_that_is_killed(tok, corpus, cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(pack, "TASK_BYTES", 5000)
+    monkeypatch.setattr("tokenizer_kit.packing.building.TASK_BYTES", 5000)
     tk.pack(tok, corpus, tmp_path / "threads")
     victim, checkpoint, steps = min(cluster.run(os.getpid).values()), Job.checkpoint, []
 

@@ -66,7 +66,7 @@ def test_only_the_tokens_named_are_parsed(stock, make):
 
 @pytest.mark.parametrize(
     ("allowed", "message"),
-    [("</s>", "a set of"), (True, "a set of"), ([2], "a set of"), ({"</S>"}, "'</s>'")],
+    [("</s>", "a set of"), (True, "a set of"), ([2], "not a special token"), ({"</S>"}, "'</s>'")],
 )
 def test_a_wrong_choice_is_refused(stock, allowed, message):
     with pytest.raises(tk.OptionError, match=message):
