@@ -102,7 +102,8 @@ def test_no_package_uses_the_private_names_of_another():
 
 
 def test_libraries_for_display_and_models_stay_in_their_packages(imported):
-    used = {(module, name.split(".")[0]) for module, names in imported.items() for name in names}
+    top = re.compile(r"(?:tokenizer_kit\.lazy\.)?(\w+)").match
+    used = {(module, top(name)[1]) for module, names in imported.items() for name in names}
     assert [
         (module, top) for module, top in used if top in ONLY_IN and layer(module) not in ONLY_IN[top]
     ] == []

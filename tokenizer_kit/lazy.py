@@ -1,4 +1,4 @@
-"""`pd`: pandas, imported on first use, since importing it takes longer than many stages.
+"""`pd`, `torch` and `transformers`, imported on first use, since that takes longer than many stages.
 
 `pd.DataFrame` and `pd.Series` import nothing in an annotation or in `isinstance`. They stand in for the
 classes, so they can be called but not subclassed.
@@ -23,19 +23,21 @@ class _StandIn(type):
         return getattr(getattr(import_module("pandas"), cls.__name__), name)
 
 
-class _Pandas:
-    DataFrame = _StandIn("DataFrame", (), {"__module__": "pandas"})
-    Series = _StandIn("Series", (), {"__module__": "pandas"})
+class _Library:
+    def __init__(self, name: str, *classes: str) -> None:
+        self._name = name
+        vars(self).update({each: _StandIn(each, (), {"__module__": name}) for each in classes})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # Tools look for such names on all that a module holds.
             raise AttributeError(name)
-        return getattr(import_module("pandas"), name)
+        return getattr(import_module(self._name), name)
 
 
+torch, transformers = _Library("torch"), _Library("transformers")
 if TYPE_CHECKING:
     import pandas as pd
 else:
-    pd = _Pandas()
+    pd = _Library("pandas", "DataFrame", "Series")
 
-__all__ = ["pd"]
+__all__ = ["pd", "torch", "transformers"]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import OptionError, warn
+from ..lazy import torch
 from ..models.checkpoint import Checkpoint
 from ..models.loading import choose_device, model_class, objective, open_on, read_config, require_extra
 from ..models.tables import find_tables
@@ -105,8 +106,6 @@ def find_chat_markers(tok: Tokenizer) -> set[int]:
 
 def confirm_by_prompt(tok: Tokenizer, model: str | Path, ids: list[int]) -> list[int]:
     """Those of `ids` that the model does not write again, after a text that repeats it."""
-    import torch
-
     checkpoint = Checkpoint(model)
     if objective(model_class(checkpoint), read_config(checkpoint)) != "causal":
         raise OptionError(f"confirm prompts a causal language model, and {model} is none. Leave it out.")

@@ -9,13 +9,14 @@ from pydantic import Field
 
 from ..adapting.guard import read_texts
 from ..errors import InputError, OptionError
+from ..lazy import torch, transformers
 from ..options import Positive, checked
 from ..storage.progress import progress
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from .checkpoint import Checkpoint
 from .loading import choose_device, objective, open_on, own_tokenizer, require_extra
-from .windows import batches, context_of, next_token_logits, start_token, windows
+from .windows import batches, context_of, next_token_loss, start_token, windows
 
 CONTEXT = 1024
 _BATCH_TOKENS = 1024  # Their logits take 1 GB with a vocabulary of 250,000.
@@ -49,10 +50,6 @@ def bits_per_byte(
     2
     """
     require_extra()
-    import torch
-    import transformers
-    from torch.nn.functional import cross_entropy
-
     stored = isinstance(model, str | Path)
     if not stored and not isinstance(model, transformers.PreTrainedModel):
         raise OptionError(f"model={model!r:.60}: give a hub name, a folder or a model of transformers.")
@@ -90,8 +87,7 @@ def bits_per_byte(
         model.eval()
         with torch.no_grad(), progress(None, "Measuring bits per byte", len(work), "batch") as advance:
             for batch in work:
-                logits, labels = next_token_logits(model, batch)
-                nats += cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum").item()
+                nats += next_token_loss(model, batch, "sum").item()
                 advance(1)
     finally:
         for module, mode in modes:

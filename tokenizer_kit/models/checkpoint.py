@@ -2,13 +2,16 @@
 
 import json
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
+from safetensors import safe_open
+
 from ..errors import InputError, KitError
+from ..lazy import torch, transformers
 from ..storage.files import atomic, checksum, write_json
 from ..storage.stages import fingerprint
 from ..tokenizer.vocabulary import Json
@@ -38,28 +41,27 @@ class Checkpoint:
     """A folder, or a model on the hub. `shapes` has each tensor as an empty one on the device "meta"."""
 
     def __init__(self, model: str | Path) -> None:
-        from transformers.modeling_utils import load_state_dict
-
         self.name, self.folder = model, Path(model).expanduser()
         with opening(model):
             self.files = self._list_files()
             self.config: Json = json.loads(self.path(CONFIG).read_bytes()) if CONFIG in self.files else {}
-            if "model_type" not in self.config:
-                raise InputError(
-                    f"{model} has no {CONFIG} with a model_type. Give a model saved by transformers."
-                )
+            names = [name + end for name in _WEIGHTS for end in ("", _INDEX) if name + end in self.files]
+            if "model_type" not in self.config or not names:
+                lacks = _WEIGHTS[0] if "model_type" in self.config else f"{CONFIG} with a model_type"
+                raise InputError(f"{model} has no {lacks}. Give a model saved by transformers.")
             if "quantization_config" in self.config:
                 raise InputError(f"{model} is quantized. Give the model that it was made from.")
-            names = [name + end for name in _WEIGHTS for end in ("", _INDEX) if name + end in self.files]
-            if not names:
-                raise InputError(f"{model} has no {_WEIGHTS[0]}. Give a model saved by transformers.")
             self._index = json.loads(self.path(names[0]).read_bytes()) if _INDEX in names[0] else None
             shards = sorted(set(self._index["weight_map"].values())) if self._index else names[:1]
             if absent := set(shards) - set(self.files):
                 raise InputError(f"{model} lacks {min(absent)}, which {names[0]} lists. Copy it again.")
-            self._shards = {shard: load_state_dict(self.path(shard), "meta") for shard in shards}
-        self._homes = {name: shard for shard, tensors in self._shards.items() for name in tensors}
-        self.shapes = {name: self._shards[shard][name] for name, shard in self._homes.items()}
+            self._load = transformers.modeling_utils.load_state_dict
+            self._shards = {shard: self._load(self.path(shard), "meta") for shard in shards}
+            self._homes = {name: shard for shard, tensors in self._shards.items() for name in tensors}
+            self.shapes = {name: self._shards[shard][name] for name, shard in self._homes.items()}
+            # That of the largest tensor. The config may state a narrower one, which would round the weights.
+            self.dtype = max(self.shapes.values(), key=lambda t: (t.is_floating_point(), t.numel())).dtype
+        self.nbytes = sum(tensor.nbytes for tensor in self.shapes.values())
         self._open: tuple[str, Mapping[str, Any]] = "", {}
         self.left_out = [
             name for name in self.files if _OTHER_WEIGHTS.fullmatch(name) and name not in (names[0], *shards)
@@ -67,8 +69,6 @@ class Checkpoint:
         self.other_files = sorted(set(self.files) - {*self.left_out, names[0], *shards})
 
     def _list_files(self) -> list[str]:
-        import huggingface_hub
-
         if self.folder.is_dir():
             names = [path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file()]
         else:
@@ -82,8 +82,6 @@ class Checkpoint:
 
     def path(self, name: str) -> Path:
         """Where one of `files` is. A file on the hub is fetched when it is first asked for."""
-        import huggingface_hub
-
         if not (self.folder / name).exists():
             with opening(self.name):
                 huggingface_hub.hf_hub_download(str(self.name), name, revision=self.folder.name)
@@ -91,35 +89,24 @@ class Checkpoint:
 
     def read(self, name: str) -> Any:
         """One tensor. Its memory is free again once the caller lets go of it."""
-        from safetensors import safe_open
-        from transformers.modeling_utils import load_state_dict
-
         if (shard := self._homes[name]).endswith(".safetensors"):
             with safe_open(self.path(shard), "pt") as file:
                 return file.get_tensor(name)
         if self._open[0] != shard:
-            self._open = shard, load_state_dict(self.path(shard))
+            self._open = shard, self._load(self.path(shard))
         return self._open[1][name]
 
     def checksum(self) -> str:
         """Of the config and the weights."""
         return fingerprint([self.config, *(checksum(self.path(shard)) for shard in self._shards)])
 
-    def copy_files(self, folder: Path, names: list[str]) -> None:
-        for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self.path(name), folder / name)
-
     def write(self, folder: Path, shapes: Mapping[str, Any], make: Callable[[str], Any]) -> None:
         """Write the weights as safetensors, in the same shards. `make` gives the tensors named in `shapes`.
 
         The safetensors library writes only a file that is whole in memory, and one file can hold a model.
         """
-        import torch
-        from transformers.modeling_utils import str_to_torch_dtype
-
-        codes, total = {dtype: code for code, dtype in str_to_torch_dtype.items()}, 0
-        homes: dict[str, str] = {}
+        codes = {dtype: code for code, dtype in transformers.modeling_utils.str_to_torch_dtype.items()}
+        homes, total = dict[str, str](), 0
         for shard, tensors in self._shards.items():
             header: Json = {"__metadata__": {"format": "pt"}}
             # The widest come first, so that every tensor is aligned.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..lazy import pd
+from ..lazy import pd, torch
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.chat import render_chats, template_tokens
 from ..tokenizer.loading.load import load
@@ -25,8 +25,6 @@ def compare_models(
     A causal model has `bits_per_byte` and `characters_per_second`, on the texts that no tokenizer loses.
     An encoder has `similarity`: the mean cosine of each text's mean state to that in the first model.
     """
-    import torch
-
     toks, replies = {name: load(where) for name, where in models.items()}, []
     rows: list[Any] = []
     first: dict[str, Any] = {}
@@ -59,6 +57,7 @@ def compare_models(
 def _reply(model: Any, tok: Tokenizer, prompts: list[tuple[str, bool]]) -> tuple[list[str], float]:
     """The likeliest reply to each, as a chat if it is marked so and can be one, and the tokens a second."""
     replies, speeds, template, tokens = [], [], tok.settings.chat_template, template_tokens(tok)
+    ends = model.generation_config.eos_token_id
     for prompt, as_chat in prompts:
         ids = [start_token(model, tok), *tok.encode(prompt)]
         if as_chat and isinstance(template, str):
@@ -66,15 +65,13 @@ def _reply(model: Any, tok: Tokenizer, prompts: list[tuple[str, bool]]) -> tuple
             [text], _ = render_chats(template, [chat], None, add_generation_prompt=True, **tokens)
             ids = tok.encode(text, allowed_special="all")
         ids, began = ids[_REPLY_TOKENS - (context_of(model) or 1024) :], time.perf_counter()
-        reply = generate(model, ids, _REPLY_TOKENS)
+        reply = generate(model, [ids], max_new_tokens=_REPLY_TOKENS, eos_token_id=ends)[0][len(ids) :]
         speeds.append(len(reply) / (time.perf_counter() - began))
         replies.append(tok.decode([id for id in reply if id < tok.vocab_size]))
     return replies, max(speeds, default=0)
 
 
 def _mean_state(model: Any, tok: Tokenizer, text: str) -> Any:
-    import torch
-
     before, _, after = tok.frame(False)
     room = (context_of(model) or 512) - len(before) - len(after)
     ids = torch.tensor([[*before, *tok.encode(text)[:room], *after]], device=model.device)

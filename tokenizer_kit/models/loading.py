@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, KitError, OptionError
+from ..lazy import torch, transformers
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.auto import quiet
 from ..tokenizer.loading.load import load
@@ -23,8 +24,6 @@ def own_tokenizer(model: str | Path) -> Tokenizer:
 
 
 def model_class(checkpoint: Checkpoint) -> Any:
-    import transformers
-
     family, name = checkpoint.config["model_type"], (checkpoint.config.get("architectures") or [None])[0]
     name = name or transformers.models.auto.modeling_auto.MODEL_MAPPING_NAMES.get(family, "model")
     if family not in transformers.CONFIG_MAPPING or not hasattr(transformers, str(name)):
@@ -36,8 +35,6 @@ def model_class(checkpoint: Checkpoint) -> Any:
 
 
 def read_config(checkpoint: Checkpoint) -> Any:
-    import transformers
-
     model_class(checkpoint)
     with opening(checkpoint.name), quiet():
         return transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
@@ -48,35 +45,21 @@ def open_model(checkpoint: Checkpoint, dtype: Any = None, **options: Any) -> Any
     config = read_config(checkpoint)
     with opening(checkpoint.name), quiet():
         return model_class(checkpoint).from_pretrained(
-            checkpoint.folder, config=config, dtype=dtype or stored_dtype(checkpoint), **options
+            checkpoint.folder, config=config, dtype=dtype or checkpoint.dtype, **options
         )
-
-
-def stored_dtype(checkpoint: Checkpoint) -> Any:
-    """That of the largest tensor. The config may state a narrower one, which would round the weights."""
-    floats = (tensor for tensor in checkpoint.shapes.values() if tensor.is_floating_point())
-    return max(floats, key=lambda tensor: tensor.numel()).dtype
 
 
 def open_on(device: Any, checkpoint: Checkpoint, *, training: bool = False) -> Any:
     """The live model on `device`, in its own precision. A CPU gets float32, since most are slow at less."""
-    import torch
-
-    dtype = stored_dtype(checkpoint)
-    native = training and dtype == torch.bfloat16 and _cpu_has_bfloat16()
-    return open_model(checkpoint, dtype if device.type != "cpu" or native else torch.float32).to(device)
-
-
-def _cpu_has_bfloat16() -> bool:
-    import torch
-
-    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    dtype = checkpoint.dtype
+    native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    if device.type == "cpu" and not (training and native and dtype == torch.bfloat16):
+        dtype = torch.float32
+    return open_model(checkpoint, dtype).to(device)
 
 
 def choose_device(device: str | None = None) -> Any:
     """The device of this name, or else a GPU if there is one."""
-    import torch
-
     if device is None:
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
@@ -87,16 +70,10 @@ def choose_device(device: str | None = None) -> Any:
 
 def objective(kind: Any, config: Any) -> str | None:
     """What a model class predicts: "causal" for the next token, "masked" for hidden ones, or None."""
-    from transformers.models.auto import modeling_auto as auto
-
     if config.is_encoder_decoder:
         return None
-    classes = {one.__name__ for one in kind.__mro__}
-    known = {
-        "masked": [*auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES.values()],
-        "causal": [
-            *auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values(),
-            *auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES.values(),
-        ],
-    }
-    return next((name for name, names in known.items() if classes.intersection(names)), None)
+    auto, classes = transformers.models.auto.modeling_auto, {one.__name__ for one in kind.__mro__}
+    if classes.intersection(auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES.values()):
+        return "masked"
+    causal = auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    return "causal" if any(classes.intersection(names.values()) for names in causal) else None

@@ -6,14 +6,14 @@ from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import ids_by_bytes
 
 
-def old_splits(old: Tokenizer, new: Tokenizer, ids: list[int], rows: int) -> list[list[int]]:
+def old_splits(old: Tokenizer, new: Tokenizer, ids: list[int], rows: int) -> dict[int, list[int]]:
     """The old ids that spell each of the new `ids`. There are none for a control token."""
     recorded = {}
     if new.info.get("settings", {}).get("base") == old.checksum and "old_ids" in new.info.get("id_map", {}):
         recorded = dict(zip(new.info["id_map"]["new_id"], new.info["id_map"]["old_ids"], strict=True))
     by_bytes = ids_by_bytes(old, rows)
-    splits = (recorded.get(id) or _split(old, new.piece_bytes(id), by_bytes) for id in ids)
-    return [[id for id in split if id < rows] for split in splits]
+    splits = {id: recorded.get(id) or _split(old, new.piece_bytes(id), by_bytes) for id in ids}
+    return {id: [part for part in split if part < rows] for id, split in splits.items()}
 
 
 def _split(old: Tokenizer, piece: bytes, by_bytes: Mapping[bytes, int]) -> list[int]:

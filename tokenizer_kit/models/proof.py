@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import InputError
+from ..lazy import torch
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.auto import quiet
 from .checkpoint import Checkpoint
@@ -20,8 +21,6 @@ _RESIDENT_BYTES = 200_000_000  # of weights; the others are read from their file
 
 def prove(before: Checkpoint, after: Checkpoint, tok: Tokenizer, shared: Mapping[int, int]) -> None:
     """Raise unless both give the same outputs for `shared` ids, and `after` gives numbers for all others."""
-    import torch
-
     chance, count = random.Random(0), _TEXTS * _LENGTH
     # A control token can stand for an image or for padding, which would need inputs of its own.
     pieces = [id for id in range(tok.vocab_size) if tok.piece_kinds[id] in ("normal", "byte")]
@@ -60,10 +59,8 @@ def _run(checkpoint: Checkpoint, batches: list[list[int]], columns: list[int]) -
 
     A model with no head gives its first output as both.
     """
-    import torch
-
     logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)  # It warns of weights left on disk.
-    large = sum(tensor.nbytes for tensor in checkpoint.shapes.values()) > _RESIDENT_BYTES
+    large = checkpoint.nbytes > _RESIDENT_BYTES
     with tempfile.TemporaryDirectory() as spill, torch.random.fork_rng([]), torch.no_grad(), quiet():
         torch.manual_seed(0)  # for weights that the checkpoint lacks
         options = {"device_map": {"": "disk"}, "offload_folder": spill} if large else {}

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..lazy import torch
+from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.auto import quiet
 from .checkpoint import Checkpoint, opening
 from .loading import model_class, read_config
+from .matching import old_splits
 from .token_ids import resize
 
 _MAX_MULTIPLE = 128
@@ -25,8 +29,6 @@ class Tables:
 
 def find_tables(checkpoint: Checkpoint) -> Tables:
     """Those whose shape follows the size of the vocabulary, whatever the family calls them."""
-    import torch
-
     kind, config = model_class(checkpoint), read_config(checkpoint)
     rows = getattr(config.get_text_config(), "vocab_size", None) or 0
     with opening(checkpoint.name), quiet(), torch.device("meta"):
@@ -52,42 +54,37 @@ def find_tables(checkpoint: Checkpoint) -> Tables:
     return Tables(rows, axes, live)
 
 
-def padded_size(rows: int, old_pieces: int, pieces: int) -> int:
+def padded_size(rows: int, old: Tokenizer, tok: Tokenizer) -> int:
     """A table that was padded keeps its size if the new pieces fit, and else the multiple that it had."""
-    if rows <= old_pieces:
-        return pieces
-    multiple = math.gcd(rows, _MAX_MULTIPLE)
-    return rows if old_pieces <= pieces <= rows else -(-pieces // multiple) * multiple
-
-
-def refill(old: Any, copied: list[int], splits: Mapping[int, list[int]], old_pieces: int) -> Any:
-    """Row n becomes old row `copied[n]`, or the mean of its split. An empty split stands for all pieces."""
-    import torch
-
-    new = old[copied]
-    if not old.is_floating_point():  # Whole numbers, such as a token's experts, have no mean.
-        new[list(splits)] = old[[split[-1] if split else 0 for split in splits.values()]]
-        return new
-    if not all(splits.values()):
-        average = sum(part.sum(0, dtype=torch.float32) for part in old[:old_pieces].split(4096)) / old_pieces
-    for id, split in splits.items():
-        new[id] = old[split].float().mean(0) if split else average
-    return new
+    multiple = math.gcd(rows, _MAX_MULTIPLE) if rows > old.vocab_size else 1
+    return rows if old.vocab_size <= tok.vocab_size <= rows else -(-tok.vocab_size // multiple) * multiple
 
 
 def write_tables(
-    checkpoint: Checkpoint,
-    tables: Tables,
-    folder: Any,
-    copied: list[int],
-    splits: Mapping[int, list[int]],
-    old_pieces: int,
+    stored: Checkpoint, tables: Tables, old: Tokenizer, tok: Tokenizer, shared: dict[int, int], folder: Path
 ) -> None:
-    """Write all the weights, with the tables refilled. Rows past the config's vocabulary stay at the end."""
+    """Write all the weights, with tables for `tok`."""
+    rows, size = tables.rows, padded_size(tables.rows, old, tok)
+    # The padding is filled from the old padding. Rows past the config's vocabulary stay at the end.
+    copied = [shared.get(id, id if old.vocab_size <= id < rows else rows - 1) for id in range(size)]
+    splits = old_splits(old, tok, [id for id in range(tok.vocab_size) if id not in shared], rows)
 
-    def make(name: str, read: Any = checkpoint.read) -> Any:
-        old = read(name).movedim(tables.axes[name], 0)
-        new = refill(old, [*copied, *range(tables.rows, len(old))], {} if old.is_meta else splits, old_pieces)
+    def make(name: str, read: Any = stored.read) -> Any:
+        table = read(name).movedim(tables.axes[name], 0)
+        new = table[[*copied, *range(rows, len(table))]]
+        if not table.is_meta:
+            _fill_rows(new, table[: min(old.vocab_size, rows)], splits)
         return new.movedim(0, tables.axes[name])
 
-    checkpoint.write(folder, {name: make(name, checkpoint.shapes.get) for name in tables.axes}, make)
+    stored.write(folder, {name: make(name, stored.shapes.get) for name in tables.axes}, make)
+
+
+def _fill_rows(new: Any, old: Any, splits: Mapping[int, list[int]]) -> None:
+    """Each new piece's row becomes the mean of its split. An empty split stands for all pieces."""
+    if not old.is_floating_point():  # Whole numbers, such as a token's experts, have no mean.
+        new[list(splits)] = old[[split[-1] if split else 0 for split in splits.values()]]
+        return
+    if not all(splits.values()):
+        average = sum(part.sum(0, dtype=torch.float32) for part in old.split(4096)) / len(old)
+    for id, split in splits.items():
+        new[id] = old[split].float().mean(0) if split else average

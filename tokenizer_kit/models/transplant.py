@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from ..adapting.guard import built_in_text, read_texts
 from ..corpus.corpus import Corpus
 from ..errors import OptionError, warn
 from ..exporting import contract
+from ..lazy import torch
 from ..options import Count, checked
 from ..storage.files import write_json
 from ..storage.output import transaction
@@ -22,7 +24,6 @@ from ..tokenizer.comparison import ids_by_role, match_pieces
 from ..tokenizer.loading.load import TokenizerLike, load
 from .checkpoint import CONFIG, Checkpoint
 from .loading import choose_device, model_class, objective, own_tokenizer, read_config, require_extra
-from .matching import old_splits
 from .proof import prove
 from .tables import Tables, find_tables, padded_size, write_tables
 from .token_ids import Renumbering
@@ -117,8 +118,6 @@ def transplant(
     20
     """
     require_extra()
-    import torch
-
     tok, old, folder, before = load(tok), own_tokenizer(model), Path(folder).expanduser(), Checkpoint(model)
     tok = inherit_settings(old, tok)
     if folder.resolve() == before.folder.resolve():
@@ -163,7 +162,7 @@ def transplant(
     for note in notes:
         warn(note)
     dropped = min(tables.rows, old.vocab_size) - len(set(shared.values()))
-    sizes = len(shared), len(new), dropped, _megabytes(before), _megabytes(after)
+    sizes = len(shared), len(new), dropped, before.nbytes / 1e6, after.nbytes / 1e6
     return Transplant(folder, kind.__name__, task == "causal", *sizes, plan.rank, tuple(losses), tuple(notes))
 
 
@@ -186,32 +185,23 @@ def _check_training(
         )
 
 
-def _megabytes(checkpoint: Checkpoint) -> float:
-    return sum(tensor.nbytes for tensor in checkpoint.shapes.values()) / 1e6
-
-
 def _write_model(
     before: Checkpoint, tables: Tables, old: Tokenizer, tok: Tokenizer, shared: dict[int, int], folder: Path
 ) -> list[str]:
     """Write the weights and all files but the tokenizer's, and return what was left out."""
-    rows, size = tables.rows, padded_size(tables.rows, old.vocab_size, tok.vocab_size)
     names = [name for name in before.other_files if not _NOT_COPIED.fullmatch(name)]
     if tok.settings.chat_template != old.settings.chat_template:
         names = [name for name in names if not name.startswith(_TEMPLATES)]
-    before.copy_files(folder, [name for name in names if not (folder / name).exists()])
-    renumbering = Renumbering(old, tok, shared, rows, size)
+    for name in (name for name in names if not (folder / name).exists()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(before.path(name), folder / name)
+    renumbering = Renumbering(old, tok, shared, tables.rows, padded_size(tables.rows, old, tok))
     for name in {CONFIG, "generation_config.json"}.intersection(names):
         stated = json.loads((folder / name).read_bytes())
         changed = renumbering.apply(stated, read_config(before).to_dict() if name == CONFIG else {})
         if changed != stated:
             write_json(folder / name, changed)
-    # The padding is filled from the old padding.
-    copied = [shared.get(id, id if old.vocab_size <= id < rows else rows - 1) for id in range(size)]
-    new = [id for id in range(tok.vocab_size) if id not in shared]
-    splits = dict(zip(new, old_splits(old, tok, new, rows), strict=True))
-    write_tables(before, tables, folder, copied, splits, min(old.vocab_size, rows))
+    write_tables(before, tables, old, tok, shared, folder)
     stale = ", ".join(sorted({name.split("/")[0] for name in before.left_out}))
-    return [
-        *renumbering.notes.values(),
-        *([f"Left out, as copies of the old weights: {stale:.200}."] if stale else []),
-    ]
+    note = f"Left out, as copies of the old weights: {stale:.200}."
+    return [*renumbering.notes.values(), *[note] * bool(stale)]

@@ -12,14 +12,15 @@ from typing import Any
 from tqdm import tqdm
 
 from ..errors import InputError
+from ..lazy import torch, transformers
 from ..storage.progress import progress
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.comparison import ids_by_role
-from ..tokenizer.loading.auto import quiet
+from . import windows
 from .checkpoint import Checkpoint
 from .loading import objective, open_on
 from .tables import Tables
-from .windows import IGNORED, Window, batches, context_of, next_token_logits, start_token, tensors, windows
+from .windows import IGNORED, Window, context_of, generate, next_token_logits, start_token, tensors
 
 WINDOW = 256
 _MASKED = 0.15
@@ -55,8 +56,6 @@ class Tuner:
         texts: list[str],
         device: Any,
     ) -> None:
-        import torch
-
         self._rows = [ids for ids in tok.encode_batch(texts).to_pylist() if ids]
         if not self._rows:
             raise InputError("The corpus gives no tokens to train on. Give one with text in it.")
@@ -70,41 +69,28 @@ class Tuner:
             stored, others = checkpoint.read(name).to(device), checkpoint.counterparts(name, live)
             if found := next((one for one in others if live[one].equal(stored.to(live[one].dtype))), None):
                 self._homes[name] = live[found]
+        self._stored = set(self._homes.values())
         floats = {live[name]: axis for name, axis in tables.live.items() if live[name].is_floating_point()}
-        self._tables = {table: axis for table, axis in floats.items() if new and self._is_stored(table)}
+        self._tables = {table: axis for table, axis in floats.items() if new and table in self._stored}
         self._adapted: Any = None  # the model as peft wraps it
         self._updated: list[Any] = []
         self._own = self._write_own_texts() if self._causal else []
         self._new_ids = torch.tensor(new, dtype=torch.long, device=device)
 
-    def _is_stored(self, tensor: Any) -> bool:
-        return any(tensor is one for one in self._homes.values())
-
     def _batches(self, rows: list[list[int]], tokens: int) -> list[list[Window]]:
-        return batches(windows(rows, self._start, min(self._size, tokens)), tokens)
+        return windows.batches(windows.windows(rows, self._start, min(self._size, tokens)), tokens)
 
     def _write_own_texts(self) -> list[list[int]]:
         """Text that the model writes with its old pieces, which stands in for what it was trained on.
 
         Each begins with a random piece, since a chat model would begin them all alike.
         """
-        import torch
-        from transformers import GenerationConfig
-
         model, kinds = self._model, self._tok.piece_kinds
         banned = {*self._new, *range(len(kinds), model.config.get_text_config().vocab_size)}
         normal = [id for id, kind in enumerate(kinds) if kind in ("normal", "byte") and id not in banned]
-        firsts = random.Random(0).choices(normal, k=_OWN_TEXTS)
-        ids = torch.tensor([[self._start, id] for id in firsts], device=model.device)
-        # The model's own settings may stop early, or be such as transformers refuses.
-        model.generation_config = GenerationConfig(
-            do_sample=True,
-            top_k=50,
-            max_length=min(_OWN_TOKENS, self._size),
-            suppress_tokens=[*banned] or None,
-        )
-        with quiet():
-            return model.generate(ids, attention_mask=torch.ones_like(ids))[:, 1:].tolist()
+        firsts = [[self._start, id] for id in random.Random(0).choices(normal, k=_OWN_TEXTS)]
+        settings = {"max_length": min(_OWN_TOKENS, self._size), "suppress_tokens": [*banned] or None}
+        return [ids[1:] for ids in generate(model, firsts, do_sample=True, top_k=50, **settings)]
 
     def match_frequencies(self) -> None:
         """Make each new piece as likely, on average, as it is frequent in the new text.
@@ -112,8 +98,6 @@ class Tuner:
         Few heads have a bias, so rows move along a direction that is near 1 in the new text's states and
         near 0 in the model's own. Some families scale or cap their logits, so the final ones are what counts.
         """
-        import torch
-
         used = torch.tensor([id for ids in self._rows for id in ids], device=self._model.device)
         shares = (used.bincount(minlength=self._tok.vocab_size)[self._new] + 2) / (
             len(used) + 2 * len(self._new)
@@ -139,8 +123,6 @@ class Tuner:
 
     def _predict(self, rows: list[list[int]]) -> list[Any]:
         """For each token: the state before it, new pieces' raw and final logits, and the rest's together."""
-        import torch
-
         seen, parts, head = [], [], self._model.get_output_embeddings()
         with head.register_forward_hook(lambda _, given, raw: seen.append((given[0], raw[..., self._new]))):
             for batch in self._batches(rows, WINDOW):
@@ -157,8 +139,6 @@ class Tuner:
         The rate is level for half of the steps and then falls to 0. With `minutes`, the first half ends when
         half of the time has gone, so the number of steps alone repeats the run.
         """
-        import torch
-
         model, began = self._model, time.monotonic()
         new_work = self._batches(self._rows, plan.batch_tokens)
         old_work = [
@@ -200,10 +180,8 @@ class Tuner:
                     raise InputError(f"The loss is not a number at step {step + 1}. Lower learning_rate.")
                 for table, copy in copies.items():
                     if table.grad is not None:
-                        copy.grad, table.grad = (
-                            table.grad.movedim(self._tables[table], 0)[self._new].float(),
-                            None,
-                        )
+                        copy.grad = table.grad.movedim(self._tables[table], 0)[self._new].float()
+                        table.grad = None
                 for group, rate in zip(adam.param_groups, rates, strict=True):
                     group["lr"] = rate * min((step + 1) / _WARM_UP, 1) * min(2 * (steps - step) / steps, 1)
                 scaler.unscale_(adam)
@@ -222,16 +200,14 @@ class Tuner:
     def _add_updates(self, rank: int) -> Any:
         """Give low-rank updates to the linear layers whose weights the checkpoint stores as they are."""
         import peft
-        import torch
-        from transformers.pytorch_utils import Conv1D
 
-        kinds, head = (torch.nn.Linear, Conv1D), self._model.get_output_embeddings()
+        kinds, head = (torch.nn.Linear, transformers.Conv1D), self._model.get_output_embeddings()
         layers = {
             name: layer
             for name, layer in self._model.named_modules()
             if type(layer) in kinds
             and layer is not head
-            and self._is_stored(layer.weight)
+            and layer.weight in self._stored
             # peft refuses these two in state-space models, whose code reads their weights directly.
             and not name.endswith(("mixer.out_proj", "mamba.out_proj"))
         }
@@ -240,17 +216,14 @@ class Tuner:
                 f"A {type(self._model).__name__} has no layer for low-rank updates. Give rank=0."
             )
         self._updated = [layer.weight for layer in layers.values()]
-        flipped = any(isinstance(layer, Conv1D) for layer in layers.values())
+        flipped = any(isinstance(layer, transformers.Conv1D) for layer in layers.values())
         config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=[*layers], fan_in_fan_out=flipped)
         return peft.get_peft_model(self._model, config)
 
     def _loss(self, batch: list[Window]) -> Any:
         """The mean over the next tokens, or over hidden tokens, of which there is one at least."""
-        import torch
-
         if self._causal:
-            logits, labels = next_token_logits(self._model, batch)
-            return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
+            return windows.next_token_loss(self._model, batch, "mean")
         end = [] if self._tok.eos_id is None else [self._tok.eos_id]
         ids, mask, labels = tensors(
             [Window(each.ids + end, each.first) for each in batch], self._model.device
@@ -264,8 +237,6 @@ class Tuner:
 
     def _drift(self, batch: list[Window]) -> Any:
         """The loss against what the original predicts for old text, or a new piece that comes next."""
-        import torch
-
         logits, labels = next_token_logits(self._model, batch)
         with torch.no_grad(), self._adapted.disable_adapter() if self._adapted else nullcontext():
             original = next_token_logits(self._model, batch)[0] if self._adapted else logits

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from ..lazy import torch, transformers
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.auto import quiet
 
@@ -57,8 +58,6 @@ def batches(every: Iterable[Window], tokens: int) -> list[list[Window]]:
 
 def tensors(batch: Sequence[Window], device: Any) -> tuple[Any, Any, Any]:
     """The ids, padded on the right with the start token; the attention mask; and the label of each place."""
-    import torch
-
     width = len(batch[0].ids)
     ids = torch.tensor([each.ids + each.ids[:1] * (width - len(each.ids)) for each in batch])
     mask = torch.arange(width) < torch.tensor([[len(each.ids)] for each in batch])
@@ -73,11 +72,14 @@ def next_token_logits(model: Any, batch: Sequence[Window]) -> tuple[Any, Any]:
     return output.logits.float(), labels[:, 1:]
 
 
-def generate(model: Any, ids: list[int], count: int) -> list[int]:
-    """The likeliest next tokens. The model's own settings may sample, or be such as transformers refuses."""
-    import torch
+def next_token_loss(model: Any, batch: Sequence[Window], reduction: str) -> Any:
+    logits, labels = next_token_logits(model, batch)
+    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction=reduction)
 
-    with quiet() as transformers:
-        ends, given = model.generation_config.eos_token_id, torch.tensor([ids], device=model.device)
-        model.generation_config = transformers.GenerationConfig(max_new_tokens=count, eos_token_id=ends)
-        return model.generate(given, attention_mask=torch.ones_like(given))[0, len(ids) :].tolist()
+
+def generate(model: Any, rows: list[list[int]], **settings: Any) -> list[list[int]]:
+    """`rows`, continued by `settings`. The model's own may sample, or be such as transformers refuses."""
+    ids = torch.tensor(rows, device=model.device)
+    with quiet():
+        model.generation_config = transformers.GenerationConfig(**settings)
+        return model.generate(ids, attention_mask=torch.ones_like(ids)).tolist()

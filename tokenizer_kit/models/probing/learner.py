@@ -14,6 +14,7 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from ...errors import OptionError
+from ...lazy import torch
 from ...markup import counted
 from ...storage.arrays import Array, to_arrow
 from ...storage.files import atomic
@@ -66,8 +67,6 @@ class Learner:
     """Rotary positions have no weights, so only the embeddings and the output depend on the tokenizer."""
 
     def __init__(self, shape: Shape, seed: int, device: Any) -> None:
-        import torch
-
         with _seeding, torch.random.fork_rng(devices=[]):
             import transformers
 
@@ -99,8 +98,6 @@ class Learner:
 
     def learn(self, rows: pa.LargeListArray, size: int, rate: float) -> None:
         """One step on about `size` bytes. The loss is per byte, so its scale is alike for all tokenizers."""
-        import torch
-
         for _, states, labels in self._states(rows):
             loose = states.detach().requires_grad_()
             for nats in self._losses(loose, labels):
@@ -115,8 +112,6 @@ class Learner:
 
     def bits(self, rows: pa.LargeListArray) -> Array:
         """Of each passage, counted as `bits_per_byte` does: every token, after the start token."""
-        import torch
-
         found = np.zeros(len(rows))
         with torch.no_grad():
             for places, states, labels in self._states(rows):
@@ -165,8 +160,6 @@ def train_all(runs: Sequence[Run], workdir: Path, threads: int | None, limit: Me
         return run_stage(workdir, KIND, run.settings, partial(_train, run, advance))
 
     if missing:
-        import torch
-
         most = max(run.shape.memory(run.settings["batch_bytes"]) for run in missing)
         at_once = threads_within(limit, threads, most) if choose_device().type == "cpu" else 1
         title, total = f"Training {counted(len(missing), 'model')}", sum(len(run.steps) for run in missing)
