@@ -1,6 +1,7 @@
 """Packed data knows which tokenizers it is valid for."""
 
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -87,12 +88,34 @@ def test_an_added_token_is_found_in_text_that_was_lower_cased(made, tmp_path):
     assert [len(packed.check(add(tok, name))) for name in ("Oslo", "Lososol")] == [1, 0]
 
 
+def test_chats_depend_on_their_template_and_on_the_flags_of_its_markers(made, tmp_path):
+    markers = ["<|im_start|>", "<|im_end|>", "<slot>"]
+    tok = tk.train(tk.build_index(made[1]), vocab_size=300, model_type="byte_bpe", special_tokens=markers)
+    chats = tk.pack_chats(tok, [{"prompt": "Hi", "completion": "Hello"}], tmp_path, chat_template="chatml")
+
+    def strip_after(name):
+        spec = json.loads(tok.native)
+        next(one for one in spec["added_tokens"] if one["content"] == name)["rstrip"] = True
+        return from_file(tok.kind, json.dumps(spec).encode(), tok.info)
+
+    def set_template(source):
+        return from_file(tok.kind, tok.native, replace(tok.settings, chat_template=source).put_in(tok.info))
+
+    assert chats.check(strip_after("<slot>")).empty
+    assert chats.check(strip_after("<|im_end|>"))["what"].tolist() == ["added_token"]
+    assert chats.check(set_template(chats.manifest["settings"]["chat_template"])).empty
+    assert chats.check(set_template("{{ messages[0].content }}"))["what"].tolist() == ["chat_template"]
+
+
 @pytest.mark.parametrize("kind", ["packed", "records"])
 def test_data_of_version_1_is_judged_by_a_sample(kind):
     tok, data = tk.load(STORED / "tokenizer"), getattr(tk, f"open_{kind}")(STORED / kind)
-    for other in tok, STORED / "export" / "tokenizer.json", add(tok, "<absent>"):
-        assert data.check(other).empty
-        assert len(data.examples(other))
+    with warnings.catch_warnings(action="error"):
+        assert data.check(tok).empty
+    for other in STORED / "export" / "tokenizer.json", add(tok, "<absent>"):
+        with pytest.warns(tk.KitWarning, match="swapped ids can go unseen"):
+            assert data.check(other).empty
+            assert len(data.examples(other))
     swapped = rename(tok, {"h": "▁", "▁": "h"})
     smaller = from_vocabulary(tok.definition.keeping(range(tok.vocab_size - 50)))
     for other in swapped, smaller, with_roles(tok, {"eos_token": "<pad>"}):

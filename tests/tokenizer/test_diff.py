@@ -134,6 +134,19 @@ def test_one_seeded_change_to_a_model_is_named_and_no_other(trained, family, see
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_one_seeded_change_to_a_character_vocabulary_is_named_and_no_other(seed):
+    def load_list(names):
+        return from_file("character", json.dumps({name: id for id, name in enumerate(names)}).encode())
+
+    names = ("<pad>", "<unk>", *" etaoinshr")
+    one, other = random.Random(seed).sample(range(2, len(names)), 2)
+    a = load_list(names)
+    assert_named(a, load_list(swap(names, one, other)), "id")
+    assert_named(a, load_list([*names[:one], "Q", *names[one + 1 :]]), "piece")
+    assert_named(a, load_list(names[:-1]), "piece")
+
+
 def test_changes_to_a_rank_file_and_to_lists_are_named(trained, tmp_path):
     tk.export(trained["byte_bpe"], tmp_path)
     a, b = (tk.load(tmp_path / "tokenizer.tiktoken", split_rule=rule) for rule in ("gpt2", "cl100k"))

@@ -34,12 +34,6 @@ def is_bpe_model(tok: Tokenizer) -> bool:
     return tok.kind == "sentencepiece" and tok.model_type == "bpe"
 
 
-def _corpora(tok: Tokenizer) -> list[dict[str, Any]]:
-    """The record of each corpus that shaped `tok`. An empty one stands for those that were not recorded."""
-    earlier = tok.info.get("base_corpora", [{}] if "base" in tok.info.get("settings", {}) else [])
-    return [*earlier, *([tok.info["corpus"]] if "corpus" in tok.info else [])]
-
-
 def build_adapted(
     base: Tokenizer,
     vocabulary: Vocabulary,
@@ -49,10 +43,12 @@ def build_adapted(
     notes: list[str],
 ) -> Tokenizer:
     kept = base.settings
+    # The record of each corpus that shaped `base`. An empty one stands for those that were not recorded.
+    earlier = base.info.get("base_corpora", [{}] if "base" in base.info.get("settings", {}) else [])
     info = {
         "settings": {"base": base.checksum, **settings},
         "corpus": corpus_info(index)["corpus"],
-        "base_corpora": _corpora(base),
+        "base_corpora": [*earlier, *([base.info["corpus"]] if "corpus" in base.info else [])],
         "notes": notes,
         "id_map": id_map,
     }

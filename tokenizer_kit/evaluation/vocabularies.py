@@ -35,12 +35,9 @@ def vocabulary_composition(tok: TokenizerLike) -> pd.DataFrame:
 
 def _classify(data: bytes, kind: str) -> tuple[str, str]:
     """A piece's script (that of most of its letters, else Common) and its kind."""
-    if kind != "normal":
-        return "Common", "byte" if kind == "byte" else "special"
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        return "Common", "byte"
+    text = data.decode(errors="ignore")
+    if kind != "normal" or text.encode() != data:
+        return "Common", "byte" if kind in ("byte", "normal") else "special"
     classes = [unicodedata.category(character)[0] for character in text]
     if letters := [character for character, name in zip(text, classes, strict=True) if name in "LM"]:
         codes = Counter(map(script, letters))

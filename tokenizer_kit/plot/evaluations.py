@@ -40,9 +40,7 @@ def compression(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     digits = min(telling_digits(keeping["bytes_per_token_low"], keeping["bytes_per_token_high"]), 3)
     sources, names = list(rows["source"].unique()), list(rows["tokenizer"].unique())
     title = f"Compression{first_of(_MAX_ROWS, len(sources))}, with 95% intervals\n{_text(rows)}"
-    xlabel = "bytes per token (more is better)" + "\nhatched: alters or loses text" * bool(
-        rows["lossy"].any()
-    )
+    xlabel = "bytes per token (more is better)" + "\nhatched: alters or loses text" * any(rows["lossy"])
     sources, thickness = sources[:_MAX_ROWS], 0.8 / len(names)
     height = max(2.6, 1.4 + len(sources) * (0.1 + 0.18 * len(names)))
     with canvas(ax, title=title, xlabel=xlabel, ylabel="source", height=height) as ax:
@@ -135,13 +133,11 @@ def coverage(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> ax = tk.plot.coverage(result)
     """
     rows = _rows(result, "bytes", "tokens", "vocab_size", "details")
-    found = list(_curves(rows))
-    if not found:
-        raise OptionError("These rows have no tokens, so there is no coverage to draw. Evaluate some text.")
-    names = number_repeats(pd.Series([name for name, _ in found]))
+    curves = list(_curves(rows_of(rows[rows["tokens"] > 0], "tk.evaluate on some text", [])))
+    names = number_repeats(pd.Series([name for name, _ in curves]))
     points = [
         (name, pieces, 100 * tokens / curve["tokens"][-1])
-        for name, (_, curve) in zip(names, found, strict=True)
+        for name, (_, curve) in zip(names, curves, strict=True)
         for pieces, tokens in zip(coverage_sizes(curve["used"]), curve["tokens"], strict=True)
     ]
     return lines(
@@ -156,7 +152,6 @@ def coverage(result: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def _curves(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
-    rows = rows[rows["tokens"] > 0]
     details = rows["details"].map(json.loads)
     pools = details.map(lambda each: str(each["pooled_coverage"]))
     for (name, _), own in rows.groupby([rows["tokenizer"], pools], sort=False):
@@ -241,11 +236,9 @@ def _text(rows: pd.DataFrame) -> str:
     """How much of which text the rows are about."""
     texts = rows.drop_duplicates(["source", "bytes"])
     kinds = ", ".join(_TEXTS.get(split, split) for split in texts["split"].unique())
-    seen = rows.get("note", rows["split"]).str.contains(TRAINING_TEXT).any() and "training" not in kinds
+    seen = "training" not in kinds and any(TRAINING_TEXT in str(note) for note in rows.get("note", ()))
     size = number(float(f"{texts['bytes'].sum():.3g}"))
-    return f"{size} bytes of {kinds} text, from {count_sources(rows)}" + "; it includes training text" * bool(
-        seen
-    )
+    return f"{size} bytes of {kinds} text, from {count_sources(rows)}" + "; it includes training text" * seen
 
 
 def _grid(cells: pd.DataFrame, ax: Axes | None, title: str, ylabel: str, key: str) -> Axes:

@@ -25,10 +25,8 @@ def packed_lengths(packed: Packed, ax: Axes | None = None) -> Axes:
     >>> ax = tk.plot.packed_lengths(tk.pack(tok, corpus, "packed"))
     """
     lengths, shares = np.concatenate([packed.lengths(split) for split in SPLITS]), np.linspace(0, 1, 201)
-    curve = pd.DataFrame(
-        {"tokens": np.quantile(lengths, shares, method="inverted_cdf"), "up_to": 100 * shares}
-    )
-    x, y = ("tokens", "document length (tokens)"), ("up_to", "documents no longer than this (%)")
+    curve = pd.DataFrame({"tokens": np.quantile(lengths, shares, method="inverted_cdf"), "up": 100 * shares})
+    x, y = ("tokens", "document length (tokens)"), ("up", "documents no longer than this (%)")
     return lines(curve, x=x, y=y, title="Document lengths", log="x", ax=ax)
 
 
@@ -38,10 +36,8 @@ def context_costs(result: Any, ax: Axes | None = None) -> Axes:
 
     >>> ax = tk.plot.context_costs(tk.pack(tok, corpus, "packed").context_costs())
     """
-    shares = rows_of(result, "Packed.context_costs", ["context", "longer"]).melt(
-        "context", var_name="measure"
-    )
-    shares["value"] *= 100
+    rows = rows_of(result, "Packed.context_costs", ["context", "longer"]).set_index("context")
+    shares = (100 * rows).reset_index().melt("context", var_name="measure")
     x, y = ("context", "context length (tokens)"), ("value", "share (%)")
     return lines(shares, x=x, y=y, by="measure", title="What each context length costs", log="x", ax=ax)
 

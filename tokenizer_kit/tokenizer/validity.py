@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,9 @@ from ..storage.arrays import Array
 from ..storage.opened import Opened
 from .base import Tokenizer
 from .building import from_file
+from .changes import ESCAPE, Change, list_changes
 from .comparison import find_unequal
 from .loading.load import TokenizerLike, load
-
-if TYPE_CHECKING:
-    from .changes import Change
 
 COPY = "tokenizer.packed"  # a line of JSON with the kind and the settings, and then the tokenizer's own file
 Parts = Sequence[tuple[int, Callable[[int], Array]]]  # how many documents each has, and the ids of one
@@ -42,6 +40,11 @@ def check_data(tok: TokenizerLike, data: Opened, parts: Parts) -> pd.DataFrame:
         problems = _compare(from_file(native=native, **json.loads(head)), tok, settings, parts)
     else:
         problems = list(_judge_sample(tok, settings, parts))
+        if not problems and tok.checksum != settings["tokenizer"]:
+            warn(
+                "Another tokenizer file packed this data, which keeps no copy of it. A sample fits this one, "
+                "but swapped ids can go unseen. To be sure, compare the two with tk.diff, or pack again."
+            )
     return pd.DataFrame(problems, columns=["what", "why"])
 
 
@@ -61,20 +64,18 @@ def _marks(settings: Mapping[str, Any]) -> list[int]:
 
 
 def _compare(old: Tokenizer, new: Tokenizer, settings: Mapping[str, Any], parts: Parts) -> list[Problem]:
-    from .changes import ESCAPE, list_changes
-
     problems, doubts = [], []
     for change in list_changes(old, new):
         what, item, was, now, changes_ids = change
         if what == "added_token" or (what == "piece" and was is None) or item == ESCAPE:
             matters = changes_ids or now is None or item == ESCAPE or settings.get("allowed_special")
             doubts += [change] * bool(matters)
-        elif changes_ids and _is_written(change, old, settings):
+        elif (changes_ids or (what == "chat_template" and now)) and _is_written(change, old, settings):
             problems.append((what, str(change)))
     return problems or _search(old, new, doubts, settings.get("allowed_special", ()), parts)
 
 
-def _is_written(change: "Change", old: Tokenizer, settings: Mapping[str, Any]) -> bool:
+def _is_written(change: Change, old: Tokenizer, settings: Mapping[str, Any]) -> bool:
     """Whether the data depends on what changed. A pad token that fills no row has no part in it."""
     chats, starts = "chat_template" in settings, settings.get("ids_before") or settings.get("start_ids", ())
     if change.what != "role":
@@ -86,10 +87,12 @@ def _is_written(change: "Change", old: Tokenizer, settings: Mapping[str, Any]) -
 
 
 def _search(
-    old: Tokenizer, new: Tokenizer, doubts: list["Change"], allowed: Any, parts: Parts
+    old: Tokenizer, new: Tokenizer, doubts: list[Change], allowed: Any, parts: Parts
 ) -> list[Problem]:
     """Reads the data up to the first document in which a token that came, went or changed has a part."""
     lost = [one.item for one in doubts if one.what == "added_token" and one.b is None]
+    # Special tokens decode to nothing, so only its id shows where the text spelled one whose flags changed.
+    lost += [old.piece_ids[one.item] for one in doubts if allowed and one.item in old.markers]
     # Where `old` changes a new token's text, as by lower-casing, only what it makes of that can be found.
     named = {one.b for one in doubts if one.changes_ids} & set(new.markers)
     traces = {old.decode(old.encode(name)).strip() for name in named} - {"", *map(str.strip, named)}
