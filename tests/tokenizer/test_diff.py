@@ -225,6 +225,16 @@ def test_verify_says_what_changed(trained, family, tmp_path):
         tk.verify(tmp_path)
 
 
+@pytest.mark.parametrize(("part", "message"), [("id", "of vocab.tsv is now"), ("splitter", "The ids of")])
+def test_verify_says_what_changed_in_the_only_tokenizer_file(part, message, tmp_path):
+    tk.export(kinds.wordpiece(), tmp_path)
+    spec = json.loads((tmp_path / "tokenizer.json").read_bytes())
+    change_json(part, spec, random.Random(0))
+    (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
+    with pytest.raises(tk.StorageError, match=message):
+        tk.verify(tmp_path)
+
+
 def test_a_vocab_json_with_the_pieces_model_and_version_is_the_same_tokenizer(tmp_path):
     live = tokenizers.ByteLevelBPETokenizer()
     live.train_from_iterator(["model", "version"] * 3, 300, show_progress=False)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..storage.manifests import damaged_files, read_manifest
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.building import class_of, from_file
 from ..tokenizer.loading.load import load
+from ..tokenizer.saving import TABLE
 from ..tokenizer.settings import ADDED, CONFIG, ROLE_MAP, TEMPLATE, TOKENIZER_JSON
 from ..tokenizer.vocabulary import ROLES
 from .for_tokenizers import open_json
@@ -167,17 +169,30 @@ def _name_changes(folder: Path, manifest: dict[str, Any], damaged: list[str]) ->
     """What `diff` finds between a file that is intact and a changed one, if there are both and both load."""
     from ..tokenizer.changes import list_changes
 
-    with suppress(KitError, LookupError, OSError):
+    with suppress(KitError, LookupError, OSError, TypeError, ValueError):
         kind = manifest["tokenizer"]["kind"]
         forms = class_of(kind).file_name, TOKENIZER_JSON, "tokenizer.gguf"
         names = [name for name in forms if name in manifest["files"]]
         intact = [name for name in names if name not in damaged][:1]
         changed = [name for name in names if name in damaged] or names[:1]  # with the files beside it
+        if not intact:
+            return _compare_records(folder, load(folder / changed[0]))
         native = intact == names[:1] and (folder / names[0]).read_bytes()
         old = from_file(kind, native, manifest["info"]) if native else load(folder / intact[0])
         changes = list_changes(old, load(folder / changed[0]))
         return [str(one) for one in sorted(changes, key=lambda one: not one.changes_ids)[:10]]
     return []
+
+
+def _compare_records(folder: Path, tok: Tokenizer) -> list[str]:
+    """Without an intact tokenizer, its table of pieces and its probes still tell of some changes."""
+    tables = (folder / TABLE).read_bytes(), tok.saved_files()[0][TABLE]
+    rows = zip_longest(*(table.decode(errors="replace").split("\n") for table in tables), fillvalue="")
+    said = [f"The piece {old!r:.200} of {TABLE} is now {new!r:.200}." for old, new in rows if old != new]
+    for probe in json.loads((folder / CONTRACT).read_bytes())["probes"]:
+        if (ids := tok.encode(probe["text"])) != probe["ids"]:
+            said.append(f"The ids of {probe['text']!a:.60} were {probe['ids']!s:.80}, and are {ids!s:.80}.")
+    return said[:10]
 
 
 def _run_probes(tok: Tokenizer, folder: Path, texts: list[str], twin: bool) -> list[dict[str, Any]]:
