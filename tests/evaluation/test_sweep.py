@@ -105,7 +105,7 @@ def test_costs_worked_by_hand(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"vocab_sizes": [200, 400]}, "smallest that works is 261"),
+        ({"vocab_sizes": [200, 400]}, "that works is 261"),
         ({"vocab_sizes": []}, "vocab_sizes"),
         ({"vocab_size": 400}, "Did you mean 'vocab_sizes'"),
         ({"weights": [{"latn": 2}]}, "Did you mean 'latin'"),

@@ -186,6 +186,12 @@ def test_a_models_own_code_is_never_run(old, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_device_for_a_live_model_is_refused(old):
+    config = transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8, vocab_size=old.vocab_size)
+    with pytest.raises(tk.OptionError, match="for a stored model"):
+        tk.bits_per_byte(transformers.GPT2LMHeadModel(config), ["text"], tokenizer=old, device="cpu")
+
+
 def test_bits_per_byte_is_the_librarys_loss_over_the_bytes(old, tmp_path):
     model, texts = saved(tmp_path, old, initializer_range=0.5), ["tea", "a longer one, with é", "x"]
     rows = [torch.tensor([[0, *old.encode(text)]]) for text in texts]

@@ -80,6 +80,16 @@ def change_json(part, spec, pick):
     return {}
 
 
+@pytest.mark.parametrize("family", ["unigram", "merging_bpe"])
+def test_an_unknown_token_that_plain_text_can_spell_is_a_change(family):
+    spec = json.loads(JSON[family]().to_str())
+    a = load_spec(spec)
+    next(token for token in spec["added_tokens"] if token["id"] == a.unk_id)["special"] = False
+    b, text = load_spec(spec), a.pieces[a.unk_id]
+    assert a.encode(text) != b.encode(text)
+    assert tk.diff(a, b).to_numpy().tolist() == [["added_token", text, "special", "user", True]]
+
+
 def roles_of(tok):
     return dict.fromkeys(["bos", "eos", "pad", "sep"]) | tok.role_tokens
 

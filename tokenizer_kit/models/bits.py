@@ -55,6 +55,8 @@ def bits_per_byte(
         raise OptionError(f"model={model!r:.60}: give a hub name, a folder or a model of transformers.")
     if not stored and tokenizer is None:
         raise OptionError("A live model does not hold its tokenizer. Pass tokenizer= too.")
+    if not stored and device:
+        raise OptionError(f"device={device!r} is for a stored model. Move a live one with model.to.")
     tok = own_tokenizer(model) if tokenizer is None else load(tokenizer)
     if not (texts := read_texts(texts, max_bytes, split=None)):
         raise InputError("There is no text: give at least one that is not empty.")

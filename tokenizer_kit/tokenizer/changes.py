@@ -156,8 +156,13 @@ def _compare_flags(one: _Side, other: _Side) -> Iterator[Change]:
     """Those of a special token act only where special tokens are allowed."""
     normalizes = one.steps("normalizer") and other.steps("normalizer")
 
+    def is_special(side: _Side, name: str) -> bool:
+        """The unknown token is among the special ids even where its flag lets plain text spell it."""
+        tok, id = side.tok, side.tok.piece_ids[name]
+        return id in tok.special_ids and (id != tok.unk_id or side.added.get(name, {}).get("special", True))
+
     def flags(side: _Side, name: str) -> str:
-        kind = "special" if side.tok.piece_ids[name] in side.tok.special_ids else "user"
+        kind = "special" if is_special(side, name) else "user"
         on = [flag for flag in _FLAGS[: 4 if normalizes else 3] if side.added.get(name, {}).get(flag)]
         return " ".join([kind, *on]) if name in side.added else "ordinary"
 
@@ -165,7 +170,7 @@ def _compare_flags(one: _Side, other: _Side) -> Iterator[Change]:
         """Whether no plain text gets this token. RoBERTa has an ordinary piece that no merge leads to."""
         tok, id = side.tok, side.tok.piece_ids[name]
         is_bare = tok.spelling.byte_level and name not in side.added and name.isascii()
-        return id in tok.special_ids or (is_bare and id not in tok.encode(name))
+        return is_special(side, name) or (is_bare and id not in tok.encode(name))
 
     for name in one.added | other.added:
         if name in one.tok.piece_ids and name in other.tok.piece_ids:
