@@ -51,11 +51,11 @@ def open_model(checkpoint: Checkpoint, dtype: Any = None, **options: Any) -> Any
 
 def open_on(device: Any, checkpoint: Checkpoint, *, training: bool = False) -> Any:
     """The live model on `device`, in its own precision. A CPU gets float32, since most are slow at less."""
-    dtype = checkpoint.dtype
     native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
-    if device.type == "cpu" and not (training and native and dtype == torch.bfloat16):
-        dtype = torch.float32
-    return open_model(checkpoint, dtype).to(device)
+    if device.type == "cpu" and training and native and checkpoint.dtype == torch.bfloat16:
+        # The gradient of torch's fused attention is slow in bfloat16 there.
+        return open_model(checkpoint, attn_implementation="eager")
+    return open_model(checkpoint, torch.float32 if device.type == "cpu" else None).to(device)
 
 
 def choose_device(device: str | None = None) -> Any:
