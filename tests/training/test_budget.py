@@ -59,7 +59,7 @@ def tight(tmp_path, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"byte_fallback": False}, {"parity": True, "character_coverage": 1}])
 def test_training_past_the_limit_says_what_it_left_out(tight, options):
     whole = tk.train(tight, vocab_size=400, memory_limit="1TB", **options)
-    with pytest.warns(tk.KitWarning, match=r"rare ones that make [\d.]+% of the text were left out"):
+    with pytest.warns(tk.KitWarning, match=r"rare segments that make [\d.]+% of the text were left out"):
         tok = tk.train(tight, vocab_size=400, memory_limit="1GB", **options)
     assert whole.info["share_left_out"] == 0 < tok.info["share_left_out"] < 0.5
     assert tok.info["bytes_used"] < whole.info["bytes_used"]

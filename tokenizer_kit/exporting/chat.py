@@ -80,7 +80,5 @@ def _render_samples(tok: Tokenizer, source: str) -> list[str]:
             return texts
         problems.append(problem)
     role = re.search(r"'((?:bos|eos|pad|sep|cls|mask)_token)' is undefined", problems[0])
-    raise OptionError(
-        f"chat_template fails on a sample chat ({problems[0]:.300}). "
-        + (f"Pass {role[1]}." if role else "It must print the 'content' of each of `messages`.")
-    )
+    fix = f"Pass {role[1]}." if role else "It must print the 'content' of each of `messages`."
+    raise OptionError(f"chat_template fails on a sample chat ({problems[0]:.300}). {fix}")

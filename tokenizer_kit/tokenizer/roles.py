@@ -94,11 +94,8 @@ def with_names(tok: Tokenizer, rename: Mapping[str, str]) -> Tokenizer:
 
 def _check(tok: Tokenizer, name: str, token: str) -> None:
     if token not in (known := tok.markers):
-        raise OptionError(
-            f"{name}={token!r:.80} is not a special token of this tokenizer. "
-            + (f"{suggest(token, known):.300} " if known else "")
-            + "A new one goes in the special_tokens of train."
-        )
+        hint = f"{suggest(token, known):.300}" if known else "Train with special_tokens."
+        raise OptionError(f"{name}={token!r:.80} is not a special token of this tokenizer. {hint}")
     before, _, after = tok.frame(False)
     start = tok.bos_id, before
     places = {"bos": start, "cls": start, "eos": (tok.eos_id, after), "sep": (tok.sep_id, after)}

@@ -38,10 +38,7 @@ def fit_segments(read: Callable[[], Iterable[Batch]], budget: int) -> tuple[list
 
 
 def left_out_notes(share: float) -> list[str]:
-    note = (
-        f"The distinct segments did not fit in memory: rare ones that make {100 * share:.2g}% of the text "
-        "were left out, and a sample of their kind stood in. A higher memory_limit keeps more."
-    )
+    note = f"To fit memory_limit, rare segments that make {100 * share:.2g}% of the text were left out."
     return [note] if share else []
 
 

@@ -39,10 +39,7 @@ POINTS = 60  # of a curve
 TASK_BYTES = 32_000_000  # text counted into one table: more means less to merge, less keeps cores even
 THREAD_BYTES = 200_000_000
 SMALL_BYTES = 80_000_000  # of parts that are added up in memory, which takes three times as much
-FIGURES = ("bytes", "segments", "distinct")  # of each source
 _WRITING = {"use_dictionary": ["count", "source"], "write_statistics": False}
-
-_Batches = Generator[pa.RecordBatch, None, None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -228,7 +225,7 @@ def index_for(
                 totals[2] += np.bincount(source, minlength=len(corpus.sources))
                 advance(len(batch))
         release_memory()
-        figures = [dict(zip(FIGURES, column, strict=True)) for column in totals.T.tolist()]
+        figures = [{"bytes": a, "segments": b, "distinct": c} for a, b, c in totals.T.tolist()]
         return {"sources": dict(zip(corpus.sources, figures, strict=True)), "rows": int(totals[2].sum())}
 
     settings = {"corpus": corpus.fingerprint, "rule": rule.settings()}
@@ -277,7 +274,7 @@ def _count_task(rule: Rule, task: _Task) -> int:
     return int(pq.read_metadata(task.path).metadata[b"bytes"])
 
 
-def _add_up(parts: list[Path], threads: int | None, memory_limit: MemoryLimit) -> _Batches:
+def _add_up(parts: list[Path], threads: int | None, memory_limit: MemoryLimit) -> Generator[pa.RecordBatch]:
     """The sorted sums of the parts, by way of the disk if they are large."""
     if sum(part.stat().st_size for part in parts) <= SMALL_BYTES:
         yield from _add_in_memory(parts, threads)
@@ -288,7 +285,7 @@ def _add_up(parts: list[Path], threads: int | None, memory_limit: MemoryLimit) -
         yield from added.order("segment, source").to_arrow_reader(ROWS)
 
 
-def _add_in_memory(parts: list[Path], threads: int | None) -> _Batches:
+def _add_in_memory(parts: list[Path], threads: int | None) -> Iterator[pa.RecordBatch]:
     """The same rows in less time and memory. Their first bytes put them into runs, which are sorted apart."""
     from .counting import first_bytes
 

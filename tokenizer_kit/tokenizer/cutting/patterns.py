@@ -82,10 +82,8 @@ def portable_pattern(text: str) -> str | None:
 def read_pattern(text: str) -> str:
     """A user's `split_pattern`, as it goes into a tokenizer.json."""
     if (pattern := PATTERNS["cl100k"] if text == TIKTOKEN_CL100K else portable_pattern(text)) is None:
-        raise OptionError(
-            f"split_pattern={text!r:.200} has a flag other than i, a POSIX class, or an escape such as \\h "
-            "or \\Z, which tiktoken and tokenizers read differently. Spell it out, or give a split_rule."
-        )
+        odd = _AMBIGUOUS.findall(text)[0]
+        raise OptionError(f"split_pattern: {odd!r} is read differently by each library. Spell it out.")
     return pattern
 
 

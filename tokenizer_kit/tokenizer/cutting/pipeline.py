@@ -64,13 +64,8 @@ def _cutters(spec: Spec) -> list[Step]:
 
 
 def _pattern_cutter(name: str) -> Step:
-    scanner = Scanner(name, tokenizers_engine)
-
-    def cut(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-        data, edges = scanner.split(texts)
-        return text_array(data, edges.astype(np.int64))
-
-    return cut
+    split = Scanner(name, tokenizers_engine).split
+    return lambda texts: text_array(*split(texts))
 
 
 def _cut_into_words(table: CharacterTable, texts: pa.LargeStringArray) -> pa.LargeStringArray:

@@ -33,13 +33,11 @@ class CharacterTokenizer(ListedTokenizer):
                     f"{id!r:.40}. The vocab.json of a BPE such as GPT-2 needs its merges.txt beside it"
                 )
         pieces = sorted(ids, key=ids.__getitem__)
+        for id, piece in enumerate(pieces):
+            if ids[piece] != id or "\ud800" <= piece <= "\udfff":
+                raise InputError(f"damaged ({piece!r} has id {ids[piece]} and not {id}, or is a surrogate)")
         if tuple(pieces[:2]) != self._fixed:
             raise InputError("not a character vocabulary, which starts with <pad> = 0 and <unk> = 1")
-        for id, piece in enumerate(pieces):
-            if ids[piece] != id:
-                raise InputError(f"a damaged character vocabulary ({piece!r} has id {ids[piece]}, not {id})")
-            if "\ud800" <= piece <= "\udfff":
-                raise InputError(f"a damaged character vocabulary ({piece!r} is a lone surrogate)")
         self._set_pieces(pieces)
 
     @classmethod

@@ -110,9 +110,7 @@ def from_gguf(file: BinaryIO, name: str, given: Given) -> Tokenizer:
         raise InputError(f"a GGUF file that is damaged or cut short ({error!r:.200})") from None
 
 
-def _settings(
-    fields: Json, names: list[str], roles: dict[str, int], bos: bool, added: list[Json]
-) -> Settings:
+def _settings(fields: Json, names: list[str], roles: Json, bos: bool, added: list[Json]) -> Settings:
     """`bos` is what llama.cpp does where the file does not say."""
     marks = {
         f"add_{role}_token": role in roles and fields.get(f"add_{role}_token", usual)

@@ -131,10 +131,7 @@ def numbered(tokens: Iterable[Json], ids: Mapping[str, int], size: int) -> list[
         if id is None:
             id, size = size, size + 1
             if stated not in (None, id):
-                raise InputError(
-                    f"the added token {text!r:.40} is listed with id {stated}, but the next free id is {id}, "
-                    "so a token is missing or the files are of different models"
-                )
+                raise InputError(f"{text!r:.40} is listed with id {stated}, but the next free id is {id}")
         found[text] = token | {"id": id}
     return sorted(found.values(), key=lambda token: token["id"])
 

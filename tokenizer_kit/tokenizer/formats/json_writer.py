@@ -143,8 +143,7 @@ def _normalizers(vocabulary: Vocabulary) -> Iterator[Json]:
     if spec.escapes:
         yield from _escapes(vocabulary)
     elif spec.charsmap:
-        charsmap = base64.b64encode(spec.charsmap).decode()
-        yield {"type": "Precompiled", "precompiled_charsmap": charsmap}
+        yield step("Precompiled", precompiled_charsmap=base64.b64encode(spec.charsmap).decode())
     space = SPACE_MARK if spec.escape_spaces else " "
     suffix = spec.dummy_prefix and vocabulary.splitter.space_ends_piece
     if spec.remove_extra_whitespace:

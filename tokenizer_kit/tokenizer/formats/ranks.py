@@ -142,10 +142,7 @@ class RankTokenizer(Tokenizer):
         with library_errors("tiktoken cannot encode the text ({}). Split it, at line ends for example."):
             ids = self._library.encode_ordinary(text)
         if not self._named and self._library.decode_bytes(ids) != text.encode():
-            raise InputError(
-                f"The split pattern does not match all of {text!r:.80}, and tiktoken would drop the rest. "
-                "Load the file with a split_pattern that matches every character."
-            )
+            raise InputError(f"The split pattern does not match all of {text!r:.80}. Give one that does.")
         return ids
 
     def _encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:

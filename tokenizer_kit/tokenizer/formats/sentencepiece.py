@@ -110,6 +110,7 @@ class SentencePieceTokenizer(Tokenizer):
     def definition(self) -> Vocabulary:
         model, spec = self.proto, self.proto.trainer_spec
         entries, denormalizer = list(model.pieces), _read_normalizer(model.denormalizer_spec)
+        splitter = Splitter(spec.split_digits, spec.max_sentencepiece_length, spec.treat_whitespace_as_suffix)
         return Vocabulary(
             self.model_type,
             self.pieces,
@@ -118,9 +119,7 @@ class SentencePieceTokenizer(Tokenizer):
             roles={role: id for role in _ROLES if (id := getattr(self._processor, f"{role}_id")()) >= 0},
             byte_fallback=spec.byte_fallback,
             normalizer=self._normalizer,
-            splitter=Splitter(
-                spec.split_digits, spec.max_sentencepiece_length, spec.treat_whitespace_as_suffix
-            ),
+            splitter=splitter,
             denormalizer=denormalizer if denormalizer.charsmap else None,
             source=Source(self.kind, self.model),
         )

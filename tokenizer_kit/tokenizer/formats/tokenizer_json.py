@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 from itertools import chain, compress, dropwhile
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +48,6 @@ from .json_steps import (
 from .json_writer import json_bytes, tokenizer_json
 
 if TYPE_CHECKING:
-    from ..bulk.driver import Encoder
     from ..bulk.json_encoder import JsonEncoder
 
 _LANGUAGE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]+|__[a-z]{2,3}__")
@@ -88,7 +87,7 @@ class HuggingFaceTokenizer(Tokenizer):
         for_whole_texts(library).encode_special_tokens = True
         self._decoders = steps_of(library.decoder and json.loads(library.decoder.__getstate__()))
         self._decoding = self._choose_decoding()
-        self._model_encoder = cache(partial(_model_encoder, self.native))  # shared with its parsers
+        self._encoders: dict[frozenset[str], Any] = {}  # by `_hidden`, and shared with its parsers
 
     @staticmethod
     def write_native(vocabulary: Vocabulary) -> tuple[bytes, dict[str, Any]]:
@@ -209,10 +208,13 @@ class HuggingFaceTokenizer(Tokenizer):
         by_pieces = self.model_type in ("wordpiece", "unigram")
         if not (by_pieces or self.spelling.byte_level):
             return "tokenizers"
+        from ..bulk.byte_level import json_model_encoder
         from ..bulk.json_encoder import JsonEncoder
         from ..bulk.json_pieces import pieces_encoder
 
-        model = pieces_encoder(self._library) if by_pieces else self._model_encoder(self._hidden)
+        if not by_pieces and self._hidden not in self._encoders:
+            self._encoders[self._hidden] = json_model_encoder(self.native, self._hidden)
+        model = pieces_encoder(self._library) if by_pieces else self._encoders[self._hidden]
         if isinstance(model, str):
             return f"tokenizers: {model}"
         return model if isinstance(model, JsonEncoder) else JsonEncoder(self._library, model)
@@ -356,9 +358,3 @@ class HuggingFaceTokenizer(Tokenizer):
         names = [_STAND_IN if id in self._misread else self._library.id_to_token(id) for id in ids]
         own = (self.pieces[id] for id in ids if id in self._misread)
         return re.sub(_STAND_IN, lambda _: next(own), self._library.decoder.decode(names))
-
-
-def _model_encoder(native: bytes, hidden: frozenset[str]) -> "Encoder | str":
-    from ..bulk.byte_level import json_model_encoder  # Numba is slow to import
-
-    return json_model_encoder(native, hidden)

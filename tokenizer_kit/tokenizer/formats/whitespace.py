@@ -59,10 +59,7 @@ class WhitespaceTokenizer(ListedTokenizer):
         check_pieces(max(map(native.count, b"\r\n")))
         pieces = [line.strip() for line in re.split(r"\r\n?|\n", file_text(native).rstrip())]
         if "[UNK]" in pieces and (UNKNOWN not in pieces or any(piece[:2] == "##" for piece in pieces)):
-            raise InputError(
-                "a WordPiece vocabulary such as BERT's (it has [UNK]), which does not say how text is "
-                "cased and split: load the model's tokenizer.json or hub name"
-            )
+            raise InputError("a WordPiece list, which does not state its casing: load the model's folder")
         for line, piece in enumerate(pieces, 1):
             if len(piece.split()) > 1:
                 raise InputError(f"not a vocabulary of one token a line (line {line:,} is {piece!r:.60})")

@@ -139,10 +139,7 @@ def _check_ids(spec: Json, stated: dict[str, int]) -> None:
         raise InputError("a tokenizer without pieces, since its class looks for a file that is not there")
     for text, id in stated.items():
         if text not in own and added.get(text, id) != id:
-            raise InputError(
-                f"a tokenizer in which {text!r:.40}, listed with id {id}, has id {added[text]}, "
-                "so a token is missing or the files are of different models"
-            )
+            raise InputError(f"a tokenizer in which {text!r:.40}, listed with id {id}, has id {added[text]}")
 
 
 def _refusal(beside: Beside, hub_name: str, error: Exception) -> str:

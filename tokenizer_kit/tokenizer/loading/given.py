@@ -10,6 +10,8 @@ from ..base import Tokenizer
 from ..batches import MAX_PIECES
 from ..cutting.patterns import PATTERNS, cuts_of, pattern_name, read_pattern
 
+_IDS = range(MAX_PIECES)
+
 
 @dataclass(frozen=True)
 class Given:
@@ -26,14 +28,9 @@ class Given:
                 f"{', '.join(PATTERNS)} as the first or a regular expression as the second, not both."
             )
         special = {} if special is None else special
-        if not isinstance(special, Mapping) or not all(
-            isinstance(text, str) and text and isinstance(id, Integral) and 0 <= int(id) < MAX_PIECES
-            for text, id in special.items()
-        ):
-            raise OptionError(
-                f"special_tokens={special!r:.80}: give each token's text and an id from 0 to "
-                f'{MAX_PIECES - 1:,}, as {{"<|endoftext|>": 50256}}.'
-            )
+        for text, id in special.items() if isinstance(special, Mapping) else [(special, None)]:
+            if not (isinstance(text, str) and text and isinstance(id, Integral) and int(id) in _IDS):
+                raise OptionError(f'special_tokens: give {text!r:.80} a valid id, as in {{"<eos>": 50256}}.')
         return cls(PATTERNS[rule] if rule else pattern, {text: int(id) for text, id in special.items()})
 
     def needed_pattern(self, what: str) -> str:

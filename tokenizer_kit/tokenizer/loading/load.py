@@ -121,10 +121,7 @@ def _load_saved(folder: Path) -> Tokenizer | None:
     except (KeyError, TypeError, ValueError) as error:
         raise StorageError(DAMAGED.format(folder / MANIFEST, error)) from None
     if damaged := damaged_files(folder, manifest, thorough=True):
-        raise StorageError(
-            f"{folder}: missing, or changed since it was saved: {', '.join(damaged)}. "
-            f"Copy the folder again, or give {path} to load that file unchecked."
-        )
+        raise StorageError(f"{folder}: missing, or changed since saved: {', '.join(damaged)}. Copy it again.")
     if CONFIG in manifest["files"] and settings.chat_template is None:
         info |= replace(settings, chat_template=read_json(folder / CONFIG).get("chat_template")).as_info()
     native = read_file(path)
