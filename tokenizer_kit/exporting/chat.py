@@ -43,10 +43,8 @@ def with_template(tok: Tokenizer, given: str | Path | None, lenient: bool) -> tu
     ending = next((one.partition(_SAID["assistant"])[2].lstrip() for one in texts), "")
     ends = [token for token in written if ending.startswith(token)]
     if ends and not own and (tok.eos_id is None or tok.pieces[tok.eos_id] not in ends):
-        notes.append(
-            f"The chat template ends a reply with {max(ends, key=len)}, which is not the EOS, so "
-            "generation may not stop there. Pass it as eos_token."
-        )
+        end = max(ends, key=len)
+        notes.append(f"Replies end with {end}, so generation may not stop there. Pass it as eos_token.")
     return settings, notes
 
 

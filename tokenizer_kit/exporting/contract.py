@@ -148,7 +148,10 @@ def verify(folder: str | Path) -> Verification:
     wrong = (name for name in actual if actual[name] != promised.get(name))
     problems = [f"{name} is {actual[name]}, not {promised.get(name)}" for name in wrong]
     for then, now in zip(probes, _run_probes(tok, folder, texts, twin), strict=True):
-        for loader, old, new in zip(loaders, _results(then), _results(now), strict=False):
+        # A probe has the result of tokenizers only where that differs.
+        results = ((probe, probe.get("tokenizers", probe)) for probe in (then, now))
+        for loader, *both in zip(loaders, *results, strict=False):
+            old, new = ({key: one.get(key) for key in ("ids", "decoded")} for one in both)
             # The text of a tokenizer.json is promised in its library. The kit's own decoding mends that.
             if old["ids"] != new["ids"] or (old != new and loader != "huggingface"):
                 problems.append(f"{loader} on {then['text']!a}: {new!a:.200}, not {old!a:.200}")
@@ -208,11 +211,6 @@ def _run_probes(tok: Tokenizer, folder: Path, texts: list[str], twin: bool) -> l
                 probe["tokenizers"] = other
         probes.append({"text": text, **probe})
     return probes
-
-
-def _results(probe: dict[str, Any]) -> tuple[Any, Any]:
-    native = {key: probe.get(key) for key in ("ids", "decoded")}
-    return native, probe.get("tokenizers", native)
 
 
 def _versions() -> dict[str, str]:

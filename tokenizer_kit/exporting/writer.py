@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
@@ -51,6 +50,7 @@ class Writer(ABC):
         self.tok, self.settings, self.folder = tok, settings, folder
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)  # for "probes" and "held_out"
         self.differences: list[Difference] = []
+        self.controls = re.compile("|".join(re.escape(tok.pieces[id]) for id in tok.special_ids) or "(?!)")
 
     @abstractmethod
     def files(self) -> dict[str, bytes]: ...
@@ -82,11 +82,6 @@ class Writer(ABC):
             counts["ids"] += len(texts)
         else:
             counts["ids"] += sum(ours != other for ours, other in zip(rows, theirs, strict=True))
-
-    @cached_property
-    def controls(self) -> re.Pattern[str]:
-        """Finds the spelling of a control token."""
-        return re.compile("|".join(re.escape(self.tok.pieces[id]) for id in self.tok.special_ids) or "(?!)")
 
     @property
     def total(self) -> Counter[str]:

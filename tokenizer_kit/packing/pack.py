@@ -108,9 +108,8 @@ def pack(
     if allowed != "all":
         _warn_of_markers(tok, corpus, allowed)
     encode = partial(_encode_texts, tok, allowed, dtype, [*marks, before, after])
-    packed = write_packed(
-        tok, corpus, folder, encode, dtype, settings, overwrite, threads, memory_limit, scheduler
-    )
+    running = threads, memory_limit, scheduler
+    packed = write_packed(tok, corpus, folder, encode, dtype, settings, overwrite, *running)
     if format == "nanogpt" and not len(packed.lengths("val")):
         warn("Nothing is held out, and nanoGPT needs val.bin, so it repeats training text. Raise held_out.")
     return packed
@@ -131,13 +130,9 @@ def _warn_of_markers(tok: Tokenizer, corpus: Corpus, allowed: Iterable[str]) -> 
             size += len(text)
             found.update(find(text))
         if found.total() >= max(_MANY_MARKERS, size / _CHARACTERS_A_MARKER):
-            common = [token for token, _ in found.most_common(4)]
-            warn(
-                f"A sample of {source!r} spells special tokens {found.total():,} times, and they are packed "
-                f"as plain text. If they are meant as tokens, as in rendered chats, pass "
-                f'allowed_special={[*allowed, *common]!r} or "all".'
-            )
-            return
+            common = [*allowed, *(token for token, _ in found.most_common(4))]
+            problem = f"A sample of {source!r} spells special tokens {found.total():,} times, as plain text"
+            return warn(f'{problem}. If they are meant as tokens, pass allowed_special={common!r} or "all".')
 
 
 def _choose_marks(tok: Tokenizer, bos: bool | None, eos: bool | str | None) -> tuple[list[int], list[int]]:

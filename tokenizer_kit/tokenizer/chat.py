@@ -20,10 +20,8 @@ def read_template(given: str | Path) -> str:
         if not isinstance(source, str):
             raise ValueError("it has no single chat_template")
     except (OSError, ValueError) as error:
-        raise OptionError(
-            f"chat_template={str(given)!r:.200} has no {{{{ ... }}}}, and cannot be read as a file "
-            f"({getattr(error, 'strerror', error)}). Give the Jinja source, a UTF-8 file of it, or 'chatml'."
-        ) from None
+        cause = f"chat_template={str(given)!r:.200} cannot be read ({getattr(error, 'strerror', error)})"
+        raise OptionError(f"{cause}. Give Jinja source, a UTF-8 file of it, or 'chatml'.") from None
     return source
 
 

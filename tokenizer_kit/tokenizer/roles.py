@@ -76,10 +76,8 @@ def with_names(tok: Tokenizer, rename: Mapping[str, str]) -> Tokenizer:
     slots = {name for id, name in enumerate(names) if kinds[id] == "control" or _SLOT.fullmatch(name)}
     for old, new in rename.items():
         if old not in slots - used or old in str(settings.chat_template):
-            raise OptionError(
-                f"rename: {old!r:.80} is not a reserved slot, or is in use for a role or the chat template. "
-                + (f"{suggest(old, sorted(slots - used)):.300}" if slots - used else "Train with reserved=.")
-            )
+            hint = f"{suggest(old, sorted(slots - used)):.300}" if slots - used else "Train with reserved=."
+            raise OptionError(f"rename: {old!r:.80} is not a reserved slot, or is in use. {hint}")
         if len(new) < 2 or new in names:
             raise OptionError(f"rename: {new!r:.80} is a piece already, or too short. Choose another name.")
         names[tok.piece_ids[old]], kinds[tok.piece_ids[old]] = new, "control"

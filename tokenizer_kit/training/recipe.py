@@ -119,11 +119,9 @@ class Recipe:
 
     def check_size(self, fixed: int, characters: int) -> None:
         if self.vocab_size < (least := fixed + characters):
-            coverable = characters > 1 and not self.byte_level
-            raise OptionError(
-                f"vocab_size={self.vocab_size} is too small: the smallest size that works is {least}, with "
-                f"{fixed} special and byte pieces. {'A lower character_coverage needs fewer.' * coverable}"
-            )
+            fix = " A lower character_coverage needs fewer." * (characters > 1 and not self.byte_level)
+            problem = f"vocab_size={self.vocab_size} is too small"
+            raise OptionError(f"{problem}: the smallest size that works is {least}.{fix}")
 
     def note_unknown(self, lost: list[str]) -> list[str]:
         """A note on the characters of the text that get no piece, unless bytes stand in for them."""

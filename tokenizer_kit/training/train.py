@@ -219,10 +219,9 @@ def _train_once(
     info = {"settings": settings, **corpus_info(index), **stage.manifest["info"]}
     info = like.settings.put_in(info) if like else info
     tokenizer = from_file(kind, (stage.folder / file_name).read_bytes(), info)
-    if tokenizer.vocab_size < recipe.vocab_size and not listed:
-        tokenizer.info["notes"].append(
-            f"The text supports {tokenizer.vocab_size:,} pieces, not the {recipe.vocab_size:,} asked for."
-        )
+    if (reached := tokenizer.vocab_size) < recipe.vocab_size and not listed:
+        note = f"The text supports {reached:,} pieces, not the {recipe.vocab_size:,} asked for."
+        tokenizer.info["notes"].append(note)
     return tokenizer
 
 

@@ -1,6 +1,6 @@
 """Byte-level BPE on the bulk kernel: which tokenizers it can match, and how their text is prepared."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -85,7 +85,7 @@ def _cut_nowhere(data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
     return len(starts) - 1
 
 
-def json_model_encoder(native: bytes, hidden: Collection[str]) -> Encoder | str:
+def json_model_encoder(native: bytes, hidden: frozenset[str]) -> Encoder | str:
     """The encoder for a `tokenizer.json`'s model without the `hidden` pieces, or why there is none."""
     spec = json_object(native)
     if "merges" not in spec["model"]:

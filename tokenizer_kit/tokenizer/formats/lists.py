@@ -27,9 +27,7 @@ class ListedTokenizer(Tokenizer):
         self.pieces = tuple(pieces)
         self.piece_kinds = tuple(kinds.get(piece, "normal") for piece in pieces)
         self._text_ids = {piece: id for id, piece in enumerate(pieces) if piece not in kinds}
-        self._decoded = {
-            id: piece for id, piece in enumerate(pieces) if self.piece_kinds[id] in ("normal", "unknown")
-        }
+        self._decoded = {id: one for id, one in enumerate(pieces) if one == UNKNOWN or one not in kinds}
         self.unk_id, self.pad_id = self.piece_ids[UNKNOWN], self.piece_ids.get("<pad>")
         self.bos_id, self.eos_id = self.piece_ids.get("<sos>"), self.piece_ids.get("<eos>")
 

@@ -7,7 +7,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from tiktoken import Encoding
@@ -21,9 +21,6 @@ from ..settings import TOKENIZER_JSON, USUAL_NAMES, Settings
 from ..vocabulary import TEXT_BYTES, Json, Spelling, Splitter, Vocabulary, steps_of
 from .json_steps import library_errors, with_frame
 from .json_writer import byte_level_json, byte_level_steps, json_bytes
-
-if TYPE_CHECKING:
-    from ..bulk.driver import Encoder
 
 RULES = "tiktoken"  # the key of the pattern and the special tokens, in `info` and in an export's manifest
 
@@ -160,7 +157,7 @@ class RankTokenizer(Tokenizer):
         return f"tiktoken: {reason}" if reason else "kernel"
 
     @cached_property
-    def _bulk(self) -> "Encoder":
+    def _bulk(self) -> Any:
         from ..bulk.byte_level import byte_encoder, tiktoken_engine
 
         return byte_encoder(self.definition, tiktoken_engine)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +21,6 @@ from ..settings import TOKENIZER_JSON, USUAL_NAMES, Settings
 from ..vocabulary import SPACE_MARK as SPACE_MARK
 from ..vocabulary import Json, Normalizer, Source, Splitter, Vocabulary, undo_escapes
 from .json_writer import json_bytes, tokenizer_json
-
-if TYPE_CHECKING:
-    from ..bulk.driver import Encoder
 
 _MODEL_TYPES = {1: "unigram", 2: "bpe", 3: "word", 4: "char"}
 _PIECE_KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user", 5: "unused", 6: "byte"}
@@ -178,7 +175,7 @@ class SentencePieceTokenizer(Tokenizer):
         return bool(self._bulk.encode(as_texts([text]), 1)[0].as_py() == self._encode(text))
 
     @cached_property
-    def _bulk(self) -> "Encoder":
+    def _bulk(self) -> Any:
         from ..bulk.model_file import model_encoder
 
         return model_encoder(self.definition)

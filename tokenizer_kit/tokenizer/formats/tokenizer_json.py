@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, compress, dropwhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import tokenizers
@@ -46,9 +46,6 @@ from .json_steps import (
     without_spellings,
 )
 from .json_writer import json_bytes, tokenizer_json
-
-if TYPE_CHECKING:
-    from ..bulk.json_encoder import JsonEncoder
 
 _LANGUAGE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]+|__[a-z]{2,3}__")
 _MAX_UNUSED_IDS = 1_000_000
@@ -203,7 +200,7 @@ class HuggingFaceTokenizer(Tokenizer):
             self._library.model = self._build_model(without_spellings(model, spelled))
 
     @cached_property
-    def _bulk(self) -> "JsonEncoder | str":
+    def _bulk(self) -> Any:
         """The kernel's encoder, or else what `batch_encoder` says."""
         by_pieces = self.model_type in ("wordpiece", "unigram")
         if not (by_pieces or self.spelling.byte_level):

@@ -146,10 +146,7 @@ def _refusal(beside: Beside, hub_name: str, error: Exception) -> str:
     folder, cause = beside.path.parent, " ".join(str(error).split())
     result = f"makes {cause}" if isinstance(error, InputError) else f"fails ({cause:.300})"
     if "trust_remote_code" in cause:
-        result = (
-            "needs the model's own code, which the kit does not run. If you trust it, give tk.load the "
-            "object that AutoTokenizer.from_pretrained(..., trust_remote_code=True) returns"
-        )
+        result = "needs the model's own code. If you trust it, load it there, and give tk.load that object"
     way = "Repair the files, or encode with the model's own library."
     if files := [file for name in (TOKENIZER_JSON, "*.model", "*.spm") for file in sorted(folder.glob(name))]:
         way = f"For a file's own rules, whose ids may not be the model's, give a copy of {files[0]} alone."

@@ -74,10 +74,8 @@ class Beside:
             yield
         except (InputError, KeyError, TypeError, ValueError, AttributeError) as error:
             cause = error if isinstance(error, InputError) else f"a value is wrong ({error!r:.200})"
-            raise InputError(
-                f"Cannot be sure of the ids that {self.path.name} has with {', '.join(self.files)}: {cause}. "
-                f"For the file's own rules, give a copy of {self.path} alone."
-            ) from None
+            fix = f"For the file's own rules, give a copy of {self.path} alone."
+            raise InputError(f"With {', '.join(self.files)}, the ids are in doubt: {cause}. {fix}") from None
 
     def stated_ids(self) -> dict[str, int]:
         """The id that these files give each added token."""

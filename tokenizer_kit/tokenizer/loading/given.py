@@ -53,10 +53,9 @@ class Given:
 
 
 def _cuts_by(tok: Tokenizer, pattern: str) -> bool:
-    cuts, stored = cuts_of(tok.definition), tok.info.get("tiktoken", {}).get("pattern")
-    if pattern == stored or cuts == (pattern,):
+    if pattern == tok.info.get("tiktoken", {}).get("pattern") or cuts_of(tok.definition) == (pattern,):
         return True
-    return cuts == (pattern_name(one := read_pattern(pattern)) or one,)
+    return cuts_of(tok.definition) == (pattern_name(one := read_pattern(pattern)) or one,)
 
 
 def placed(names: Mapping[int, str], special: Mapping[str, int]) -> tuple[str, ...]:

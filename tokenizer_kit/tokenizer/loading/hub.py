@@ -85,10 +85,8 @@ def _fetch(name: str, file: str, **revision: Any) -> Path | None:
         if uncached and revision and hub.is_offline_mode() and file not in (CONFIG, MODEL_CONFIG):
             return None
         start = f"For {name}, the Hugging Face hub" if revision else _not_here(name)
-        raise InputError(
-            f"{start} did not give {file} ({' '.join(str(cause).split()):.300}). "
-            "Try again, or give a folder that holds the model's files."
-        ) from None
+        said = " ".join(str(cause).split())
+        raise InputError(f"{start} did not give {file} ({said:.300}). Try again, or give a folder.") from None
 
 
 def _not_here(name: str) -> str:

@@ -5,10 +5,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from pydantic import AfterValidator
-from pydantic_core import PydanticCustomError
+from pydantic_core import PydanticCustomError, core_schema
 
 from ...errors import InputError, OptionError, StorageError, is_url
 from ...storage.manifests import DAMAGED, MANIFEST, damaged_files, read_manifest
@@ -34,13 +33,23 @@ def _library_of(value: object) -> str | None:
     return next((library for library, name in classes if name in _LIVE.get(library, ())), None)
 
 
-def _check_like(value: Any) -> Any:
-    if isinstance(value, Tokenizer | str | os.PathLike) or _library_of(value):
-        return value
-    raise PydanticCustomError("tokenizer_type", _LIKE)
+class AnyTokenizer:
+    """What `@checked` lets pass as a tokenizer. As a class, it has a short name in a function's help."""
+
+    @staticmethod
+    def __get_pydantic_core_schema__(*_: Any) -> Any:
+        def check(value: Any) -> Any:
+            if isinstance(value, Tokenizer | str | os.PathLike) or _library_of(value):
+                return value
+            raise PydanticCustomError("tokenizer_type", _LIKE)
+
+        return core_schema.no_info_plain_validator_function(check)
 
 
-TokenizerLike: TypeAlias = Annotated[Any, AfterValidator(_check_like)]  # all that `load` takes
+if TYPE_CHECKING:
+    TokenizerLike: TypeAlias = Any  # all that `load` takes
+else:
+    TokenizerLike = AnyTokenizer
 
 
 def load(

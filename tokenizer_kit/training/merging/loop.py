@@ -166,13 +166,7 @@ class Merger:
     """
 
     def __init__(
-        self,
-        cells: Array,
-        symbols: int,
-        merges: int,
-        *,
-        track_all: bool = False,
-        weights: Array | None = None,
+        self, cells: Array, symbols: int, merges: int, track_all: bool = False, weights: Array | None = None
     ) -> None:
         room, none = symbols + merges + 1, np.empty(0, np.int32)
         self.sizes = np.ones(room, np.int64)
