@@ -26,6 +26,7 @@ TOPICS = {
     "training": "Training",
     "adapting": "Adapting",
     "evaluation": "Evaluation",
+    "auditing": "Auditing",
     "models": "Models",
     "exporting": "Export",
     "packing": "Packing",
