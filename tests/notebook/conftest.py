@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tokenizer_kit.notebook import plots, session, views
+from tokenizer_kit.notebook import session
+from tokenizer_kit.notebook.showing import plots, views
 from tokenizer_kit.storage.ownership import running
 
 

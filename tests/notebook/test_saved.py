@@ -79,7 +79,7 @@ def test_a_default_folder_is_not_replaced_once_it_was_changed(index, tmp_path):
 
 def test_earlier_plots_go_and_the_users_files_stay(variables, shown, tmp_path, monkeypatch):
     def run(notebook, *names):
-        monkeypatch.setattr("tokenizer_kit.notebook.plots._drawn", {})  # a new kernel
+        monkeypatch.setattr("tokenizer_kit.notebook.showing.plots._drawn", {})  # a new kernel
         nb.check_parameters(notebook=notebook)
         for name in names:
             nb.bar_plot(name, pd.Series([len(names)]), title=name, xlabel="n")

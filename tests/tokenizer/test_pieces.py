@@ -12,7 +12,7 @@ import tokenizers
 from sentencepiece import SentencePieceProcessor
 
 from tokenizer_kit.tokenizer.bulk import cache, driver, pieces
-from tokenizer_kit.tokenizer.bulk.normalizing import step_for
+from tokenizer_kit.tokenizer.bulk.normalizers.json_steps import step_for
 from tokenizer_kit.tokenizer.formats import sentencepiece as sentencepiece_model
 from tokenizer_kit.tokenizer.formats.json_steps import metaspace, parsed, replacing, splitting, step
 from tokenizer_kit.tokenizer.formats.json_writer import tokenizer_json

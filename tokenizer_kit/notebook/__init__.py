@@ -6,17 +6,17 @@ from ..corpus.sample import parallel_phrases, sample_files
 from ..evaluation.report import parity_findings
 from ..evaluation.verdict import split_caveats
 from .adapted import command_with, hold_out, measure_models, model_verdict, plan_training
-from .chats import learned_tokens
 from .cleaned import edited_examples, lost_pieces, removed_examples, save_cleaned
 from .findings import change_sentence, choices, favoured_sizes, overall, save_sweep, sweep_models, verdict
-from .live import playground
 from .parameters import check_parameters, options, refuse_given
-from .plots import bar_plot, line_plot, plot, show
 from .probes import probe_entrants, probe_table, probe_verdict, save_probe
 from .results import draft_of, in_workdir, may_replace, read_figures, save_evaluation, save_figures
 from .samples import sample_collection, sample_to_clean
+from .showing.chats import learned_tokens
+from .showing.live import playground
+from .showing.plots import bar_plot, line_plot, plot, show
+from .showing.views import as_text, caveats, files, pieces_holding, say, table, tokens
+from .showing.windows import show_windows
 from .tokenizers import find_tokenizer, keep_tokenizer, load_tokenizers, with_plain_model
-from .views import as_text, caveats, files, pieces_holding, say, table, tokens
-from .windows import show_windows
 
 __all__ = sorted(name for name, value in globals().items() if callable(value))

@@ -16,7 +16,7 @@ from ..evaluation.figures import MARGIN
 from ..evaluation.sweep import curve_names
 from ..storage.files import write_csv
 from .results import draft_of
-from .views import say, table
+from .showing.views import say, table
 
 
 def verdict(result: pd.DataFrame) -> None:

@@ -18,8 +18,8 @@ from ..errors import OptionError, suggest, warn, without_secrets
 from ..markup import paragraph, table_html
 from ..storage.ownership import running
 from . import provenance, session
+from .showing.views import show_html
 from .values import convert, resolve_places
-from .views import show_html
 
 Stage = Callable[..., Any]
 

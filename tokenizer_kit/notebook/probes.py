@@ -20,8 +20,8 @@ from ..models.probing.ranking import by_seed, probe_ranking
 from ..storage.files import write_csv
 from ..tokenizer.base import Tokenizer
 from .results import draft_of, write_result
+from .showing.views import say, table
 from .tokenizers import load_tokenizers
-from .views import say, table
 
 _LEARNED = 0.1  # the share of a uniform guess's bits that a model must save, to have learned much
 

@@ -25,7 +25,7 @@ from ..storage.stages import resolve_workdir
 from . import session
 from .parameters import declared, parameter
 from .provenance import refuse_outdated
-from .views import short_path, show_html
+from .showing.views import short_path, show_html
 
 _MIME = "application/vnd.tokenizer-kit.figures+json"
 

@@ -12,7 +12,7 @@ from ..corpus.sample import sample_files
 from ..options import checked
 from ..storage.files import atomic
 from ..storage.stages import resolve_workdir, run_stage
-from .views import say
+from .showing.views import say
 
 _COLLECTION = Path(__file__).parents[1] / "retrieval" / "sample"
 _NOTICE = (

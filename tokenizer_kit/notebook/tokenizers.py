@@ -14,7 +14,7 @@ from ..storage.stages import locked, resolve_workdir
 from .parameters import parameter
 from .provenance import refuse_outdated
 from .results import draft_of
-from .views import say
+from .showing.views import say
 
 _DEFAULT = "default-tokenizer"
 

@@ -19,7 +19,7 @@ from .bpe import bpe_encoder
 from .bpe_tables import byte_tables
 from .cache import ID_BITS
 from .driver import NO_PREFIX, UNLESS_SPACE, Encoder
-from .normalizing import step_for
+from .normalizers.json_steps import step_for
 from .parts import Step
 
 

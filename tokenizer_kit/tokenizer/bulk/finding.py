@@ -71,7 +71,7 @@ def _classes() -> Any:
     """What is a space or part of a word to tokenizers, whose Unicode is not Python's."""
     from tokenizers import AddedToken, Tokenizer, models
 
-    from .normalizing import CharacterTable
+    from .normalizers.json_steps import CharacterTable
 
     probe = Tokenizer(models.WordLevel({"?": 0}, "?"))
     probe.add_tokens([AddedToken("<a>", single_word=True, rstrip=True)])

@@ -17,7 +17,7 @@ from ..formats.json_steps import Spec, metaspace, parsed, replacing, steps_of
 from ..vocabulary import SPACE_MARK
 from .driver import Encoder
 from .json_encoder import JsonEncoder
-from .normalizing import CharacterTable, step_for
+from .normalizers.json_steps import CharacterTable, step_for
 from .parts import Step
 from .pieces import DROPPED, Model, search_with, unigram_encoder
 from .trie import trie_of

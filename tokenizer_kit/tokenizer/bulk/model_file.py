@@ -51,7 +51,7 @@ def model_encoder(vocabulary: Vocabulary) -> Encoder:
     only_escapes = rules.escapes and not ESCAPES.keys() & {*"".join(vocabulary.named("user"))}
     replaces = rules.charsmap and not only_escapes
     if replaces or rules.remove_extra_whitespace or vocabulary.splitter.space_ends_piece:
-        from .charsmap import Charsmap
+        from .normalizers.charsmap import Charsmap
 
         encoder.steps = [Charsmap(vocabulary).normalize]
     else:

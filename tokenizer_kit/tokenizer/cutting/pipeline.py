@@ -12,7 +12,7 @@ from ...storage.arrays import text_array, text_buffers
 from ..batches import as_texts
 from ..bulk.byte_level import tokenizers_engine
 from ..bulk.json_pieces import DROPPED, WORD_SPLITTERS, cut_words, word_classes
-from ..bulk.normalizing import CharacterTable, step_for
+from ..bulk.normalizers.json_steps import CharacterTable, step_for
 from ..bulk.parts import Step
 from ..formats.json_steps import Spec, parsed, replacing, step, steps_of
 from ..vocabulary import Vocabulary

@@ -17,8 +17,8 @@ from ..vocabulary import ESCAPES, ESCAPING, SPACE_MARK, Normalizer, Vocabulary
 from .patterns import PATTERNS, pattern_name, read_pattern
 
 if TYPE_CHECKING:
-    from ..bulk.charsmap import Charsmap
     from ..bulk.finding import Finder
+    from ..bulk.normalizers.charsmap import Charsmap
     from .splitting import Splitter
 
 ModelType = Literal["bpe", "byte_bpe", "unigram", "wordpiece", "char", "word", "character", "whitespace"]
@@ -178,7 +178,7 @@ def check_symbols(option: str, symbols: Sequence[str]) -> None:
 
 @lru_cache(8)
 def _charsmap(rule: Rule) -> "Charsmap":
-    from ..bulk.charsmap import Charsmap
+    from ..bulk.normalizers.charsmap import Charsmap
 
     entries = ((as_piece(symbol), "user", 0) for symbol in rule.user_symbols)
     return Charsmap(Vocabulary("bpe", normalizer=rule.normalizer()).with_entries(entries))

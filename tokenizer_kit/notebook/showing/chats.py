@@ -4,8 +4,8 @@ import html
 
 import pyarrow.parquet as pq
 
-from ..packing.packed import Packed
-from ..tokenizer.loading.load import TokenizerLike, load
+from ...packing.packed import Packed
+from ...tokenizer.loading.load import TokenizerLike, load
 from .views import show_html, token_label
 
 _LEARNED = '<u style="background:rgba(0,158,115,.35)">{}</u>'  # A code host strips the colour, but no <u>.

@@ -10,13 +10,13 @@ import regex
 from IPython import get_ipython
 from IPython.display import display
 
-from ..corpus.corpus import Corpus, chunks
-from ..evaluation.statistics import telling_digits
-from ..markup import counted, paragraph, table_cells, table_html, visible, without_math
-from ..tokenizer.base import Tokenizer
-from ..tokenizer.loading.load import TokenizerLike, load
-from ..tokenizer.vocabulary import readable
-from .provenance import refuse_outdated
+from ...corpus.corpus import Corpus, chunks
+from ...evaluation.statistics import telling_digits
+from ...markup import counted, paragraph, table_cells, table_html, visible, without_math
+from ...tokenizer.base import Tokenizer
+from ...tokenizer.loading.load import TokenizerLike, load
+from ...tokenizer.vocabulary import readable
+from ..provenance import refuse_outdated
 
 # Translucent, under the theme's own text colour.
 _TINTS = ("86,180,233", "230,159,0", "0,158,115", "204,121,167")

@@ -4,12 +4,12 @@ import html
 from itertools import groupby
 from typing import Any
 
-from ..errors import OptionError
-from ..markup import counted, visible
-from ..spans.document import Document, MultiSpan, Span, quote_annotation
-from ..spans.results import Alignment, Window
-from ..spans.tags import text_tokens
-from ..tokenizer.loading.load import TokenizerLike, load
+from ...errors import OptionError
+from ...markup import counted, visible
+from ...spans.document import Document, MultiSpan, Span, quote_annotation
+from ...spans.results import Alignment, Window
+from ...spans.tags import text_tokens
+from ...tokenizer.loading.load import TokenizerLike, load
 from .views import say, show_html, token_boxes, token_label
 
 _GROUP = "display:inline-block;vertical-align:bottom;max-width:100%;margin-top:.4em"

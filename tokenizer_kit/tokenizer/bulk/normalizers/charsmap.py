@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...kernels import Array, character, inlined, kernel, signed, u
-from ...storage.arrays import text_array, text_buffers
-from ..vocabulary import SPACE_MARK, Vocabulary
-from .trie import ROOT, longest_piece, trie_of
+from ....kernels import Array, character, inlined, kernel, signed, u
+from ....storage.arrays import text_array, text_buffers
+from ...vocabulary import SPACE_MARK, Vocabulary
+from ..trie import ROOT, longest_piece, trie_of
 
 _SPACE, _MARK = ord(" "), ord(SPACE_MARK)
 _LABEL = 0x800000FF

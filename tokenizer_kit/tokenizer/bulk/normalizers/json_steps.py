@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from ...intrinsics import load8
-from ...kernels import character, kernel, signed, u
-from ...storage.arrays import Array, text_array, text_buffers, to_arrow
-from ..batches import as_texts
-from ..formats.json_steps import Spec, parsed
-from ..vocabulary import SPACE_MARK
-from .parts import Step
+from ....intrinsics import load8
+from ....kernels import character, kernel, signed, u
+from ....storage.arrays import Array, text_array, text_buffers, to_arrow
+from ...batches import as_texts
+from ...formats.json_steps import Spec, parsed
+from ...vocabulary import SPACE_MARK
+from ..parts import Step
 
 _BY_CHARACTER = ("Lowercase", "StripAccents", "Nmt")
 _BY_CLUSTER = ("BertNormalizer", "Precompiled", "NFC", "NFD", "NFKC", "NFKD")

@@ -7,13 +7,13 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from ..adapting.replay import Replay
-from ..errors import OptionError
-from ..markup import counted, paragraph, visible, without_math
-from ..tokenizer.base import Tokenizer
-from ..tokenizer.formats.character import CharacterTokenizer
-from ..tokenizer.loading.load import TokenizerLike, load
-from .session import attended
+from ...adapting.replay import Replay
+from ...errors import OptionError
+from ...markup import counted, paragraph, visible, without_math
+from ...tokenizer.base import Tokenizer
+from ...tokenizer.formats.character import CharacterTokenizer
+from ...tokenizer.loading.load import TokenizerLike, load
+from ..session import attended
 from .views import show_output, token_boxes, token_label, token_view
 
 _MAX_WORD = 100

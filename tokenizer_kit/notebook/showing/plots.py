@@ -12,14 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from ..markup import visible
-from ..plot.drawing import bars, canvas, lines
-from ..storage.files import write_bytes
-from ..storage.manifests import matches
-from ..storage.output import transaction
-from ..storage.ownership import files_of, running
-from .parameters import parameter
-from .provenance import Inputs, cell_inputs, changed, refuse_outdated
+from ...markup import visible
+from ...plot.drawing import bars, canvas, lines
+from ...storage.files import write_bytes
+from ...storage.manifests import matches
+from ...storage.output import transaction
+from ...storage.ownership import files_of, running
+from ..parameters import parameter
+from ..provenance import Inputs, cell_inputs, changed, refuse_outdated
 from .views import show_output
 
 _drawn: dict[str, Inputs] = {}

@@ -1,0 +1,1 @@
+"""Shows tables, tokens, windows and plots in a notebook."""

@@ -1,0 +1,1 @@
+"""The normalizers of tokenizers and of sentencepiece, on Arrow arrays."""
