@@ -111,3 +111,13 @@ def test_a_missing_path_is_not_only_a_hub_error(tmp_path, monkeypatch):
     with pytest.raises(tk.InputError, match=r"no file or folder out/mine.*hub.*no route"):
         tk.load("out/mine")
     assert asked == ["out/mine"]
+
+
+def test_info_that_is_no_json_is_refused_and_nothing_is_written(tmp_path):
+    tok = tk.train(
+        tk.build_index(tk.ingest(["a few words", "and some more."], held_out=0)), model_type="character"
+    )
+    tok.info["seen"] = {1, 2}
+    with pytest.raises(tk.InputError, match="info must hold only JSON"):
+        tok.save(tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..errors import StorageError
+from ..errors import InputError, StorageError
 from .files import checksum, write_json
 
 MANIFEST = "manifest.json"
@@ -62,7 +62,10 @@ def write_manifest(
     known = {name: record for name, record in pairs if isinstance(record, dict)}
     files = {name: known.get(name) or file_record(folder / name) for name in sorted(names)}
     whole = {"format_version": FORMAT_VERSION, "kind": kind, **content, "files": files}
-    manifest = json.loads(json.dumps(whole | {"versions": library_versions()}))
+    try:
+        manifest = json.loads(json.dumps(whole | {"versions": library_versions()}))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{error}. A tokenizer's info must hold only JSON values.") from None
     write_json(folder / file_name, manifest)
     return manifest
 
