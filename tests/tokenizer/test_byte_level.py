@@ -151,7 +151,7 @@ def test_an_unbroken_run_is_merged_in_windows(seed):
 
 def test_an_engine_is_asked_about_rare_code_points_when_they_turn_up():
     text = "a\U00020000b\U000e0100c\U0010ffff\U000323af\U0003347a\u088f'\u017f"
-    data, _, edges = Scanner("o200k", tokenizers_engine).split(pa.array([text], pa.large_string()))
+    data, edges = Scanner("o200k", tokenizers_engine).split(pa.array([text], pa.large_string()))
     split = tokenizers.pre_tokenizers.Split(tokenizers.Regex(PATTERNS["o200k"]), "isolated")
     found = [data[start:end].tobytes().decode() for start, end in pairwise(edges.tolist())]
     assert found == [part for part, _ in split.pre_tokenize_str(text)]

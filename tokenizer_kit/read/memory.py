@@ -121,7 +121,7 @@ def _are_paths(items: list[Any]) -> bool:
         return 2 * len(paths) >= len(items)
     if not paths and (len(strings) < len(items) or "" in strings):
         return False
-    sentences = [item for item in strings if item not in paths and SENTENCE.search(item)]
+    sentences = [item for item in strings if item not in paths and (item[1_000:] or SENTENCE.search(item))]
     # A phrase and a path with a space may each be the other, so they weigh half as much as clear cases.
     weight = sum(1 + item.endswith(tuple(".!?。")) for item in sentences)
     return bool(found) or weight <= sum(1 + (" " not in path) for path in paths)
