@@ -15,6 +15,7 @@ from pydantic_core import from_json
 
 from ..corpus.shards import joined
 from ..storage.arrays import Array, offsets_of, to_numpy
+from ..storage.shards import pause_collector
 from ..tokenizer.base import Tokenizer
 from .building import Encoded, as_rows, count_losses
 from .replies import ChatTemplate, Spans, Unfit
@@ -41,6 +42,7 @@ class ChatEncoder:
         self._sizes = np.array([len(data.translate(None, _INNER_BYTES)) for data in spellings])
         self._inside = np.array([b"\x80" <= data[:1] < b"\xc0" for data in spellings])
 
+    @pause_collector()
     def __call__(self, stored: pa.LargeStringArray) -> Encoded:
         tally, reasons, chats = Counter[str](), {}, list[tuple[str, Spans]]()
         suspect = pc.match_substring_regex(stored, self._stored).to_pylist()

@@ -1,6 +1,5 @@
 """From annotations on characters to annotations on tokens: encode, cut into windows, and place each one."""
 
-import gc
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -13,7 +12,7 @@ from pydantic import InstanceOf, SkipValidation
 
 from ..errors import InputError, OptionError
 from ..options import Count, Positive, checked
-from ..storage.shards import map_shards
+from ..storage.shards import map_shards, pause_collector
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.loading.load import TokenizerLike, load
 from .document import Document, Label, Range, Relation, extent, name_of, position, spans_in
@@ -134,15 +133,9 @@ def _align_all(
 ) -> list[Alignment]:
     """`questions` has the ids of each document's question, or None. `options` are the call's arguments."""
     frames = {question: Frame(tok, question, options) for question in dict.fromkeys(questions)}
-    # The cycle collector would walk the growing result again and again, and find nothing to free.
-    if collecting := gc.isenabled():  # Else the caller paused it, or a thread that will enable it again.
-        gc.disable()
-    try:
+    with pause_collector():
         each = zip(docs, parts, map(frames.__getitem__, questions), strict=True)
         results = [Placer(*own, options).place_all() for own in each]
-    finally:
-        if collecting:
-            gc.enable()
     if options.padding:
         _pad([window for each in results for window in each.windows], options.max_length, tok, options.pad_id)
     report_losses(((each.document, each.lost) for each in results), options.strict, options.warn)

@@ -1,5 +1,6 @@
 """Maps a function over shards in order, within the threads and the memory that a run may use."""
 
+import gc
 import os
 import sys
 import threading
@@ -93,6 +94,18 @@ def threads_within(memory_limit: MemoryLimit, threads: int | None, thread_bytes:
     if memory_limit is None:
         return thread_count(threads)
     return max(1, min(thread_count(threads), spare_bytes(memory_limit) // thread_bytes))
+
+
+@contextmanager
+def pause_collector() -> Iterator[None]:
+    """Python's cycle collector would walk a growing result again and again, and find nothing to free."""
+    if collecting := gc.isenabled():  # Else the caller paused it, or a thread that will enable it again.
+        gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @contextmanager

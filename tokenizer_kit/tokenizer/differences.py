@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..lazy import pd
 from ..options import checked
+from ..storage.shards import pause_collector
 from .base import Tokenizer
 from .changes import ESCAPE, Change, list_changes
 from .comparison import find_unequal, first_difference
@@ -36,7 +37,9 @@ def diff(a: TokenizerLike, b: TokenizerLike, texts: Any = None) -> pd.DataFrame:
     from .difference_table import Differences  # It imports pandas.
 
     a, b = load(a), load(b)
-    changes, found = list_changes(a, b), {} if texts is None else _compare_texts(a, b, texts)
+    with pause_collector():
+        changes = list_changes(a, b)
+    found = {} if texts is None else _compare_texts(a, b, texts)
     if found.get("share") and not any(change.changes_ids for change in changes):
         changes.append(
             Change("text", found["example"]["text"], found["example"]["a"], found["example"]["b"], True)

@@ -1,6 +1,5 @@
 """`load`: opens a saved folder itself, and imports what reads anything else only when that is given."""
 
-import gc
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pydantic_core import PydanticCustomError, core_schema
 
 from ...errors import InputError, OptionError, StorageError, is_url
 from ...storage.manifests import DAMAGED, MANIFEST, damaged_files, read_manifest
+from ...storage.shards import pause_collector
 from ..base import Tokenizer
 from ..building import class_of, from_file
 from ..saving import EXPECTED, KIND, MODEL_KIND, TABLE, files_beside, naming, read_file, read_json
@@ -52,6 +52,7 @@ else:
     TokenizerLike = AnyTokenizer
 
 
+@pause_collector()
 def load(
     where: TokenizerLike,
     *,
@@ -79,8 +80,7 @@ def load(
     True
     """
     options = split_rule, split_pattern, special_tokens
-    library, collecting = _library_of(where), gc.isenabled()
-    gc.disable()  # it would walk a large vocabulary again and again while that is parsed
+    library = _library_of(where)
     try:
         tok = where if library or isinstance(where, Tokenizer) else _load_saved(_check_path(where))
         if isinstance(tok, Tokenizer) and all(option is None for option in options):
@@ -100,9 +100,6 @@ def load(
         return given.check(tok)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or where}: {error.strerror}. {EXPECTED}") from None
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _check_path(where: Any) -> Path:
