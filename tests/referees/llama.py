@@ -1,12 +1,17 @@
-"""llama.cpp's own `llama_detokenize`, which none of its programs offers for a file without weights."""
+"""Asks llama.cpp for ids, for text and for replies."""
 
 import ctypes
 import json
 import re
 import shutil
+import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import requests
 
 
 def tokenize(path, text, *flags):
@@ -15,9 +20,30 @@ def tokenize(path, text, *flags):
 
 
 def detokenize(path, ids):
-    """In a process of its own, since the library aborts on what it cannot read."""
+    """No program offers this for a file without weights. The library aborts on what it cannot read."""
     command = [sys.executable, "-P", __file__, path, *map(str, ids)]
     return subprocess.run(command, capture_output=True, check=True).stdout.decode()
+
+
+def replies(path, questions):
+    """Each greedy reply and why it ended. `llama-completion` can exit before it has printed all of one."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["llama-server", "-m", path, "--jinja", "-t", "1", "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as server, requests.Session() as client:
+        client.trust_env, address, deadline = False, f"http://127.0.0.1:{port}", time.monotonic() + 60
+        try:
+            while server.poll() is None and time.monotonic() < deadline:
+                with suppress(requests.ConnectionError):
+                    if client.get(f"{address}/health", timeout=60).ok:
+                        break
+                time.sleep(0.05)
+            asked = ({"messages": [one], "temperature": 0, "max_tokens": 60} for one in questions)
+            answers = (client.post(f"{address}/v1/chat/completions", json=one, timeout=60) for one in asked)
+            choices = [answer.json()["choices"][0] for answer in answers]
+        finally:
+            server.kill()
+    return [(choice["message"]["content"], choice["finish_reason"]) for choice in choices]
 
 
 def model_parameters(header):

@@ -8,7 +8,7 @@ import pytest
 import transformers
 
 import tokenizer_kit as tk
-from tests.referees.llama import detokenize, tokenize
+from tests.referees.llama import detokenize, replies, tokenize
 from tests.referees.toys import settings, sft_trainer, tiny_llama
 from tests.texts import prose
 from tokenizer_kit.cli import main
@@ -111,11 +111,8 @@ def test_llama_cpp_gives_the_same_prompt_and_reply(assistant, converter):
         prompt = auto.apply_chat_template([question], add_generation_prompt=True, tokenize=False)
         assert tokenize(path, prompt) == auto.encode(prompt)
         assert detokenize(path, auto.encode(answer["content"])) == answer["content"]
-        # It renders the question with the template in the file.
-        command = ["llama-completion", "-m", path, "--jinja", "--single-turn", "-p", question["content"]]
-        command += ["--temp", "0", "-n", "200", "-t", "1", "--no-display-prompt", "--simple-io"]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
-        assert done.stdout.strip() == f"{answer['content']} [end of text]", done.stderr[-2000:]
+    # It renders the question with the template in the file.
+    assert replies(path, [chat[0] for chat in CHATS]) == [(text, "stop") for text in ANSWERS.values()]
 
 
 @pytest.mark.llama_cpp
