@@ -7,7 +7,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.core import caching
 
 from .console import tell_once
@@ -36,6 +36,18 @@ def part(function: Callable[..., Any], inline: bool = False) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     return part(function, inline=True)
+
+
+def pin_types(compiled: Any) -> Callable[..., Any]:
+    """A kernel for arguments that always have the same types: finding those takes longer than a sentence."""
+    entry: Any = None
+
+    def call(*args: Any) -> Any:
+        nonlocal entry
+        entry = entry or compiled.compile(tuple(map(typeof, args)))
+        return entry(*args)
+
+    return call
 
 
 class _Cache(caching.FunctionCache):

@@ -101,7 +101,9 @@ def test_random_ranks_give_the_ids_of_tiktoken(name):
     ).with_pieces(pieces)
     ranks = {piece: rank for rank, piece in enumerate(pieces)}
     library = tiktoken.Encoding(name, pat_str=PATTERNS[name], mergeable_ranks=ranks, special_tokens={})
-    batch = byte_encoder(vocabulary, tiktoken_engine).encode(pa.array(texts, pa.large_string()), 1)
+    batch = (
+        byte_encoder(vocabulary, tiktoken_engine).parts_of(pa.array(texts, pa.large_string()), 1).as_batch()
+    )
     assert batch.to_pylist() == list(map(library.encode_ordinary, texts))
 
 

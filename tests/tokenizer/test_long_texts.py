@@ -83,7 +83,7 @@ def test_a_seam_that_only_seems_one_from_nearby_is_not_used(size):
         return np.concatenate(rows), np.array(list(map(len, rows)))
 
     texts = as_texts(["".join(random.Random(0).choices("123", k=50_000))])
-    batch = parts.in_parts(in_threes, texts, 1, parts.ANYWHERE, size)
+    batch = parts.Parts(in_threes, texts, 1, parts.ANYWHERE, size).as_batch()
     assert batch.to_pylist() == [in_threes(texts)[0].tolist()]
 
 

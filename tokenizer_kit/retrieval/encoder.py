@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..tokenizer.base import AllowedSpecial, Tokenizer
-from ..tokenizer.batches import as_texts, with_marks
+from ..tokenizer.batches import as_texts, check_sizes
 from ..tokenizer.losses import dropped_bytes, space_marks
 from .loops import fill_rows, positions
 from .records import record_type
@@ -72,9 +72,8 @@ class RecordEncoder:
     def _encode_rows(self, texts: pa.LargeStringArray, width: int, reached: Array) -> tuple[Array, ...]:
         """All ids, where each row's start, and each row's length with its start and end tokens."""
         allowed: AllowedSpecial = "all" if isinstance(self.separator, str) else ()
-        batch = self.tokenizer.encode_batch(texts, allowed_special=allowed, threads=1)
-        if width > 1 and isinstance(self.separator, int):
-            batch = with_marks(batch, [], [self.separator])
+        after = [self.separator] if width > 1 and isinstance(self.separator, int) else []
+        batch = self.tokenizer.parser(allowed).parts_of(check_sizes(texts), 1).as_batch((), after)
         ids, offsets = to_numpy(batch.values), to_numpy(batch.offsets)
         starts = offsets[:-1:width]
         # The separator after a row's last field is not part of the row.

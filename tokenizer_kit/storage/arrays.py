@@ -48,6 +48,11 @@ def offsets_of(lengths: Array) -> Array:
     return offsets
 
 
+def scratch_array(size: int, dtype: type) -> Array:
+    """An empty array from Arrow's pool, which keeps its pages for the next. NumPy's would fault anew."""
+    return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
+
+
 def text_bytes(texts: pa.LargeStringArray) -> int:
     offsets = text_buffers(texts)[1]
     return int(offsets[-1] - offsets[0])

@@ -72,6 +72,12 @@ def map_shards(
         pool.shutdown(cancel_futures=True)
 
 
+def map_here(function: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Generator[R]:
+    """As `map_shards`, but one thread's work, or one item of a list, is done without starting another."""
+    alone = thread_count(threads) == 1 or (isinstance(items, list) and len(items) < 2)
+    yield from map(function, items) if alone else map_shards(function, items, threads=threads)
+
+
 def _as_bytes(limit: int | str | None) -> int | None:
     if limit is None:
         return None

@@ -20,8 +20,8 @@ from ..errors import InputError, OptionError, suggest
 from ..lazy import pd
 from ..storage.arrays import Array, text_bytes, to_numpy
 from ..storage.shards import thread_count
-from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, flat_rows, with_marks
-from .bulk.parts import ANYWHERE, PART_BYTES, in_parts
+from .batches import Texts, as_ids, as_texts, check_sizes, check_text, flat_ids, flat_rows
+from .bulk.parts import ANYWHERE, PART_BYTES, Parts
 from .saving import SAME_AS, TABLE, save_folder, vocabulary_tsv
 from .settings import CONFIG, Settings
 from .vocabulary import ROLES, Source, Spelling, Template, Vocabulary, readable
@@ -35,6 +35,7 @@ AllowedSpecial: TypeAlias = Literal["all"] | Collection[str]
 Decoding: TypeAlias = Literal["bytes", "tokens"] | None
 
 _IDS_A_PIECE = 4  # once batches have had this many ids for each piece, a table of all pieces is worth making
+_MANY_CALLS = 1000  # of `encode`, after which it is in a loop, and a kernel is worth its wait
 _PARSERS = 4  # kept at most, since one can hold a copy of the model
 _LONG_TEXT = 100_000  # characters; from here on, a text is encoded as a batch: on the kernel, and in parts
 
@@ -67,7 +68,7 @@ class Tokenizer(ABC):
     _bulk: Any  # the kernel's encoder, if `batch_encoder` is "kernel"
     _seams: re.Pattern[str] | None = ANYWHERE  # where a long text may be cut, if not
     _decoding: Decoding = "tokens"
-    _ids_decoded = 0
+    _ids_decoded = _calls = 0
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
         """`native` is the content of the kind's own file. Subclasses take the same two arguments."""
@@ -82,10 +83,24 @@ class Tokenizer(ABC):
     @abstractmethod
     def _encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]: ...
 
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
+    def parts_of(self, texts: pa.LargeStringArray, threads: int) -> Parts:
         if self.batch_encoder == "kernel":
-            return self._bulk.encode(texts, threads)
-        return in_parts(self._encode_part, texts, threads, self._seams)
+            return self._bulk.parts_of(texts, threads)
+        return Parts(self._encode_part, texts, threads, self._seams)
+
+    def _encode_short(self, text: str) -> list[int]:
+        self._calls += 1
+        ids = self._encode_in_loop(text) if self._calls > _MANY_CALLS else None
+        return self._encode(text) if ids is None else ids
+
+    @cached_property
+    def _encode_in_loop(self) -> Callable[[str], list[int] | None]:
+        """The kernel's way with one text. It gives None for one that it leaves to the library."""
+        return self._bulk.encode_one if self.batch_encoder == "kernel" else lambda text: None
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return np.arange(self.vocab_size).astype(object)
 
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         return flat_rows(self.encode_in_library(texts.to_pylist()))
@@ -145,9 +160,9 @@ class Tokenizer(ABC):
         """
         parser, text = self if allowed_special == () else self.parser(allowed_special), self.check_text(text)
         if len(text) >= _LONG_TEXT:
-            ids = to_numpy(parser._encode_batch(as_texts([text]), 1).flatten()).tolist()
+            ids = parser.parts_of(as_texts([text]), thread_count()).as_list(self._numbers)
         else:
-            ids = parser._encode(text)
+            ids = parser._encode_short(text)
         if bos or eos:
             before, after = self.mark_ids(bos, eos)
             return [*before, *ids, *after]
@@ -185,8 +200,8 @@ class Tokenizer(ABC):
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise OptionError(f"threads={threads!r}: give a whole number from 1, or None for all cores.")
         parser, (before, after) = self.parser(allowed_special), self.mark_ids(bos, eos)
-        batch = check_sizes(self._texts(texts))
-        return with_marks(parser._encode_batch(batch, thread_count(threads)), before, after)
+        threads = thread_count(threads)
+        return parser.parts_of(check_sizes(self._texts(texts, threads)), threads).as_batch(before, after)
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of `ids`, without control tokens."""
@@ -343,8 +358,8 @@ class Tokenizer(ABC):
         """`text` as the string that `encode` reads, or an error that says why it cannot."""
         return check_text(text)
 
-    def _texts(self, texts: Texts) -> pa.LargeStringArray:
-        return as_texts(texts)
+    def _texts(self, texts: Texts, threads: int) -> pa.LargeStringArray:
+        return as_texts(texts, threads=threads)
 
     def encode_batch_with_offsets(self, texts: list[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
         return list(map(self._encode_with_offsets, texts))
@@ -408,12 +423,12 @@ class SpecialParser:
     @cached_property
     def _split(self) -> Callable[[str], list[str]]:
         """Gives text and tokens in turn."""
-        return re.compile(f"({_any_of(list(self._ids))})").split
+        return re.compile(f"({any_of(list(self._ids))})").split
 
-    def _encode(self, text: str) -> list[int]:
+    def _encode_short(self, text: str) -> list[int]:
         ids = []
         for place, part in enumerate(self._split(text)):
-            ids += [self._ids[part]] if place % 2 else self._tok._encode(part)
+            ids += [self._ids[part]] if place % 2 else self._tok._encode_short(part)
         return ids
 
     def _encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
@@ -425,12 +440,12 @@ class SpecialParser:
             at += len(part)
         return ids, spans
 
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
+    def parts_of(self, texts: pa.LargeStringArray, threads: int) -> Parts:
         def encode_between(parts: pa.LargeStringArray) -> tuple[Array, Array]:
-            batch = self._tok._encode_batch(parts, threads if text_bytes(parts) > 4 * PART_BYTES else 1)
+            batch = self._tok.parts_of(parts, threads if text_bytes(parts) > 4 * PART_BYTES else 1).as_batch()
             return to_numpy(batch.values), np.diff(to_numpy(batch.offsets))
 
-        return in_parts(partial(self._finder.encode, encode_between), texts, threads)
+        return Parts(partial(self._finder.encode, encode_between), texts, threads)
 
     @cached_property
     def _finder(self) -> "Finder":
@@ -439,8 +454,8 @@ class SpecialParser:
         return Finder(self._ids)
 
 
-def _any_of(tokens: list[str]) -> str:
+def any_of(tokens: list[str]) -> str:
     """A pattern for the longest of `tokens`. It branches as a trie does, or each would be tried in turn."""
     start = os.path.commonprefix(tokens)  # noqa: RUF071 (texts, not paths)
     groups = groupby(sorted((token[len(start) :] for token in tokens), reverse=True), lambda rest: rest[:1])
-    return re.escape(start) + f"(?:{'|'.join(_any_of([*each]) if key else '' for key, each in groups)})"
+    return re.escape(start) + f"(?:{'|'.join(any_of([*each]) if key else '' for key, each in groups)})"

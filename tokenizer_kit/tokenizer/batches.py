@@ -1,9 +1,11 @@
 """Checks what callers hand to a tokenizer, and shapes batches of texts and ids."""
 
+import io
 import operator
 import sys
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -12,12 +14,14 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
+from ..storage.shards import map_here
 
 Texts: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
 
 MAX_TEXT_BYTES = 200_000_000
 MAX_PIECES = 5_000_000
 MAX_JSON_VALUES = 20_000_000
+_CHECKED_BYTES = 16_000_000  # of text, by one thread at a time
 _TOO_LONG = "is over 200 MB, the most for one text. Split it, at line ends for example."
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -64,11 +68,11 @@ def decoded(text: Any, row: int | None = None) -> Any:
         raise InputError(f"{name} is not UTF-8 at byte {error.start:,}. Decode it first.") from None
 
 
-def as_texts(texts: Texts, *, binary: bool = False) -> pa.LargeStringArray:
+def as_texts(texts: Texts, *, threads: int = 1, binary: bool = False) -> pa.LargeStringArray:
     """Valid UTF-8 without nulls, in one array. With `binary`, the texts may be bytes."""
     if isinstance(texts, pa.Array | pa.ChunkedArray):
         if not (binary and texts.type in _BINARY_TYPES):
-            return _arrow_texts(texts)
+            return _arrow_texts(texts, threads)
         texts = texts.to_pylist()
     # A table or a dict would be read as its column names.
     if isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns") or not np.iterable(texts):
@@ -76,17 +80,26 @@ def as_texts(texts: Texts, *, binary: bool = False) -> pa.LargeStringArray:
             f"encode_batch takes a list or a column of strings, not {type(texts).__name__}. "
             "For one text, use encode."
         )
-    encoded = [_utf8(decoded(text, row) if binary else text, row) for row, text in enumerate(texts)]
-    return text_array(b"".join(encoded), offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded))))
+    texts, data = texts if isinstance(texts, list) else list(texts), io.BytesIO()
+    with suppress(TypeError, UnicodeEncodeError):
+        lengths = np.fromiter(map(data.write, map(str.encode, texts)), np.int64, len(texts))
+        return text_array(data.getvalue(), offsets_of(lengths))
+    texts = [decoded(text, row) for row, text in enumerate(texts)] if binary else texts
+    return as_texts([_utf8(text, row).decode() for row, text in enumerate(texts)])  # which names the fault
 
 
-def _arrow_texts(texts: pa.Array | pa.ChunkedArray) -> pa.LargeStringArray:
+def _arrow_texts(texts: pa.Array | pa.ChunkedArray, threads: int) -> pa.LargeStringArray:
     chunks = list(map(_large_strings, getattr(texts, "chunks", [texts]))) or [as_texts([])]
     texts = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
     if texts.null_count:
         row = texts.is_null().to_pylist().index(True)
         raise InputError(f"texts[{row}] is null. Use texts.drop_null() or texts.fill_null('').")
     try:
+        step = len(texts) * _CHECKED_BYTES // (texts.get_total_buffer_size() + 1) + 1
+        parts = [texts.slice(row, step) for row in range(0, len(texts), step)]
+        with suppress(pa.ArrowInvalid):  # The whole array then tells the row.
+            list(map_here(operator.methodcaller("validate", full=True), parts, threads))
+            return texts
         texts.validate(full=True)
     except pa.ArrowInvalid as error:
         raise InputError(f"The texts are not valid UTF-8 ({error}). Repair or drop that row.") from None
@@ -155,18 +168,3 @@ def cut_by_bytes(offsets: Array, size: int, rows: int = sys.maxsize) -> Iterator
         stop = min(int(np.searchsorted(offsets, offsets[start] + size)), start + rows, count)
         yield slice(start, stop)
         start = stop
-
-
-def with_marks(batch: pa.LargeListArray, before: Sequence[int], after: Sequence[int]) -> pa.LargeListArray:
-    """`batch` with the ids `before` and `after` around each row."""
-    if not before and not after:
-        return batch
-    offsets = offsets_of(np.diff(to_numpy(batch.offsets)) + len(before) + len(after))
-    ids = np.empty(offsets[-1], np.int32)
-    is_text = np.ones(len(ids), bool)
-    for starts, marks in ((offsets[:-1], before), (offsets[1:] - len(after), after)):
-        for step, mark in enumerate(marks):
-            ids[starts + step] = mark
-            is_text[starts + step] = False
-    ids[is_text] = to_numpy(batch.flatten())
-    return id_lists(ids, offsets)

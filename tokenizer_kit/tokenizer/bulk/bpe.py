@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ...compiling import pin_types
 from ...intrinsics import CHUNK, prefetch
 from ...kernels import Array, home_slot, inlined, kernel, segment_key, signed, u
 from ...storage.shards import stop_if_cancelled
@@ -29,14 +30,16 @@ def _new_scratch(size: int) -> Scratch:
 def bpe_encoder(vocabulary: Vocabulary, tables: Tables, find_cuts: FindCuts, **stages: Any) -> Encoder:
     longest = max(map(len, vocabulary.names)) * (1 if tables.byte_level else 4)
     scratches: dict[int, Scratch] = {}  # one for each cache, which no two threads use at once
+    merge_some = pin_types(merge_segments)
 
     def encode_segments(data: Array, cuts: Array, _: Array, cache: Cache, out: Array) -> int:
         if (scratch := scratches.get(id(cache))) is None:
             scratch = scratches[id(cache)] = _new_scratch(WINDOW + longest)
         done = at = 0
-        while len(some := cuts[done : done + SEGMENTS_A_CALL + 1]) > 1:
+        while done < len(cuts) - 1:
             stop_if_cancelled()
-            count, at = merge_segments(data, some, tables, cache, scratch, out, at)
+            some = cuts[done : done + SEGMENTS_A_CALL + 1]
+            count, at = merge_some(data, some, tables, cache, scratch, out, at)
             if count < len(some) - 1:
                 start, some[count] = int(some[count]), at
                 at = _merge_long(data, start, int(some[count + 1]), tables, longest, out, at)

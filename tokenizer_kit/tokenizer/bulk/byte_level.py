@@ -77,7 +77,7 @@ def uncut_encoder(vocabulary: Vocabulary, threads: int | None) -> Callable[..., 
     kinds = tuple(kind if kind in ("normal", "byte") else merged for kind in vocabulary.kinds)
     encoder = bpe_encoder(vocabulary, byte_tables(replace(vocabulary, kinds=kinds)), _cut_nowhere, seams=None)
     encoder.bytes_seen = -(2**63)  # distinct segments gain nothing from a large cache
-    return partial(encoder.encode, threads=thread_count(threads))
+    return lambda texts: encoder.parts_of(texts, thread_count(threads)).as_batch()
 
 
 def _cut_nowhere(data: Array, starts: Array, cuts: Array, firsts: Array) -> int:

@@ -14,9 +14,9 @@ from ...kernels import copy_items, empty_table, find_segment, home_slot, segment
 from ...storage.arrays import Array
 
 ID_BITS = 20  # as `unpack20` reads them
-BLOCK = 2048  # segments that are looked up together
+BLOCK = 512  # segments that are looked up together
 LONGEST_CACHED = 192  # bytes; longer segments hardly ever recur
-RECENT_BITS = 13  # few enough rows to stay in the processor's cache
+RECENT_BITS = 14  # few enough rows to stay in the processor's cache
 LOW, HIGH, SLOT, START = range(4)  # columns of the segments that are not recent
 ROWS, BYTES, IDS = range(3)  # how much of the cache is used
 

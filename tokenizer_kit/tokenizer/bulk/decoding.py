@@ -9,7 +9,7 @@ import numpy as np
 from ...intrinsics import CHUNK, copy_chunk
 from ...kernels import PADDING, Array, kernel, signed, u
 from ...storage.arrays import offsets_of
-from ...storage.shards import map_shards
+from ...storage.shards import map_here
 from ..batches import cut_by_bytes
 from ..vocabulary import ESCAPES
 from .parts import PART_BYTES
@@ -47,7 +47,7 @@ class Speller:
         """The text of each row. `decode_row` gets those that are no UTF-8: each library mends its way."""
         parts = [offsets[rows.start : rows.stop + 1] for rows in cut_by_bytes(offsets, PART_BYTES // 4)]
         texts: list[str] = []
-        for data, ends, _ in (map if len(parts) < 2 else map_shards)(partial(self.spell, ids), parts):
+        for data, ends, _ in map_here(partial(self.spell, ids), parts):
             view = data.data
             for start, end in pairwise(ends.tolist()):
                 try:

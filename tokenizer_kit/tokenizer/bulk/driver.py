@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,14 @@ import pyarrow as pa
 from ...errors import InputError
 from ...intrinsics import CHUNK, load8
 from ...kernels import PADDING, Array, add_places, copy_items, kernel, signed, u
-from ...storage.arrays import text_buffers, text_bytes
+from ...storage.arrays import scratch_array, text_buffers, text_bytes
 from ..vocabulary import SPACE_MARK
 from .cache import BLOCK, Cache, new_cache
-from .parts import BEFORE_SPACE, PART_BYTES, EncodePart, Step, in_parts
+from .parts import BEFORE_SPACE, PART_BYTES, EncodePart, Parts, Step
 
 CACHE_SLOTS = 1 << 20  # at most: 65 MB for each thread
 MAX_PART_BYTES = 2**31 - 1  # positions in a part are int32
+LOOP_BYTES, LOOP_SLOTS = 1 << 19, 1 << 17  # the longest text of `encode_one`, and the size of its cache
 NO_PREFIX, ALWAYS, UNLESS_SPACE = range(3)  # when a space is put before a text
 
 
@@ -39,12 +40,15 @@ class Encoder:
     prefix: int = NO_PREFIX
     seams: re.Pattern[str] | None = BEFORE_SPACE  # the kernels take a long run without one in little memory
     fusing: tuple[Array, int] | None = None  # what `_fuse` takes, if the model needs it
+    # What `steps` make of one text, or None if it is left to the tokenizer's library.
+    normalize_one: Callable[[str], str | None] = lambda text: None
     bytes_seen: int = 0
     _idle_caches: list[Cache] = field(default_factory=list)
+    _idle_rooms: list[tuple[Any, ...]] = field(default_factory=list)
 
-    def encode(
+    def parts_of(
         self, texts: pa.LargeStringArray, threads: int, encode_part: EncodePart | None = None
-    ) -> pa.LargeListArray:
+    ) -> Parts:
         """`encode_part` takes the place of normalizing and encoding each part of the batch."""
         encode_part = encode_part or (lambda part: self.encode_normalized(self.normalize(part)))
         size = text_bytes(texts)
@@ -52,7 +56,33 @@ class Encoder:
         # Parts grow with the batch, since neighbouring texts share words.
         step = min(max(size // (8 * threads), PART_BYTES), 2 * PART_BYTES)
         whole = threads == 1 and size <= 4 * PART_BYTES
-        return in_parts(encode_part, texts, threads, self.seams, size + 1 if whole else step)
+        return Parts(encode_part, texts, threads, self.seams, size + 1 if whole else step)
+
+    def encode_one(self, text: str) -> list[int] | None:
+        """Making arrays would take longer than a sentence does, so each thread fills those of an earlier."""
+        if (normal := self.normalize_one(text)) is None:
+            return None
+        spaced = normal and self.prefix and (self.prefix == ALWAYS or normal[0] != " ")
+        if (size := len(raw := (" " + normal if spaced else normal).encode())) > LOOP_BYTES:
+            return None
+        try:
+            room = self._idle_rooms.pop()
+        except IndexError:
+            data, (cuts, ids) = (
+                np.empty(LOOP_BYTES + PADDING, np.uint8),
+                np.empty((2, 2 * LOOP_BYTES), np.int32),
+            )
+            room = data, data.data, *np.zeros((2, 2), np.int64), cuts, ids, ids.data, new_cache(LOOP_SLOTS)
+        data, into, starts, firsts, cuts, ids, out, cache = room
+        into[:size], starts[1] = raw, size
+        cuts = cuts[: self.find_cuts(data, starts, cuts, firsts) + 1]
+        count = starts[1] = self.encode_segments(data, cuts, firsts, cache, ids)
+        if self.fusing:
+            _fuse(ids, starts, *self.fusing)
+            count = starts[1]
+        found = out[:count].tolist()
+        self._idle_rooms.append(room)
+        return found
 
     def normalize(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
         for step in self.steps:
@@ -65,12 +95,12 @@ class Encoder:
         size = offsets[-1] - offsets[0] + len(texts) + PADDING
         if size > MAX_PART_BYTES:
             raise InputError("A text grows to over 2 GB when it is normalized. Split it.")
-        data = np.empty(size, np.uint8)
+        data = scratch_array(size, np.uint8)
         starts, firsts = np.zeros((2, len(offsets)), np.int64)
         _copy_texts(source, offsets, self.prefix, data, starts)
-        cuts = np.empty(len(data), np.int32)
+        cuts = scratch_array(len(data), np.int32)
         cuts = cuts[: self.find_cuts(data, starts, cuts, firsts) + 1]
-        ids, cache = np.empty(len(data) + CHUNK, np.int32), self._take_cache()
+        ids, cache = scratch_array(len(data) + CHUNK, np.int32), self._take_cache()
         cuts[-1] = self.encode_segments(data, cuts, firsts, cache, ids)
         self._idle_caches.append(cache)
         ends = cuts[firsts].astype(np.int64)

@@ -1,5 +1,6 @@
 """A sentencepiece `.model` on the bulk kernels: which they can match, and how each is set up."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -55,7 +56,9 @@ def model_encoder(vocabulary: Vocabulary) -> Encoder:
 
         encoder.steps = [Charsmap(vocabulary).normalize]
     else:
-        encoder.steps = [partial(_replace_rare, ESCAPES if rules.escapes else {SPACE_MARK: " "})]
+        rare = ESCAPES if rules.escapes else {SPACE_MARK: " "}
+        encoder.steps, has_rare = [partial(_replace_rare, rare)], re.compile("|".join(rare)).search
+        encoder.normalize_one = lambda text: None if not text.isascii() and has_rare(text) else text
         encoder.prefix = ALWAYS if rules.dummy_prefix else NO_PREFIX
     return encoder
 

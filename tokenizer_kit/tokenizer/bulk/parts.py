@@ -5,15 +5,18 @@ with some context, whose ids are dropped, so that a prefix space and the like fa
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from ...storage.arrays import Array, offsets_of, text_array, text_buffers, text_bytes
-from ...storage.shards import map_shards
+from ...storage.shards import map_here
 from ..batches import as_texts, cut_by_bytes, id_lists
 
 Step: TypeAlias = Callable[[pa.LargeStringArray], pa.LargeStringArray]
@@ -27,39 +30,101 @@ _WINDOW = 1 << 13  # bytes that are encoded to try the seams in their middle
 _TRIES = 24  # in a window
 
 
-def in_parts(
-    encode: EncodePart,
-    texts: pa.LargeStringArray,
-    threads: int,
-    seams: re.Pattern[str] | None = None,
-    size: int | None = None,
-) -> pa.LargeListArray:
-    """The batch of `texts`, which `encode` gets in parts of about `size` bytes. Without `seams`, whole."""
-    size = size or PART_BYTES
-    small = 0 < len(texts) <= PART_ROWS and text_bytes(texts) <= size
-    if small or len(parts := list(_cut_parts(encode, texts, seams, size))) == 1:
-        ids, lengths = encode(texts)
-        return id_lists(ids, offsets_of(lengths))
-    joined = np.empty(text_bytes(texts) // 2, np.int32)  # pages cost nothing until written
-    used, rows, work = 0, [np.empty(0, np.int64)], [part for part, _ in parts]
-    results = map(encode, work) if threads == 1 else map_shards(encode, work, threads=threads)
-    for (_, context), (ids, lengths) in zip(parts, results, strict=True):
-        if context is not None:
+class _FalseSeam(Exception):
+    """The text was cut where tokens only seemed not to cross."""
+
+
+@dataclass
+class Parts:
+    """`texts`, which `encode` is to get in parts of about `size` bytes. Without `seams`, each stays whole."""
+
+    encode: EncodePart
+    texts: pa.LargeStringArray
+    threads: int
+    seams: re.Pattern[str] | None = None
+    size: int = 0
+
+    def as_batch(self, before: Sequence[int] = (), after: Sequence[int] = ()) -> pa.LargeListArray:
+        """The ids of each text, between those `before` and `after` it."""
+        size, marks = text_bytes(self.texts), len(before) + len(after)
+        if 0 < len(self.texts) <= PART_ROWS and size <= (self.size or PART_BYTES) and not marks:
+            ids, lengths = self.encode(self.texts)
+            return id_lists(ids, offsets_of(lengths))
+        # This thread only says where each part's ids go. The others copy them there between their parts.
+        copies: deque[Callable[[], None]] = deque()
+
+        def copy_and_encode(part: pa.LargeStringArray) -> tuple[Array, Array]:
+            _call_all(copies)
+            return self.encode(part)
+
+        room = max(size // 2, min(size, 1 << 28)) + marks * len(self.texts)  # pages are free until written
+        blocks, offsets = [np.empty(room, np.int32)], np.zeros(len(self.texts) + 1, np.int64)
+        free, used, row = blocks[0], 0, 0
+        try:
+            for ids, lengths, begun, unfinished in self._run(copy_and_encode):
+                finished = offsets[row + 1 :][: len(lengths) - unfinished]
+                count = len(ids) + len(before) * (len(lengths) - begun) + len(after) * len(finished)
+                if count > len(free):
+                    blocks[-1:] = blocks[-1][: -len(free) or None], np.empty(used + count, np.int32)
+                    free = blocks[-1]
+                copies.append(
+                    partial(_place, ids, lengths, begun, before, after, free[:count], finished, used)
+                )
+                free, used, row = free[count:], used + count, row + len(finished)
+        except _FalseSeam:
+            return replace(self, seams=None).as_batch(before, after)
+        _call_all(copies)
+        blocks[-1] = blocks[-1][: -len(free) or None]
+        return id_lists(blocks[0] if len(blocks) == 1 else np.concatenate(blocks), offsets)
+
+    def as_list(self, numbers: Array) -> list[int]:
+        """All ids, as the items of `numbers`: Python would make a new int for each."""
+        found: list[int] = []
+        try:
+            for ids, *_ in self._run(self.encode):
+                found += numbers.take(ids).tolist()
+        except _FalseSeam:
+            return replace(self, seams=None).as_list(numbers)
+        return found
+
+    def _run(self, encode: EncodePart) -> Iterator[tuple[Array, Array, bool, bool]]:
+        """Each part's ids and lengths, whether its first text began earlier, and whether its last goes on."""
+        parts = list(_cut_parts(self.encode, self.texts, self.seams, self.size or PART_BYTES))
+        contexts: list[Any] = [*(context for _, context in parts), None]
+        for number, (ids, lengths) in enumerate(map_here(encode, [part for part, _ in parts], self.threads)):
+            first, last = contexts[number : number + 2]
             # The window's ids are the text's only if both parts agree with them around the seam.
-            tail = context[len(context) // 2 :]
-            before, after = joined[used - len(tail) : used], ids[: len(context)]
-            if not (np.array_equal(before, tail) and np.array_equal(after, context)):
-                return in_parts(encode, texts, threads, size=size)
-            ids = ids[len(context) :]
-            rows[-1][-1] += len(ids)
-        else:
-            rows.append(lengths.astype(np.int64))
-        if used + len(ids) > len(joined):
-            joined, earlier = np.empty(2 * (used + len(ids)), np.int32), joined
-            joined[:used] = earlier[:used]
-        joined[used : used + len(ids)] = ids
-        used += len(ids)
-    return id_lists(joined[:used], offsets_of(np.concatenate(rows)))
+            tail = ids[:0] if last is None else last[len(last) // 2 :]
+            if not np.array_equal(ids[len(ids) - len(tail) :], tail):
+                raise _FalseSeam
+            if first is not None:
+                if not np.array_equal(ids[: len(first)], first):
+                    raise _FalseSeam
+                ids, lengths = ids[len(first) :], lengths - len(first)
+            yield ids, lengths, first is not None, last is not None
+
+
+def _call_all(queue: deque[Callable[[], None]]) -> None:
+    """Several threads may do this at once."""
+    while queue:
+        try:
+            call = queue.popleft()
+        except IndexError:
+            return
+        call()
+
+
+def _place(
+    ids: Array, lengths: Array, begun: bool, before: Any, after: Any, out: Array, ends: Array, at: int
+) -> None:
+    """Write a part's ids with their marks to `out`, which lies `at` in the batch, and its texts' `ends`."""
+    edges = offsets_of(lengths + (len(before) + len(after))) - len(before) * begun
+    ends[:] = edges[1 : len(ends) + 1] + at
+    is_text: Any = np.ones(len(out), bool) if len(out) > len(ids) else slice(None)
+    for starts, marks in ((edges[begun:-1], before), (ends - at - len(after), after)):
+        for step, mark in enumerate(marks if len(starts) else ()):
+            out[starts + step], is_text[starts + step] = mark, False
+    out[is_text] = ids
 
 
 def _cut_parts(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...compiling import part
+from ...compiling import part, pin_types
 from ...kernels import Array, character, copy_items, inlined, kernel, signed, u
 from .cache import BLOCK, LONGEST_CACHED, Cache, fill_values, look_up, new_segment, store_found, write_ids
 from .driver import Encoder, EncodeSegments, cut_at_gaps, spell_spaces
@@ -36,7 +36,8 @@ class Model(NamedTuple):
 def search_with(model: Model) -> EncodeSegments:
     # The lattice is a ring: a power of two, above the size of any piece and of any segment that is cached.
     ring = 1 << int(model.sizes.max(initial=LONGEST_CACHED)).bit_length()
-    return lambda *segments: _search_segments(model, np.empty((2, ring)), *segments)
+    search = pin_types(_search_segments)
+    return lambda *segments: search(model, np.empty((2, ring)), *segments)
 
 
 def unigram_encoder(

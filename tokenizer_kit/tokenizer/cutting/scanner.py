@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import regex
 
+from ...compiling import pin_types
 from ...kernels import add_places, character, kernel, padded, signed, u
 from ...storage.arrays import Array, offsets_of, text_buffers
 from .patterns import scanner_name
@@ -74,19 +75,16 @@ class Scanner:
         self._machine, self._source = _machine(rule), (engine, lone_digits, rule.marks_are_letters)
         self._classes, self._known = np.zeros(0x110000, np.uint8), np.zeros(0x110000 >> _BLOCK_BITS, bool)
         self._classes[:0x10000] = _classes(0, 0x10000, *self._source)
-        self._fours = _four_at_once(rule, self._classes[:128].tobytes())
+        self._fours, self._scan = _four_at_once(rule, self._classes[:128].tobytes()), pin_types(_scan)
 
     def find_cuts(self, data: Array, starts: Array, cuts: Array, firsts: Array) -> int:
         """Fill `cuts` with the edges of all segments, and `firsts` with each text's first segment."""
-        while True:
-            known, met = self._known.copy(), np.zeros_like(self._known)
-            count = _scan(data, starts, self._classes, self._machine, self._fours, cuts, firsts, met)
-            if not (blocks := np.flatnonzero(met > known).tolist()):
-                return count
-            for block in blocks:
-                start, stop = block << _BLOCK_BITS, block + 1 << _BLOCK_BITS
-                self._classes[start:stop] = _classes(start, stop, *self._source)
-                self._known[block] = True
+        tables = self._classes, self._known, self._machine, self._fours
+        while (count := self._scan(data, starts, *tables, cuts, firsts)) < 0:
+            start, stop = ~count << _BLOCK_BITS, ~count + 1 << _BLOCK_BITS
+            self._classes[start:stop] = _classes(start, stop, *self._source)
+            self._known[~count] = True
+        return count
 
     def split(self, texts: pa.LargeStringArray) -> Cuts:
         data, starts = padded(*text_buffers(texts))
@@ -244,13 +242,13 @@ def _scan(
     data: Array,
     starts: Array,
     classes: Array,
+    known: Array,
     machine: Any,
     fours: Any,
     cuts: Array,
     firsts: Array,
-    met: Array,
 ) -> int:
-    """Returns the number of segments, and notes in `met` the blocks past U+FFFF that were read."""
+    """Returns the number of segments, or the complement of a block past U+FFFF that is not `known`."""
     (moves, cuts_earlier, cuts_here, plain), (keys, steps) = machine, fours
     count = signed(0)
     for text in range(len(starts) - 1):
@@ -259,8 +257,8 @@ def _scan(
         earlier = at
         while at < end:
             code, size = character(data, at)
-            if size == 4:
-                met[u(code >> _BLOCK_BITS)] = True
+            if size == 4 and not known[u(code >> _BLOCK_BITS)]:
+                return ~(code >> _BLOCK_BITS)
             place = state + u(classes[u(code)])
             state = u(moves[place])
             cuts[u(count)] = earlier

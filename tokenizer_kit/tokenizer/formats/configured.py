@@ -15,7 +15,7 @@ from .sentencepiece import SentencePieceTokenizer
 
 # Where sentencepiece cannot follow the settings, the tokenizers library does all this.
 _BY_LIBRARY = (
-    *("_encode", "_encode_with_offsets", "_encode_batch", "_parsing", "encode_in_library"),
+    *("_encode", "_encode_with_offsets", "parts_of", "_parsing", "encode_in_library"),
     *("_decode", "decode_batch"),
 )
 

@@ -172,7 +172,7 @@ class SentencePieceTokenizer(Tokenizer):
         """Tries the kernel on runs of one piece, whose ties the rounding of a long text's sums decides."""
         short = [piece for piece in self.definition.named("normal", "user") if len(set(piece)) == 1][:500]
         text = " ".join(piece * count for count in range(1, 40) for piece in short)
-        return bool(self._bulk.encode(as_texts([text]), 1)[0].as_py() == self._encode(text))
+        return bool(self._bulk.parts_of(as_texts([text]), 1).as_batch()[0].as_py() == self._encode(text))
 
     @cached_property
     def _bulk(self) -> Any:

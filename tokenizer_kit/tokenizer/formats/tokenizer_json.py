@@ -17,7 +17,7 @@ from ...errors import InputError
 from ...storage.arrays import Array, text_buffers
 from ..base import Decoding, Template, Tokenizer
 from ..batches import check_pieces, flat_rows
-from ..bulk.parts import BEFORE_SPACE, in_parts
+from ..bulk.parts import BEFORE_SPACE, Parts
 from ..saving import file_text, json_object
 from ..settings import USUAL_NAMES
 from ..vocabulary import (
@@ -123,7 +123,8 @@ class HuggingFaceTokenizer(Tokenizer):
         parser = object.__new__(type(self))
         vars(parser).update(vars(self), _library=for_whole_texts(library), _parsers={})
         parser._hidden = frozenset() if tokens is None else self._hidden
-        vars(parser).pop("_bulk", None)
+        for name in ("_bulk", "_encode_in_loop", "_calls"):
+            vars(parser).pop(name, None)
         return parser
 
     def _read_vocabulary(self, model: Spec) -> None:
@@ -278,16 +279,16 @@ class HuggingFaceTokenizer(Tokenizer):
                 spans[position] = start, start
         return ids, spans
 
-    def _encode_batch(self, texts: pa.LargeStringArray, threads: int) -> pa.LargeListArray:
+    def parts_of(self, texts: pa.LargeStringArray, threads: int) -> Parts:
         if self.batch_encoder == "kernel":
-            return super()._encode_batch(texts, threads)
+            return super().parts_of(texts, threads)
         seams = self._seams
         # Unigram's sums run on to the end of a word, and their rounding decides ties.
         if self.model_type == "unigram":
             seams = BEFORE_SPACE if len(self._split_words("a b. c1 \u4e2d")) >= 4 else None
         # The library spreads a call over a pool of its own, whose size is fixed for the process.
         encode = self._encode_part if threads > 1 else self._encode_alone
-        return in_parts(encode, texts, min(threads, 2), seams)
+        return Parts(encode, texts, min(threads, 2), seams)
 
     def _encode_alone(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
         return flat_rows(list(map(self._encode, texts.to_pylist())))

@@ -78,8 +78,8 @@ class WhitespaceTokenizer(ListedTokenizer):
     def check_text(self, text: str | bytes) -> str:
         return check_text(decoded(text))
 
-    def _texts(self, texts: Texts) -> pa.LargeStringArray:
-        return as_texts(texts, binary=True)
+    def _texts(self, texts: Texts, threads: int) -> pa.LargeStringArray:
+        return as_texts(texts, threads=threads, binary=True)
 
     def _encode(self, text: str) -> list[int]:
         return [self._text_ids.get(word, self.unk_id) for word in _prepared(text).split()]
