@@ -1,12 +1,18 @@
 """How Numba compiles the kernels, and when it reuses what it compiled."""
 
+import atexit
 import hashlib
+import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from numba import njit, typeof, types
 from numba.core import caching
 
@@ -62,8 +68,34 @@ class _Cache(caching.FunctionCache):
         with self._guard_against_spurious_io_errors():
             if ready := self._load_overload(sig, context):
                 return ready
-        tell_once("tokenizer_kit is compiling its kernels for this machine. Later runs skip this wait.")
-        return None
+            tell_once("tokenizer_kit is compiling its kernels for this machine. Later runs skip this wait.")
+            with suppress(OSError, NotImplementedError):  # Another process may be compiling it.
+                self._turn.acquire(timeout=30)
+            if ready := self._load_overload(sig, context):
+                self._turn.release(force=True)
+            return ready
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        super().save_overload(sig, data)
+        self._turn.release(force=True)
+
+    @cached_property
+    def _turn(self) -> FileLock:
+        return FileLock(f"{self._cache_file._index_path}.lock", thread_local=False)
+
+
+@cache
+def compile_ahead(first: Any) -> None:
+    """If the kernel `first` is not compiled yet, other processes start on those of training and encoding."""
+    if isinstance(first._cache, _Cache) and not first._cache._cache_file._load_index():
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        silent: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        for job in ("merging", "encoding"):
+            with suppress(OSError):
+                command = [sys.executable, "-Pm", f"{__package__}.warming", job]
+                helper = subprocess.Popen(command, env=environment, **silent)
+                atexit.register(helper.wait)
+                atexit.register(helper.kill)
 
 
 def _ingredients(value: Any, seen: set[Any], scope: dict[str, Any] | None = None) -> Iterator[Any]:

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from itertools import pairwise
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import regex
@@ -202,12 +203,16 @@ def test_a_very_long_segment(tmp_path):
 def test_counts_add_up_alike_in_memory_and_on_disk(corpus, monkeypatch):
     def rows():
         index = tk.build_index(corpus, split_pattern=r"\S+\s*|\s+", force_rescan=True)
-        return pq.read_table(next(corpus.workdir.rglob(f"{index.fingerprint}/counts.parquet")))
+        return list(map(pq.read_table, sorted(corpus.workdir.rglob(f"{index.fingerprint}/counts-*.parquet"))))
 
-    monkeypatch.setattr("tokenizer_kit.corpus.indexing.index.RUN", 50)
+    monkeypatch.setattr("tokenizer_kit.corpus.indexing.adding.RUN", 50)
+    monkeypatch.setattr("tokenizer_kit.corpus.indexing.adding.ROWS", 101)
     in_memory = rows()
-    monkeypatch.setattr("tokenizer_kit.corpus.indexing.index.SMALL_BYTES", 0)
-    assert in_memory.equals(rows())
+    monkeypatch.setattr("tokenizer_kit.corpus.indexing.adding.SMALL_BYTES", 0)
+    on_disk = rows()
+    assert pa.concat_tables(in_memory).equals(pa.concat_tables(on_disk))
+    for files in (in_memory, on_disk):
+        assert len(files) > 2 and all(a["segment"][-1] != b["segment"][0] for a, b in pairwise(files))
 
 
 def test_pieces_are_shown_as_text(index):

@@ -145,9 +145,9 @@ def test_more_tokens_are_added(name, index, tmp_path):
 
 def test_the_index_for_like_is_counted_once_and_serves_other_models(index, bert):
     own = tk.build_index(index.corpus, like=bert)
-    counted = set((index.corpus.workdir).rglob("counts.parquet"))
+    counted = set((index.corpus.workdir).rglob("counts-*.parquet"))
     tok = tk.train(own, vocab_size=201, like=bert)
-    assert set((index.corpus.workdir).rglob("counts.parquet")) == counted and not tok.info["notes"]
+    assert set((index.corpus.workdir).rglob("counts-*.parquet")) == counted and not tok.info["notes"]
     assert tok.native == tk.train(index, vocab_size=201, like=bert).native
     assert tk.train(own, vocab_size=400).native == tk.train(index, vocab_size=400).native
     with pytest.raises(tk.OptionError, match="dummy_prefix"):

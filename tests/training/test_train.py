@@ -177,7 +177,7 @@ def test_the_start_of_a_huge_document_stands_for_it_in_a_sample(tmp_path, monkey
 
 @pytest.mark.filterwarnings("error::tokenizer_kit.KitWarning")
 def test_words_are_counted_on_disk_when_they_are_many(tmp_path, monkeypatch):
-    monkeypatch.setattr("tokenizer_kit.corpus.indexing.index.SMALL_BYTES", 0)
+    monkeypatch.setattr("tokenizer_kit.corpus.indexing.adding.SMALL_BYTES", 0)
     index = tk.build_index(corpus_of(tmp_path, {"a": ["b c B", "a c"], "b": ["a"]}))
     tok = tk.train(index, model_type="whitespace", weights={"b": 2}, memory_limit="1GB")
     assert tok.pieces[4:] == ("a", "b", "c")

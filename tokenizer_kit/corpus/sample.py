@@ -16,9 +16,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..storage.arrays import joined
 from ..storage.files import atomic
 from ..storage.stages import run_stage
-from .shards import joined
 
 RECIPE = 2  # raise it with any change to the text that this module makes
 SOURCE_BYTES = {"code": 4_000_000, "english": 3_000_000, "multilingual": 3_000_000}

@@ -1,8 +1,10 @@
 """The stored form of a corpus: Parquet shards of `text`, its `hash` and `bytes`, and its `file` and `row`."""
 
+import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import groupby, repeat
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,20 @@ import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest
 
 from ..errors import StorageError
-from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
+from ..storage.arrays import Array, joined, offsets_of, text_buffers, to_arrow, to_numpy
 from ..storage.files import atomic
-from ..storage.shards import MemoryLimit, spare_bytes
+from ..storage.manifests import file_record
+from ..storage.shards import MemoryLimit, map_here, spare_bytes
 
 GROUP_BYTES = 2_000_000
 GROUP_ROWS = 100_000
+ROW_BYTES = 32  # that a row takes in memory beside its text
+HELD_BYTES = 32_000_000  # of the largest shards that wait in memory, to be written side by side
+MANY_TEXTS = 2000  # from here on, short ones are worth hashing on a kernel
 COPIES = 10  # of a long document, that are in memory while it is read or cleaned
 TEXT, NUMBER = pa.large_string(), pa.int64()
 SCHEMA = pa.schema({"text": TEXT, "hash": pa.uint64(), "bytes": NUMBER, "file": TEXT, "row": NUMBER})
-_open_writer = partial(pq.ParquetWriter, compression="lz4", use_dictionary=["file"], write_statistics=False)
+WRITING = {"compression": "lz4", "write_statistics": False, "write_page_checksum": True}
 
 
 def room_for_documents(memory_limit: MemoryLimit, threads: int) -> int:
@@ -29,49 +35,70 @@ def room_for_documents(memory_limit: MemoryLimit, threads: int) -> int:
     return sys.maxsize if memory_limit is None else spare_bytes(memory_limit) // threads // COPIES
 
 
-def joined(texts: Sequence[bytes]) -> pa.LargeStringArray:
-    return text_array(b"".join(texts), offsets_of(np.fromiter(map(len, texts), np.int64, len(texts))))
+def hash_texts(texts: pa.LargeStringArray, seed: int = 0) -> Array:
+    """The XXH3 of each, in 64 bits."""
+    (data, offsets), hashes = text_buffers(texts), np.zeros(len(texts), np.uint64)
+    if len(texts) >= MANY_TEXTS:
+        from .hashing import hash_short
 
-
-def digest_texts(texts: pa.LargeStringArray, digest: Any = xxh3_64_intdigest) -> Iterator[Any]:
-    data, offsets = text_buffers(texts)
-    view, edges = data.data, offsets.tolist()
-    return map(digest, map(view.__getitem__, map(slice, edges, edges[1:])))
+        hash_short(data, offsets, seed, hashes)
+    left = np.flatnonzero(hashes == 0)
+    views = map(data.data.__getitem__, map(slice, offsets[left].tolist(), offsets[left + 1].tolist()))
+    hashes[left] = np.fromiter(map(xxh3_64_intdigest, views, repeat(seed)), np.uint64, len(left))
+    return hashes
 
 
 def documents(texts: pa.LargeStringArray, file: str, rows: Array) -> pa.Table:
-    """The rows that a shard stores for `texts`, which come from `rows` of `file`."""
-    hashes, offsets = np.fromiter(digest_texts(texts), np.uint64, len(texts)), text_buffers(texts)[1]
-    files = pa.repeat(joined([file.encode()])[0], len(texts))
-    columns = [texts, to_arrow(hashes), to_arrow(np.diff(offsets)), files, to_arrow(rows)]
-    return pa.Table.from_arrays(columns, schema=SCHEMA)
+    """The rows that a shard stores for `texts`, which come from `rows` of `file`. Its writer adds `hash`."""
+    sizes, files = np.diff(text_buffers(texts)[1]), pa.repeat(joined([file.encode()])[0], len(texts))
+    return pa.Table.from_arrays([texts, to_arrow(sizes), files, to_arrow(rows)], schema=SCHEMA.remove(1))
 
 
 def write_shards(
-    folder: Path, tables: Iterable[pa.Table], shard_bytes: int, *, first: int = 0
-) -> Iterator[dict[str, Any]]:
-    """Write tables of `documents` as shards numbered from `first`, and yield each finished one's entry.
+    folder: Path, tables: Iterable[pa.Table], shard_bytes: int, *, first: int = 0, threads: int = 1
+) -> Generator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Write tables of `documents` as shards numbered from `first`. Yields each one's entry and `file_record`.
 
-    A stage lists these entries under "shards" in its manifest. No document is ever cut, so one that is
-    larger than `shard_bytes` gets a shard to itself.
+    No document is ever cut, so one that is larger than `shard_bytes` gets a shard to itself.
     """
-    groups = _row_groups(tables, min(GROUP_BYTES, shard_bytes))
-    size, group = next(groups, (0, None))
-    while group is not None:
-        name, sizes, count = f"{first:05}.parquet", list[int](), 0
-        with atomic(folder / name) as path, _open_writer(path, SCHEMA, write_page_checksum=True) as writer:
-            while group is not None and (not sizes or sum(sizes) + size <= shard_bytes):
-                writer.write_table(group)
-                sizes.append(int(size))
-                count, last_row = count + len(group), group["row"][-1].as_py()
-                size, group = next(groups, (0, None))
-        yield {"name": name, "documents": count, "group_bytes": sizes, "last_row": last_row}
-        first += 1
+
+    def numbered() -> Iterator[tuple[int, int, pa.Table]]:
+        number, used = first, 0
+        for size, group in _row_groups(tables, min(GROUP_BYTES, shard_bytes)):
+            weight = max(size, ROW_BYTES * len(group))
+            if used and used + weight > shard_bytes:
+                number, used = number + 1, 0
+            used += weight
+            yield number, int(size), group
+
+    threads = threads if shard_bytes <= HELD_BYTES else 1
+    shards = ((n, list(some) if threads > 1 else some) for n, some in groupby(numbered(), itemgetter(0)))
+    return map_here(lambda shard: _write_shard(folder / f"{shard[0]:05}.parquet", shard[1]), shards, threads)
 
 
-def read_group(path: Path, group: int, columns: list[str]) -> pa.Table:
+def list_shards(written: Sequence[Any]) -> dict[str, Any]:
+    """The entries of a stage's manifest for what `write_shards` gave."""
+    return {"shards": [entry for entry, _ in written], "files": {one["name"]: file for one, file in written}}
+
+
+def _write_shard(target: Path, groups: Iterable[tuple[int, int, pa.Table]]) -> tuple[Any, Any]:
+    sizes, count = [], 0
+    with atomic(target) as path, pq.ParquetWriter(path, SCHEMA, use_dictionary=["file"], **WRITING) as writer:
+        for _, size, group in groups:
+            group = group.combine_chunks()
+            if "hash" not in group.column_names:
+                group = group.add_column(1, "hash", to_arrow(hash_texts(group["text"].chunk(0))))
+            writer.write_table(group)
+            sizes.append(size)
+            count, last_row = count + len(group), group["row"][-1].as_py()
+    entry = {"name": target.name, "documents": count, "group_bytes": sizes, "last_row": last_row}
+    return entry, file_record(target)
+
+
+def read_group(path: Path, group: int, columns: list[str] | None) -> pa.Table:
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
+        with pa.OSFile(os.fsencode(path)) as stored:
+            file = pq.ParquetFile(stored, page_checksum_verification=True, pre_buffer=False)
             return file.read_row_group(group, columns, use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise StorageError(f"{path} is missing or damaged ({error}). Remove its folder and rerun.") from None
@@ -90,7 +117,7 @@ def _row_groups(tables: Iterable[pa.Table], limit: int) -> Iterator[tuple[int, p
                 parts.append(table.slice(start, stop - start))
                 size, count, start = size + ends[stop] - ends[start], count + stop - start, stop
             if start < len(table):
-                yield size, pa.concat_tables(parts).combine_chunks()
+                yield size, pa.concat_tables(parts)
                 parts, size, count = [], 0, 0
     if parts:
-        yield size, pa.concat_tables(parts).combine_chunks()
+        yield size, pa.concat_tables(parts)

@@ -45,7 +45,7 @@ def prefix_uses(tok: Tokenizer, uses: Array, sizes: Iterable[int]) -> Iterator[A
         if size < uses.shape[1]:
             ids = np.flatnonzero(learned[: uses.shape[1]] & uses.any(axis=0))
             encoder = model_encoder(vocabulary.keeping(range(size)))
-            cut = encoder.encode(pieces.take(to_arrow(ids)), 1)
+            cut = encoder.parts_of(pieces.take(to_arrow(ids)), 1).as_batch()
             parts, wholes = to_numpy(cut.flatten()), np.repeat(ids, np.diff(to_numpy(cut.offsets)))
             moved = np.array([np.bincount(parts, row[wholes], size) for row in uses], np.int64)
             uses = np.where(learned[:size], 0, uses[:, :size]) + moved

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
+from functools import lru_cache
 
 import numpy as np
 from fontTools.unicodedata import script, script_name
@@ -24,8 +25,8 @@ def vocabulary_composition(tok: TokenizerLike) -> pd.DataFrame:
     500
     """
     tok, groups = load(tok), defaultdict(list)
-    for id, kind in enumerate(tok.piece_kinds):
-        groups[_classify(tok.all_piece_bytes[id], kind)].append(id)
+    for id, group in enumerate(map(_classify, tok.all_piece_bytes, tok.piece_kinds)):
+        groups[group].append(id)
     rows = [
         (*group, len(ids), len(ids) / tok.vocab_size, [tok.show_piece(id) for id in ids[:5]])
         for group, ids in sorted(groups.items(), key=lambda item: (-len(item[1]), item[0]))
@@ -33,6 +34,7 @@ def vocabulary_composition(tok: TokenizerLike) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["script", "kind", "pieces", "share", "examples"])
 
 
+@lru_cache(1 << 18)  # A report asks about each piece several times.
 def _classify(data: bytes, kind: str) -> tuple[str, str]:
     """A piece's script (that of most of its letters, else Common) and its kind."""
     text = data.decode(errors="ignore")
@@ -40,7 +42,7 @@ def _classify(data: bytes, kind: str) -> tuple[str, str]:
         return "Common", "byte" if kind in ("byte", "normal") else "special"
     classes = [unicodedata.category(character)[0] for character in text]
     if letters := [character for character, name in zip(text, classes, strict=True) if name in "LM"]:
-        codes = Counter(map(script, letters))
+        codes = {"Latn": 1} if text.isascii() else Counter(map(script, letters))
         code = max(codes, key=lambda code: (code not in ("Zinh", "Zyyy"), codes[code]))
         if sum(any(map(str.isalnum, part)) for part in text.split()) > 1:
             return script_name(code), "several words"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ def _build(
         "arranged": dict.fromkeys(SPLITS, 0),
         "writers": {split: {} for split in SPLITS},
     }
-    format, seed = settings["format"], settings["shuffle_seed"]
+    format, seed, threads = settings["format"], settings["shuffle_seed"], mapper.keywords["threads"]
     if "chat_template" in settings and not job.state:
         _list_skipped(job, corpus.skipped().to_dict("records"))
     if format == "parquet":
@@ -113,11 +114,15 @@ def _build(
         with progress(corpus.workdir, "Arranging", total, "documents") as advance:
             advance(sum(state["arranged"].values()))
             for split in SPLITS:
-                for block in blocks(spools[split], state["arranged"][split], seed):
-                    writers[split].add(block)
-                    state["arranged"][split] += len(block.lengths)
+                waiting = blocks(spools[split], state["arranged"][split], seed)
+                while some := list(islice(waiting, threads if format == "parquet" else 1)):
+                    for block in some:
+                        writers[split].add(block)
+                    if format == "parquet":
+                        writers[split].flush(threads)
+                    state["arranged"][split] += (count := sum(len(block.lengths) for block in some))
                     job.checkpoint(state)
-                    advance(len(block.lengths))
+                    advance(count)
     shards, tally = {split: writers[split].finish() for split in SPLITS}, dict(state["tally"])
     record_tokenizer(tok, job.file)
     for file in job.files.values():

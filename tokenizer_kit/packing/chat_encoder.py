@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import from_json
 
-from ..corpus.shards import joined
-from ..storage.arrays import Array, offsets_of, to_numpy
+from ..storage.arrays import Array, joined, offsets_of, to_numpy
 from ..storage.shards import pause_collector
 from ..tokenizer.base import Tokenizer
 from .building import Encoded, as_rows, count_losses

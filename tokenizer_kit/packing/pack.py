@@ -36,7 +36,6 @@ Eos = Annotated[
     BeforeValidator(lambda value: None if str(value).lower() in ("none", "null") else value),
 ]
 SequenceLength = Annotated[int, Field(gt=0, le=1 << 24)] | None
-Marks = list[list[int]]
 
 
 @checked
@@ -107,7 +106,9 @@ def pack(
         settings["allowed_special"] = allowed
     if allowed != "all":
         _warn_of_markers(tok, corpus, allowed)
-    encode = partial(_encode_texts, tok, allowed, dtype, [*marks, before, after])
+    spellings = [_find_spelling(tok, allowed, ids) for ids in marks]
+    rows = [as_rows(np.array(ids, dtype), np.array([0, len(ids)]))[0] for ids in (*marks, before, after, ())]
+    encode = partial(_encode_texts, tok, allowed, dtype, spellings, rows)
     running = threads, memory_limit, scheduler
     packed = write_packed(tok, corpus, folder, encode, dtype, settings, overwrite, *running)
     if format == "nanogpt" and not len(packed.lengths("val")):
@@ -161,19 +162,17 @@ def _find_spelling(tok: Tokenizer, allowed: AllowedSpecial, ids: list[int]) -> s
 
 
 def _encode_texts(
-    tok: Tokenizer, allowed: AllowedSpecial, dtype: np.dtype, marks: Marks, texts: pa.LargeStringArray
+    tok: Tokenizer, allowed: AllowedSpecial, dtype: Any, spellings: list[str], marks: Any, texts: pa.Array
 ) -> Encoded:
-    """`marks` has the ids that a text may already start and end with, and then those to put there."""
-    batch = tok.encode_batch(texts, allowed_special=allowed, threads=1)
+    """`marks` has the ids that a text may already start and end with, those to put there, and no ids."""
+    batch = tok.parser(allowed).parts_of(texts, 1).as_batch()
     ids, offsets = to_numpy(batch.flatten()).astype(dtype), to_numpy(batch.offsets)
     rows = as_rows(ids, offsets - offsets[0])
-    start, end, before, after, nothing = (
-        as_rows(np.array(some, dtype), np.array([0, len(some)]))[0] for some in (*marks, ())
-    )
-    if _find_spelling(tok, allowed, marks[0]):
+    start, end, before, after, nothing = marks
+    if spellings[0]:
         first = start.as_py()
         rows = pc.if_else(pc.starts_with(rows, first), pc.binary_replace_slice(rows, 0, len(first), ""), rows)
-    if spelling := _find_spelling(tok, allowed, marks[1]):
+    if spelling := spellings[1]:
         last = pc.ends_with(rows, end.as_py())
         spaced = pc.ends_with(pc.utf8_rtrim_whitespace(texts), spelling)
         rows = pc.if_else(last, pc.binary_replace_slice(rows, -len(end.as_py()), 2**40, ""), rows)

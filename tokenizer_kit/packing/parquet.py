@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from ..storage.arrays import Array, offsets_of, to_arrow
 from ..storage.jobs import Job
+from ..storage.shards import map_here, stop_if_cancelled
 from .flat import Documents, places_name
 
 GROUP_TOKENS = 1 << 20
@@ -22,12 +23,13 @@ NO_LOSS = -100
 
 
 class ParquetWriter:
-    """Each block of documents becomes a file. `state` goes into the job's checkpoints."""
+    """Each block of documents becomes a file, at the next `flush`. `state` goes into the checkpoints."""
 
     def __init__(self, job: Job, split: str, state: dict[str, Any], settings: dict[str, Any]) -> None:
         self._job, self._split, self._state, self._chats = job, split, state, "chat_template" in settings
         self._size, self._packing, self._pad_id = map(settings.get, ("sequence_length", "packing", "pad_id"))
         self._places = job.file(places_name(split))
+        self._waiting: list[tuple[str, Callable[[], pa.Buffer]]] = []
         for key in ("shards", "rest", "rest_lengths"):
             state.setdefault(key, [])
 
@@ -47,7 +49,13 @@ class ParquetWriter:
             ids, lengths = np.full(self._size, self._pad_id), np.array(self._state["rest_lengths"])
             ids[: len(rest)] = rest
             self._write_sequences(ids, offsets_of(lengths)[:-1], lengths, self._size)
+        self.flush(1)
         return self._state["shards"]
+
+    def flush(self, threads: int) -> None:
+        waiting, self._waiting = self._waiting, []
+        for name, data in map_here(lambda file: (file[0], file[1]()), waiting, threads):
+            self._job.file(name).write(data)
 
     def _add_concatenated(self, documents: Documents, size: int) -> None:
         ids = np.concatenate([np.array(self._state["rest"], documents.ids.dtype), documents.ids])
@@ -105,11 +113,16 @@ class ParquetWriter:
         name = f"{self._split}-{len(self._state['shards']):05}.parquet"
         marks = np.searchsorted(offsets, np.arange(0, offsets[-1], GROUP_TOKENS))
         edges = np.union1d(marks, [0, len(offsets) - 1])
-        buffer = pa.BufferOutputStream()
-        with pq.ParquetWriter(buffer, pa.table(columns(0, 1)).schema, compression="zstd") as writer:
-            for low, high in pairwise(edges.tolist()):
-                writer.write_table(pa.table(columns(low, high)), row_group_size=high - low)
-        self._job.file(name).write(buffer.getvalue())
+
+        def compress() -> pa.Buffer:
+            buffer = pa.BufferOutputStream()
+            with pq.ParquetWriter(buffer, pa.table(columns(0, 1)).schema, compression="zstd") as writer:
+                for low, high in pairwise(edges.tolist()):
+                    stop_if_cancelled()
+                    writer.write_table(pa.table(columns(low, high)), row_group_size=high - low)
+            return buffer.getvalue()
+
+        self._waiting.append((name, compress))
         self._state["shards"].append({"name": name, "tokens": np.diff(offsets[edges]).tolist()})
 
 

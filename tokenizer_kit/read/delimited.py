@@ -25,12 +25,13 @@ Row = tuple[int, list[str]]
 
 def read_table(
     file: TextFile, stream: TextIO, usual: str, names: set[str], column_names: list[str] | None = None
-) -> tuple[int, list[str], list[list[str]], Callable[[int | None], Records]]:
-    """The header's row and cells, the first rows below it, and a function that gives all rows.
+) -> tuple[int, list[str], list[list[str]], Callable[[int | None], Records], Any]:
+    """The header's row and cells, the first rows below it, a function that gives all rows, and the dialect.
 
     `names`, in lower case, are cells that mark a row as the header. `column_names` is a header in row 0.
     """
-    head, rows = peek(_parse(file, stream, usual, names, len(column_names or ()) == 1), stream)
+    dialect, rows = _parse(file, stream, usual, names, len(column_names or ()) == 1)
+    head, rows = peek(rows, stream)
     if not head:
         raise InputError(EMPTY)
     if column_names:
@@ -64,10 +65,12 @@ def read_table(
                 what = f"the header in row {at}" if at else "column_names"
                 yield row, BadRow("wrong number of fields", f"{len(fields)}, but {what} has {width}")
 
-    return at, header, body, records
+    return at, header, body, records, dialect
 
 
-def _parse(file: TextFile, stream: TextIO, usual: str, names: set[str], single: bool) -> Iterator[Row]:
+def _parse(
+    file: TextFile, stream: TextIO, usual: str, names: set[str], single: bool
+) -> tuple[Any, Iterator[Row]]:
     csv.field_size_limit(MAX_DOCUMENT_BYTES)
     row, first = next(((row, line) for row, line in enumerate(stream, 1) if line.strip()), (1, ""))
     declared, hidden = re.fullmatch(r"sep=(.)\s*", first), list[bool]()
@@ -79,7 +82,11 @@ def _parse(file: TextFile, stream: TextIO, usual: str, names: set[str], single: 
     spaced = spaced and all(f"{delimiter} " in line for line in start if delimiter in line)
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True)
-    above, width, blank, start = row, 0, 0, []
+    return reader.dialect, _number_rows(reader, row, hidden)
+
+
+def _number_rows(reader: Any, row: int, hidden: list[bool]) -> Iterator[Row]:
+    above, width, blank = row, 0, 0
     try:
         for fields in reader:
             if fields:

@@ -4,7 +4,7 @@ import bz2
 import lzma
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,8 +52,8 @@ class InputFile:
 
     A `remote` file can be opened once it has been fetched to `path`. `declared` is the `format`
     option, where it stands for the extension. A `given` file holds data that was passed in memory.
-    `room` is the length of the longest document that its reader has memory for, and `size` is what a worker
-    must find on disk.
+    `room` is the length of the longest document that its reader has memory for, `threads` is its share of
+    the threads, and `size` is what a worker must find on disk.
     """
 
     path: Path
@@ -64,6 +64,7 @@ class InputFile:
     declared: str | None = None
     given: bool = False
     room: int = sys.maxsize
+    threads: int = 1
     size: int | None = None
 
     def __str__(self) -> str:
@@ -100,6 +101,20 @@ class NoRow:
     """Stands in for a line that is no fault and holds no data, such as a title, so that it is counted."""
 
     reason: str
+
+
+@dataclass(frozen=True)
+class Strings:
+    """Stands in for many `rows`, whose `texts` are strings, bytes or null. `marks` names their splits.
+
+    `filled` has the columns in which any of them has text, and `records` gives each row with all of those.
+    """
+
+    rows: Any
+    texts: pa.Array
+    marks: Any = ()
+    filled: Collection[str] = ()
+    records: Callable[[], Records] = lambda: iter(())
 
 
 def kind_of(path: Path) -> tuple[str | None, str | None]:

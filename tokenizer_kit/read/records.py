@@ -7,10 +7,15 @@ from collections.abc import Callable, Iterator
 from itertools import chain, groupby, islice
 from typing import Any, TextIO
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic_core import from_json
 
 from ..errors import InputError
-from .files import EMPTY, HEAD_ROWS, MAX_DOCUMENT_BYTES, BadRow, Records
+from ..storage.arrays import joined, text_array
+from .files import EMPTY, HEAD_ROWS, MAX_DOCUMENT_BYTES, BadRow, Records, Strings
+from .lines import TextFile, line_edges
 
 WHOLE_FILE_BYTES = 1_000_000
 PIECE_BYTES = 64_000
@@ -30,30 +35,31 @@ def peek(rows: Iterator[Any], stream: Any = None) -> tuple[list[Any], Iterator[A
     return head, chain((waiting.pop() for _ in range(len(head))), rows)
 
 
-def text_records(stream: TextIO, unit: str | None) -> Records:
-    lines = (line.replace("\r\n", "\n") for line in stream)
-    if unit == "line":
-        yield from enumerate((line.removesuffix("\n") for line in lines), 1)
-    elif unit == "paragraph":
-        for blank, group in groupby(enumerate(lines, 1), key=lambda line: line[1].isspace()):
-            if not blank:
-                yield _paragraph(group)
-    else:
-        most, head = MAX_DOCUMENT_BYTES if unit == "file" else WHOLE_FILE_BYTES, ""
-        while len(head) <= most and (more := stream.read(most + 1 - len(head)) + stream.readline()):
-            head += more.replace("\r\n", "\n")
-        if unit == "file" or _size(head) <= most:
-            yield 1, head
-            return
-        first, size, piece = 1, 0, []
-        for line in chain(re.findall(r".*\n|.+", head), lines):
-            piece.append(line)
-            size += _size(line)
-            if size >= PIECE_BYTES:
-                yield first, "".join(piece)
-                first, size, piece = first + len(piece), 0, []
-        if piece:
-            yield first, "".join(piece)
+def text_records(file: TextFile, stream: TextIO, unit: str | None) -> Records:
+    if unit == "paragraph":
+        lines = enumerate((line.replace("\r\n", "\n") for line in stream), 1)
+        groups = groupby(lines, key=lambda line: line[1].isspace())
+        yield from (_paragraph(group) for blank, group in groups if not blank)
+        return
+    rest, first, most = bytearray(), 1, MAX_DOCUMENT_BYTES if unit == "file" else WHOLE_FILE_BYTES
+    for row, block in file.blocks():
+        block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+        if unit == "line":
+            texts = pc.ascii_rtrim(text_array(block, line_edges(block)), "\n")
+            yield row, Strings(row + np.arange(len(texts)), texts.view(pa.large_binary()))
+            continue
+        rest += block
+        if len(rest) > most and unit == "file":
+            break
+        if len(rest) > most:
+            edges, most = [0], 0
+            while end := rest.find(b"\n", edges[-1] + PIECE_BYTES - 1) + 1:
+                edges.append(end)
+            rows = first + line_edges(rest).searchsorted(edges)
+            yield first, Strings(rows[:-1], text_array(rest, np.array(edges)).view(pa.large_binary()))
+            rest, first = rest[edges[-1] :], rows[-1]
+    if unit != "line" and (rest or most):
+        yield first, Strings(np.array([first]), joined([rest]).view(pa.large_binary()))
 
 
 def _paragraph(lines: Iterator[tuple[int, str]]) -> tuple[int, str]:
@@ -68,16 +74,18 @@ def _paragraph(lines: Iterator[tuple[int, str]]) -> tuple[int, str]:
     return row, text.getvalue().removesuffix("\n")
 
 
-def json_records(stream: TextIO, is_row: Callable[[list[Any]], bool]) -> Records:
-    """JSON Lines; or indented objects; or one array, whose items are the rows unless it `is_row` itself."""
-    lines = ((row, line) for row, line in enumerate(stream, 1) if not line.isspace())
+def json_records(stream: TextIO, is_row: Callable[[list[Any]], bool]) -> tuple[Records, bool]:
+    """The rows, and whether each is a line.
+
+    If not, they are indented objects, or the items of one array, unless that `is_row` itself.
+    """
+    lines: Records = ((row, line) for row, line in enumerate(stream, 1) if not line.isspace())
     head = list(islice(lines, 2))
     if not head:
         raise InputError(EMPTY)
     if not _is_one_value(head[0][1].strip(), head[-1][1] if len(head) > 1 else None):
-        for row, line in chain((head.pop(0) for _ in range(len(head))), lines):
-            yield row, json_value(line)
-        return
+        lines = chain((head.pop(0) for _ in range(len(head))), lines)
+        return ((row, json_value(line)) for row, line in lines), True
     text = ""
     for row, line in head:
         text += "\n" * (row - 1 - text.count("\n")) + line
@@ -85,7 +93,7 @@ def json_records(stream: TextIO, is_row: Callable[[list[Any]], bool]) -> Records
     if len(text) > MAX_DOCUMENT_BYTES:
         raise InputError("one JSON value of over 200 MB cannot be streamed. Save it as JSON Lines.")
     arrays = (one if isinstance(one, list) and not is_row(one) else [one] for _, one in json_values(text))
-    yield from enumerate(chain.from_iterable(arrays), 1)
+    return enumerate(chain.from_iterable(arrays), 1), False
 
 
 def _is_one_value(first: str, second: str | None) -> bool:
@@ -146,7 +154,3 @@ def frame_rows(whole: dict[str, Any], names: set[str]) -> list[Any] | None:
 def _are_lists(values: list[Any]) -> bool:
     """Whether all are lists, and of one length."""
     return all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
-
-
-def _size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))

@@ -3,6 +3,7 @@
 `pa.array` and `to_numpy` import pandas, which takes longer than many stages; these do not.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,13 @@ def text_buffers(texts: pa.LargeStringArray) -> tuple[Array, Array]:
     return data, offsets
 
 
-def text_array(data: Array | bytes, offsets: Array) -> pa.LargeStringArray:
+def text_array(data: Array | bytes | bytearray, offsets: Array) -> pa.LargeStringArray:
     buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def joined(texts: Sequence[bytes | bytearray]) -> pa.LargeStringArray:
+    return text_array(b"".join(texts), offsets_of(np.fromiter(map(len, texts), np.int64, len(texts))))
 
 
 def offsets_of(lengths: Array) -> Array:

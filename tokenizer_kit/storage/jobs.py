@@ -4,7 +4,9 @@ import hashlib
 import io
 import json
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from operator import call
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,6 +17,7 @@ from .opened import unmap_files
 from .output import CHECKPOINT, WORK, transaction
 
 PACKED_KINDS = ("pack", "retrieval")
+_LARGE_BYTES = 1 << 19  # from here on, data is hashed while it is written
 
 
 class GrowingFile(io.RawIOBase):
@@ -44,10 +47,10 @@ class GrowingFile(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         """Append bytes or a contiguous array."""
-        with writing(self.path.parent.parent):
+        with writing(self.path.parent.parent), ThreadPoolExecutor(1) as beside:
+            (beside.submit if memoryview(data).nbytes > _LARGE_BYTES else call)(self._hash.update, data)
             self._handle = self._handle or self.path.open("ab")
             count = self._handle.write(data)
-        self._hash.update(data)
         self.size += count
         return count
 

@@ -60,9 +60,9 @@ def run_stage(
     """Return the stage for `settings`, calling `build(folder)` unless it is already there and intact.
 
     `settings` holds all that affects the result, the inputs' fingerprints included. `build` writes its
-    files with `atomic` and returns more entries for the manifest. Files that it finds in the folder are
-    finished work of an interrupted run, from which it may resume. The file or folder called `scratch` is
-    no part of the result, and is deleted once the stage is finished.
+    files with `atomic` and returns more entries for the manifest, with any `file_record`s that it has
+    under "files". Files that it finds in the folder are finished work of an interrupted run, from which it
+    may resume. The file or folder called `scratch` is no part of the result, and is deleted at the end.
 
     Raise `revision` when the same settings come to give another result, so that the old one is not served.
     """
@@ -86,7 +86,8 @@ def run_stage(
                 _delete(folder.rglob(f".*{PARTIAL}"))  # what a killed worker was writing
                 paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
                 names = [path.as_posix() for path in paths if path.parts[0] not in (scratch, JOURNAL)]
-                stage = Stage(folder, write_manifest(folder, kind, names, {"settings": settings, **content}))
+                files = {name: content.get("files", {}).get(name) for name in names}
+                stage = Stage(folder, write_manifest(folder, kind, files, {"settings": settings, **content}))
         with writing(folder):
             _delete(folder / name for name in (scratch, JOURNAL) if name)
         return stage

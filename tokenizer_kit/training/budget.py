@@ -70,4 +70,4 @@ def _sample(read: Callable[[], Iterable[Batch]], threshold: int) -> tuple[list[B
         total, dropped = total + text.sum(), dropped + text[~keep].sum()
     # Each character alone, at the least weight, so that the alphabet stays whole.
     alphabet = as_texts(list(map(chr, np.flatnonzero(character_counts(read())))))
-    return [*kept, unweighted(alphabet)], dropped / total
+    return [*kept, unweighted(alphabet)], round(dropped / total, 9)

@@ -17,7 +17,7 @@ from ...storage.arrays import text_buffers, to_arrow
 from ...storage.shards import MemoryLimit, Scheduler, stop_if_cancelled, threads_within
 from ...storage.stages import Stage, run_stage
 from ..corpus import Corpus, chunks, make_corpus
-from ..shards import COPIES, SCHEMA, room_for_documents, write_shards
+from ..shards import COPIES, list_shards, room_for_documents, write_shards
 from .filters import Filters
 from .screening import Part, Workers, map_file, screen
 from .verdicts import GONE, decide
@@ -112,15 +112,16 @@ def _rewrite(workdir: Path, decided: Path, shard: Sequence[Part]) -> Stage:
         gone = map_file(decided / GONE)
         for part in shard:
             stop_if_cancelled()
-            texts = part.chunk.read() if part.chunk.supplemental else part.edited()
-            places = part.chunk.table(["file", "row"])
-            sizes = to_arrow(np.diff(text_buffers(texts)[1]))
-            table = pa.table([texts, places["hash"], sizes, places["file"], places["row"]], schema=SCHEMA)
+            table = part.chunk.table()
+            if part.edits and not part.chunk.supplemental:
+                texts = part.edited(table["text"].combine_chunks())
+                sizes = to_arrow(np.diff(text_buffers(texts)[1]))
+                table = table.set_column(0, "text", texts).set_column(2, "bytes", sizes)
             stays = np.ones(len(table), bool)
             stays[part.rows_among(gone)[1]] = False
             yield table if stays.all() else table.filter(to_arrow(stays))
 
     def build(folder: Path) -> dict[str, Any]:
-        return {"shards": list(write_shards(folder, tables(), sys.maxsize))}
+        return list_shards(list(write_shards(folder, tables(), sys.maxsize)))
 
     return run_stage(workdir, "cleaned", {"verdicts": decided.name, "part": shard[0].number}, build)

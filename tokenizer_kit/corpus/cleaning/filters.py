@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...storage.arrays import Array, text_buffers, to_arrow, to_numpy
-from ..shards import joined
+from ...storage.arrays import Array, joined, text_buffers, to_arrow, to_numpy
 
 REASONS = ("", "too short", "too long", "control characters", "repeated lines", "encoded blob")
 # Patterns that Arrow runs, in linear time. A letter may follow an address at once, as in Chinese.
@@ -46,9 +45,13 @@ class Filters:
     mask_emails: bool = False
     mask_keys: bool = False
 
+    @property
+    def edits(self) -> tuple[str, ...]:
+        return tuple(name for name in ("repair", "mask_emails", "mask_keys") if getattr(self, name))
+
     def apply(self, texts: pa.LargeStringArray) -> tuple[pa.LargeStringArray, Array, dict[str, Array]]:
         """The edited texts, the place in `REASONS` of why each must go, and which each edit changed."""
-        changed = {name: np.zeros(len(texts), bool) for name in ("repair", "mask_emails", "mask_keys")}
+        changed = {}
 
         def edit(name: str, function: Callable[[pa.Array], pa.Array]) -> None:
             nonlocal texts

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from xxhash import xxh3_128_digest
 
 from ...storage.arrays import Array, to_arrow, to_numpy
 from ...storage.files import atomic
@@ -19,8 +18,8 @@ from ...storage.progress import progress
 from ...storage.shards import Scheduler, map_shards
 from ...storage.stages import Stage, run_stage
 from ..corpus import Chunk, Corpus, chunks
-from ..shards import digest_texts, joined, read_group
-from .filters import REASONS, Filters
+from ..shards import WRITING, hash_texts, read_group
+from .filters import Filters
 
 ROW_BITS = 20  # a chunk has fewer than 2**20 rows
 
@@ -35,6 +34,7 @@ class Part:
     chunk: Chunk
     number: int
     path: Path
+    edits: tuple[str, ...]  # the options that may have changed its texts
 
     @property
     def first_id(self) -> int:
@@ -45,10 +45,11 @@ class Part:
         where = slice(*np.searchsorted(ids, [self.first_id, self.first_id + (1 << ROW_BITS)]))
         return where, np.asarray(ids[where]) - self.first_id
 
-    def edited(self) -> pa.LargeStringArray:
-        """The chunk's texts after repair and masking."""
-        edits = read_group(self.path, 0, ["edited"])["edited"].combine_chunks()
-        return self.chunk.read() if edits.null_count == len(edits) else pc.coalesce(edits, self.chunk.read())
+    def edited(self, texts: pa.Array | None = None) -> pa.LargeStringArray:
+        """The chunk's `texts` after repair and masking."""
+        texts = self.chunk.read() if texts is None else texts
+        edits = self.edits and read_group(self.path, 0, ["edited"])["edited"].combine_chunks()
+        return pc.coalesce(edits, texts) if edits else texts
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def screen(corpus: Corpus, filters: Filters, workers: Workers) -> tuple[Stage, l
     ordered = sorted(chunks(corpus), key=lambda chunk: not chunk.supplemental)
 
     def parts(folder: Path) -> list[Part]:
-        return [Part(chunk, number, folder / f"{number:06}.parquet") for number, chunk in enumerate(ordered)]
+        return [Part(chunk, n, folder / f"{n:06}.parquet", filters.edits) for n, chunk in enumerate(ordered)]
 
     def build(folder: Path) -> dict[str, Any]:
         sizes = [chunk.bytes for chunk in ordered]
@@ -80,7 +81,7 @@ def screen(corpus: Corpus, filters: Filters, workers: Workers) -> tuple[Stage, l
         return {}
 
     settings = {"corpus": corpus.fingerprint, **asdict(filters)}
-    stage = run_stage(corpus.workdir, "screened", settings, build, revision=2)
+    stage = run_stage(corpus.workdir, "screened", settings, build, revision=3)
     return stage, parts(stage.folder)
 
 
@@ -88,28 +89,27 @@ def _screen_part(filters: Filters, part: Part) -> None:
     """Supplemental text is edited here too, so that its edited copies match it. It is stored as it was."""
     if part.path.exists():
         return
-    table = part.chunk.table()
-    texts, reasons, changed = filters.apply(table["text"].combine_chunks())
+    table = part.chunk.table(["text"]).combine_chunks()
+    texts, reasons, changed = filters.apply(table["text"].chunk(0))
     # Surrounding space makes no other document.
-    digests, count = b"".join(digest_texts(pc.utf8_trim_whitespace(texts), xxh3_128_digest)), len(texts)
-    low, high = np.frombuffer(digests, np.int64).reshape(count, 2).T
+    trimmed, count = pc.utf8_trim_whitespace(texts), len(texts)
+    low, high = (hash_texts(trimmed, seed).view(np.int64) for seed in (0, 1))
     supplemental = np.full(count, part.chunk.supplemental)
     reasons[supplemental] = 0
-    edited = to_arrow(np.logical_or.reduce(list(changed.values())))
     columns = {
         "id": to_arrow(part.first_id + np.arange(count)),
-        "source": pa.repeat(joined([part.chunk.source.encode()])[0], count),
-        **{name: table[name] for name in ("file", "row", "bytes")},
         "low": to_arrow(low),
         "high": to_arrow(high),
         "supplemental": to_arrow(supplemental),
         "held_out": to_arrow(part.chunk.held_out(to_numpy(table["hash"]))),
-        "reason": joined([reason.encode() for reason in REASONS]).take(to_arrow(reasons)),
+        "reason": to_arrow(reasons.astype(np.int8)),
         **{name: to_arrow(flags & ~supplemental) for name, flags in changed.items()},
-        "edited": pc.if_else(edited, texts, pa.nulls(count, texts.type)),
     }
+    if changed:
+        edited = to_arrow(np.logical_or.reduce(list(changed.values())))
+        columns["edited"] = pc.if_else(edited, texts, pa.nulls(count, texts.type))
     with atomic(part.path) as path:
-        pq.write_table(pa.table(columns), path, compression="lz4", write_page_checksum=True)
+        pq.write_table(pa.table(columns), path, use_dictionary=False, **WRITING)
 
 
 def write_arrays(paths: Sequence[Path], batches: Iterable[Sequence[Array]]) -> list[Array]:
@@ -118,7 +118,7 @@ def write_arrays(paths: Sequence[Path], batches: Iterable[Sequence[Array]]) -> l
         files = [stack.enter_context(path.open("wb")) for path in paths]
         for batch in batches:
             for file, array in zip(files, batch, strict=True):
-                file.write(array.tobytes())
+                file.write(np.ascontiguousarray(array).data)
     return list(map(map_file, paths))
 
 

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ...storage.arrays import Array, to_numpy
-from ...storage.files import atomic, writing
+from ...storage.files import writing
 from ...storage.shards import database
-from ..shards import read_group
 from ..stored import REMOVED_FILE
+from .filters import REASONS
+from .record import Places
 from .screening import Part, Workers, write_arrays
 
 _BATCH_ROWS = 100_000
@@ -20,23 +22,25 @@ _EDITS = {
     "mask_emails": ("masked_emails", "e-mail addresses were masked"),
     "mask_keys": ("masked_keys", "key-like strings were masked"),
 }
-_COLUMNS = ["id", "source", "file", "row", "bytes", "low", "high", "supplemental", "held_out", "reason"]
+_REASONS = (*REASONS, "exact copy", "copy across the split", "near copy")
+_EXACT, _ACROSS, _NEAR = range(len(REASONS), len(_REASONS))
 
 GONE = "gone"  # the file of the removed documents' sorted ids
 
 _FILTERED = """
     CREATE TABLE verdicts AS
-    SELECT id, reason, NULL::BIGINT AS kept, NULL::DOUBLE AS similarity FROM documents WHERE reason != ''
+    SELECT id, reason::BIGINT AS reason, -1::BIGINT AS kept, 1::DOUBLE AS similarity
+    FROM documents WHERE reason != 0
 """
 _COPIES = """
     INSERT INTO verdicts
     WITH firsts AS (
         SELECT low, high, min(id) AS kept, arg_min(held_out, id) AS side
-        FROM documents WHERE reason = '' GROUP BY low, high HAVING count(*) > 1
+        FROM documents WHERE reason = 0 GROUP BY low, high HAVING count(*) > 1
     )
-    SELECT id, CASE WHEN $all THEN 'exact copy' ELSE 'copy across the split' END, kept, 1
+    SELECT id, {reason}, kept, 1
     FROM documents JOIN firsts USING (low, high)
-    WHERE reason = '' AND id != kept AND NOT supplemental AND ($all OR held_out != side)
+    WHERE reason = 0 AND id != kept AND NOT supplemental AND ({every} OR held_out != side)
 """
 _SHARED_BANDS = """
     WITH live AS (SELECT * FROM bands ANTI JOIN verdicts USING (id)),
@@ -44,21 +48,13 @@ _SHARED_BANDS = """
     SELECT id, bucket FROM live JOIN buckets USING (key) ORDER BY id
 """
 # The exact copies of a near copy have its text, so they are just as similar to the one that stays.
-_NEAR_COPIES = """
-    UPDATE verdicts SET reason = 'near copy', kept = near.kept, similarity = near.similarity
+_NEAR_COPIES = f"""
+    UPDATE verdicts SET reason = {_NEAR}, kept = near.kept, similarity = near.similarity
     FROM near WHERE verdicts.kept = near.id;
-    INSERT INTO verdicts SELECT id, 'near copy', kept, similarity FROM near
+    INSERT INTO verdicts SELECT id, {_NEAR}, kept, similarity FROM near
 """
-_RECORD = """
-    SELECT gone.source, gone.file, gone.row, gone.bytes, verdicts.reason, similarity,
-        stays.source AS kept_source, stays.file AS kept_file, stays.row AS kept_row
-    FROM verdicts JOIN documents gone USING (id) LEFT JOIN documents stays ON stays.id = verdicts.kept
-    ORDER BY verdicts.id
-"""
-_EDITED = """
-    SELECT source, file, min(row), count(*) FROM documents ANTI JOIN verdicts USING (id)
-    WHERE {} GROUP BY source, file ORDER BY min(id)
-"""
+_SORTED = f"SELECT id AS {GONE}, reason, kept, similarity FROM verdicts ORDER BY id"
+_EDITED = "SELECT id AS {0} FROM documents ANTI JOIN verdicts USING (id) WHERE documents.{0} ORDER BY id"
 
 
 def decide(
@@ -67,9 +63,10 @@ def decide(
     """Write the record of removed documents, and `GONE`. With no `dedup`, copies go if they would leak."""
     scratch = folder / "scratch"
     with writing(scratch), database(scratch / "spill", workers.threads, memory_limit) as engine:
-        _load(engine, "documents", (read_group(part.path, 0, [*_COLUMNS, *_EDITS]) for part in parts))
+        paths = [str(part.path) for part in parts]
+        engine.read_parquet(paths, hive_partitioning=False).create_view("documents")
         engine.execute(_FILTERED)
-        engine.execute(_COPIES, {"all": dedup is not None})
+        engine.execute(_COPIES.format(every=bool(dedup), reason=_EXACT if dedup else _ACROSS))
         if dedup == "near":
             from .near import confirm_copies, find_bands
 
@@ -79,17 +76,17 @@ def decide(
             if len(ids):
                 _load(engine, "near", confirm_copies(parts, ids, buckets, scratch, similarity, workers))
                 engine.execute(_NEAR_COPIES)
-        with atomic(folder / REMOVED_FILE) as path:
-            engine.sql(_RECORD).write_parquet(str(path))
-        _write_columns(engine, f"SELECT id AS {GONE} FROM verdicts ORDER BY id", folder)
-        removed = dict(engine.sql("SELECT reason, count(*) FROM verdicts GROUP BY 1 ORDER BY 1").fetchall())
-        [(total,)] = engine.sql("SELECT count(*) FROM documents").fetchall()
+        places, verdicts = Places(parts, scratch, workers.threads), _write_columns(engine, _SORTED, scratch)
         notes = [
-            {"source": source, "file": file, "row": row, "reason": reason, "count": count, "kind": kind}
-            for edit, (kind, reason) in _EDITS.items()
-            for source, file, row, count in engine.sql(_EDITED.format(edit)).fetchall()
+            note | dict(zip(("kind", "reason"), _EDITS[edit], strict=True))
+            for edit in parts[0].edits
+            for note in places.count_by_file(*_write_columns(engine, _EDITED.format(edit), scratch))
         ]
-    return {"kept": total - sum(removed.values()), "removed": removed, "notes": notes}
+        places.write_removed(folder / REMOVED_FILE, _REASONS, verdicts)
+        write_arrays([folder / GONE], [verdicts[:1]])
+    counts = sorted(zip(_REASONS, np.bincount(verdicts[1]).tolist(), strict=False))
+    removed = {reason: count for reason, count in counts if count}
+    return {"kept": places.total - len(verdicts[0]), "removed": removed, "notes": notes}
 
 
 def _load(engine: Any, name: str, tables: Iterable[pa.Table]) -> None:
@@ -98,7 +95,7 @@ def _load(engine: Any, name: str, tables: Iterable[pa.Table]) -> None:
 
 
 def _write_columns(engine: Any, query: str, folder: Path) -> list[Array]:
-    """The query's int64 columns, each mapped from a file of its name."""
+    """The query's columns, each mapped as int64 from a file of its name."""
     reader = engine.sql(query).to_arrow_reader(_BATCH_ROWS)
     batches = ([to_numpy(column) for column in batch.columns] for batch in reader)
     return write_arrays([folder / name for name in reader.schema.names], batches)

@@ -1,12 +1,12 @@
 """The index: how often each segment occurs in each source's training text.
 
-`build_index` gives runs of chunks to `counting.count_segments`, and adds their parts up into one table.
-That has a row per segment and source, sorted by both, so a segment's rows are adjacent.
+`build_index` gives runs of chunks to `counting.count_segments`, and their parts to `adding.add_up`.
+The table has a row per segment and source, sorted by both.
 """
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,31 +15,34 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...errors import StorageError
 from ...lazy import pd
 from ...options import Positive, checked
-from ...storage.arrays import Array, offsets_of, release_memory, text_buffers, text_bytes, to_arrow, to_numpy
+from ...storage.arrays import Array, offsets_of, release_memory, text_bytes, to_arrow, to_numpy
 from ...storage.files import atomic
 from ...storage.progress import progress
-from ...storage.shards import MemoryLimit, Scheduler, database, map_shards, stop_if_cancelled, threads_within
+from ...storage.shards import (
+    MemoryLimit,
+    Scheduler,
+    database,
+    map_here,
+    map_shards,
+    stop_if_cancelled,
+    thread_count,
+    threads_within,
+)
 from ...storage.stages import Stage, run_stage
 from ...tokenizer.batches import cut_by_bytes
 from ...tokenizer.cutting.rule import REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
 from ...tokenizer.loading.load import TokenizerLike
 from ..corpus import Chunk, Corpus, chunks
+from ..shards import WRITING
+from .adding import SCHEMA, add_up, find_firsts, read_counts
 
-COUNTS = "counts.parquet"
-SCHEMA = pa.schema({"segment": pa.large_string(), "count": pa.int64(), "source": pa.int32()})
-ROWS = 1 << 18  # of a batch
-RUN = 1 << 15  # rows that are sorted together, within the processor's cache
 POINTS = 60  # of a curve
-TASK_BYTES = 32_000_000  # text counted into one table: more means less to merge, less keeps cores even
+TASK_BYTES = 32_000_000  # the most text counted into one table, since more means less to add up
 THREAD_BYTES = 200_000_000
-SMALL_BYTES = 80_000_000  # of parts that are added up in memory, which takes three times as much
-_WRITING = {"use_dictionary": ["count", "source"], "write_statistics": False}
 
 
 @dataclass(frozen=True, repr=False)
@@ -203,8 +206,13 @@ def index_for(
     threads, workdir = threads_within(memory_limit, threads, THREAD_BYTES), corpus.workdir
 
     def build(folder: Path) -> dict[str, Any]:
-        tasks = list(_tasks(corpus, folder / "parts"))
-        totals = np.zeros((3, len(corpus.sources)), np.int64)
+        if threads > 1 and memory_limit is None:
+            from ...compiling import compile_ahead
+            from .counting import first_bytes
+
+            compile_ahead(first_bytes)
+        tasks = list(_tasks(corpus, folder / "parts", threads if scheduler is None else 1))
+        totals, files = np.zeros((3, len(corpus.sources)), np.int64), dict[str, Any]()
         count, total = partial(_count_task, rule), sum(task.bytes for task in tasks)
         results = map_shards(count, tasks, threads=threads, scheduler=scheduler, workdir=corpus.workdir)
         with progress(corpus.workdir, "Counting segments", total) as advance, closing(results):
@@ -212,23 +220,18 @@ def index_for(
                 totals[0, task.source] += size
                 advance(task.bytes)
         release_memory()
-        added = _add_up([task.path for task in tasks], threads, memory_limit)
-        with (
-            progress(corpus.workdir, "Adding up counts", None, "rows") as advance,
-            atomic(folder / COUNTS) as path,
-            pq.ParquetWriter(path, SCHEMA, compression="lz4", write_page_checksum=True, **_WRITING) as writer,
-            closing(added),
-        ):
-            for batch in added:
-                writer.write_batch(batch.cast(SCHEMA))
-                np.add.at(totals[1], source := to_numpy(batch["source"]), to_numpy(batch["count"]))
-                totals[2] += np.bincount(source, minlength=len(corpus.sources))
-                advance(len(batch))
+        added = add_up([task.path for task in tasks], folder, len(corpus.sources), threads, memory_limit)
+        with progress(corpus.workdir, "Adding up counts", None, "rows") as advance, closing(added):
+            for record, sums in added:
+                files |= record
+                totals[1:] += sums
+                advance(int(sums[1].sum()))
         release_memory()
         figures = [{"bytes": a, "segments": b, "distinct": c} for a, b, c in totals.T.tolist()]
-        return {"sources": dict(zip(corpus.sources, figures, strict=True)), "rows": int(totals[2].sum())}
+        sources = dict(zip(corpus.sources, figures, strict=True))
+        return {"sources": sources, "rows": int(totals[2].sum()), "files": files}
 
-    settings = {"corpus": corpus.fingerprint, "rule": rule.settings()}
+    settings = {"corpus": corpus.fingerprint, "rule": rule.settings(), "layout": 2}
     stage = run_stage(workdir, "index", settings, build, revision=REVISION, force=force, scratch="parts")
     return Index(corpus, rule, stage)
 
@@ -241,14 +244,17 @@ class _Task:
     bytes: int
 
 
-def _tasks(corpus: Corpus, folder: Path) -> Iterator[_Task]:
+def _tasks(corpus: Corpus, folder: Path, threads: int) -> Iterator[_Task]:
+    """Two or more for each thread, unless they would be very small."""
+    total = sum(chunk.bytes for chunk in chunks(corpus))
+    most = max(min(TASK_BYTES, total // (2 * threads)), TASK_BYTES // 8)
     for source, name in enumerate(corpus.sources):
         members = chunks(corpus, "train", name)
         ends = offsets_of(np.array([chunk.bytes for chunk in members], np.int64))
-        share = -(-ends[-1] // max(1, -(-ends[-1] // TASK_BYTES)))
-        for number, run in enumerate(cut_by_bytes(ends, max(share, 1))):
+        share = -(-ends[-1] // max(1, -(-ends[-1] // most)))
+        for run in cut_by_bytes(ends, max(share, 1)):
             size = int(ends[run.stop] - ends[run.start])
-            yield _Task(folder / f"{source}-{number}.parquet", source, members[run], size)
+            yield _Task(folder / f"{source}-{run.start}-{run.stop}.parquet", source, members[run], size)
 
 
 def _count_task(rule: Rule, task: _Task) -> int:
@@ -265,7 +271,7 @@ def _count_task(rule: Rule, task: _Task) -> int:
             yield from short_batches(texts, rule)
 
     if not task.path.exists():
-        options = _WRITING | {"compression": "none", "use_dictionary": ["source"]}
+        options = WRITING | {"compression": "none", "use_dictionary": ["source"]}
         with atomic(task.path) as path, pq.ParquetWriter(path, SCHEMA, **options) as writer:
             for segments, counts in count_segments(rule, batches()):
                 source = to_arrow(np.full(len(counts), task.source, np.int32))
@@ -274,72 +280,28 @@ def _count_task(rule: Rule, task: _Task) -> int:
     return int(pq.read_metadata(task.path).metadata[b"bytes"])
 
 
-def _add_up(parts: list[Path], threads: int | None, memory_limit: MemoryLimit) -> Generator[pa.RecordBatch]:
-    """The sorted sums of the parts, by way of the disk if they are large."""
-    if sum(part.stat().st_size for part in parts) <= SMALL_BYTES:
-        yield from _add_in_memory(parts, threads)
-        return
-    with database(parts[0].parent / "spill", threads, memory_limit) as engine:
-        counts = engine.read_parquet([str(part) for part in parts])
-        added = counts.aggregate("segment, sum(count)::BIGINT AS count, source", "segment, source")
-        yield from added.order("segment, source").to_arrow_reader(ROWS)
-
-
-def _add_in_memory(parts: list[Path], threads: int | None) -> Iterator[pa.RecordBatch]:
-    """The same rows in less time and memory. Their first bytes put them into runs, which are sorted apart."""
-    from .counting import first_bytes
-
-    if not (batches := [batch for part in parts for batch in _read_batches(part, 1 << 16)]):
-        return
-    rows = pa.concat_batches(batches)
-    del batches
-    release_memory()
-    heads = np.empty(len(rows), np.uint64)
-    first_bytes(*text_buffers(rows["segment"]), heads)
-    order = np.argsort(heads)
-    heads.sort()
-    edges = np.unique([*np.searchsorted(heads, heads[::RUN]), len(rows)])
-
-    def add_run(span: slice) -> pa.RecordBatch:
-        run = rows.take(to_arrow(order[span])).append_column("head", to_arrow(heads[span]))
-        run = run.sort_by([(name, "ascending") for name in ("head", "segment", "source")])
-        first = _firsts(run["segment"], run["source"])
-        sums = np.add.reduceat(to_numpy(run["count"]), first)
-        return run.drop_columns("head").take(to_arrow(first)).set_column(1, "count", to_arrow(sums))
-
-    yield from map_shards(add_run, map(slice, edges, edges[1:]), threads=threads)
-
-
-def _firsts(*columns: pa.Array) -> Array:
-    """Where each stretch of equal rows starts."""
-    differs = sum(to_numpy(pc.not_equal(each[1:], each[:-1]).cast(pa.uint8())) for each in columns)
-    return np.concatenate([[0], np.flatnonzero(differs) + 1])
+def _count_files(index: Index) -> list[Path]:
+    return [index.stage.folder / name for name in index.stage.manifest["files"]]
 
 
 @contextmanager
 def open_counts(index: Index, threads: int | None = None, memory_limit: MemoryLimit = None) -> Iterator[Any]:
     """The table of counts, as a DuckDB relation."""
     with database(index.stage.folder.with_suffix(".spill"), threads, memory_limit) as engine:
-        yield engine.read_parquet(str(index.stage.folder / COUNTS))
+        yield engine.read_parquet([*map(str, _count_files(index))])
 
 
 def weighted_counts(index: Index, factors: Array) -> Iterator[tuple[pa.LargeStringArray, Array]]:
     """Batches of distinct segments with their counts, each source's scaled by its factor and rounded up."""
-    for batch in _read_batches(index.stage.folder / COUNTS):
-        segments = batch["segment"]
-        counts = np.ceil(to_numpy(batch["count"]) * factors[to_numpy(batch["source"])]).astype(np.int64)
-        first = _firsts(segments)
-        counts = np.add.reduceat(counts, first)
-        if counts.any():
-            yield segments.take(to_arrow(first[counts > 0])), counts[counts > 0]
 
+    def read(path: Path) -> tuple[pa.LargeStringArray, Array]:
+        rows = read_counts(path).combine_chunks().to_batches()[0]
+        counts = np.ceil(to_numpy(rows["count"]) * factors[to_numpy(rows["source"])]).astype(np.int64)
+        counts = np.add.reduceat(counts, first := find_firsts(rows["segment"]))
+        return rows["segment"].take(to_arrow(first[counts > 0])), counts[counts > 0]
 
-def _read_batches(path: Path, rows: int = ROWS) -> Iterator[pa.RecordBatch]:
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
-            yield from file.iter_batches(rows, use_threads=False)
-    except (OSError, pa.ArrowException) as error:
-        raise StorageError(f"{path} is damaged ({error}). Build the index with force_rescan=True.") from error
+    # Each thread has a few MB under way, and more than two would only wait for the caller.
+    return (batch for batch in map_here(read, _count_files(index), min(thread_count(), 2)) if len(batch[1]))
 
 
 def _log_steps(last: int) -> Array:

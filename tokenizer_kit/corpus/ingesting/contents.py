@@ -1,9 +1,7 @@
 """What the readers of all formats share: their options, the kinds of columns, and what they give."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-
-import pyarrow as pa
 
 from ...errors import InputError
 from ...read.files import Records
@@ -45,16 +43,14 @@ class ReadOptions:
 class Contents:
     """A file's numbered `records`, each as the file has it, and the `columns` in which those have their text.
 
-    For one column of Arrow strings, `arrays` is faster: each batch's first row, its texts, and its `split`.
-    `stored` is the open file, whose position tells the progress.
+    A record may be `Strings`, which is faster. `reached` tells how much of the stored file has been read.
     """
 
     records: Records = field(default_factory=lambda: iter(()))
     columns: list[Column] = field(default_factory=list)
     split: Column = ()
     chats: bool = False
-    arrays: Iterator[tuple[int, pa.Array, pa.Array]] | None = None
-    stored: pa.NativeFile | None = None
+    reached: Callable[[], int] = int
 
 
 def is_usual(path: Column) -> bool:

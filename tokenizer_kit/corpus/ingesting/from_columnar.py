@@ -5,13 +5,24 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
 from ...read.columnar import BATCH_BYTES, Batches, Columnar, python_rows
-from ...read.files import HEAD_ROWS
+from ...read.files import HEAD_ROWS, Strings
 from .columns import choose_columns
-from .contents import EVIDENCE, Column, Contents, Kinds, ReadOptions, is_turn, is_usual, name_kind
+from .contents import (
+    EVIDENCE,
+    WHOLE_CHATS,
+    Column,
+    Contents,
+    Kinds,
+    ReadOptions,
+    is_turn,
+    is_usual,
+    name_kind,
+)
 
 
 def read_columnar(file: Columnar, options: ReadOptions, after: int) -> Contents:
@@ -49,9 +60,15 @@ def read_columnar(file: Columnar, options: ReadOptions, after: int) -> Contents:
         refuse_rivals(columns, kinds, sample)
     found = batches([*columns, split] if split else columns, options.batch_size, after)
     contents.records = (record for first, batch in found for record in enumerate(python_rows(batch), first))
-    if len(columns) == 1 and kinds[chosen] == "string":
-        contents.arrays = ((first, _take(b, chosen), split and _take(b, split)) for first, b in found)
+    if len(columns) == 1 and kinds[chosen] == "string" and options.text_column != [WHOLE_CHATS]:
+        contents.records = ((first, _as_strings(first, batch, chosen, split)) for first, batch in found)
     return contents
+
+
+def _as_strings(first: int, batch: pa.RecordBatch, column: Column, split: Column) -> Strings:
+    """They come as bytes, since nothing has checked them."""
+    texts = _take(batch, column).cast(pa.large_binary())
+    return Strings(first + np.arange(len(batch)), texts, split and _take(batch, split))
 
 
 def _take(batch: pa.RecordBatch, path: Column) -> pa.Array:

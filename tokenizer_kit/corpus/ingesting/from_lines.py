@@ -1,15 +1,18 @@
 """The text of a file that is read line by line: plain text, JSON, CSV or TSV."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TextIO, cast
+from itertools import chain
+from typing import Any, TextIO
 
 from ...errors import InputError
+from ...read.blocks import in_blocks, json_parser, table_parser
 from ...read.delimited import NUMBER, read_table
-from ...read.files import HEAD_ROWS, BadRow, InputFile, NoRow, Records
+from ...read.files import HEAD_ROWS, BadRow, InputFile, NoRow, Records, Strings
 from ...read.lines import TextFile
 from ...read.records import frame_rows, json_records, json_value, peek, text_records
 from .columns import choose_columns, find_setup
@@ -31,15 +34,15 @@ def open_lines(file: InputFile, options: ReadOptions) -> Iterator[Contents]:
         if format == "binary":
             contents = Contents(iter([(1, NoRow("binary file"))]))
         elif format in PLAIN:
-            contents = Contents(text_records(stream, options.text_unit))
+            contents = Contents(text_records(text, stream, options.text_unit))
         elif format == "json":
             lines = file.declared == "jsonl" if file.declared else bool(JSON_LINES.search(file.name))
-            contents = _read_json(stream, options, lines or file.format != "json")
+            contents = _read_json(text, stream, options, lines or file.format != "json")
         else:
             contents = _read_table(text, stream, "," if format == "csv" else "\t", options)
         if (columns := contents.columns) and not options.text_column:
             contents.records = _watch_fields(contents.records, columns, contents.chats)
-        yield replace(contents, stored=cast(Any, stream.buffer).stored)
+        yield replace(contents, reached=lambda: text.content.reached)
 
 
 def _check_format(file: InputFile, text: TextFile, options: ReadOptions) -> str:
@@ -68,6 +71,10 @@ def _watch_fields(rows: Records, columns: list[Column], chats: bool) -> Records:
     """
     seen: Counter[str] = Counter()
     sample, met, waiting = list[dict[str, Any]](), set[str](), set[str]()
+    rows = chain.from_iterable(
+        one.records() if type(one) is Strings and not waiting.isdisjoint(one.filled) else [(row, one)]
+        for row, one in rows
+    )
     for record in rows:
         row = record[1]
         if is_new := type(row) is dict and (not met.issuperset(row) or any(map(row.get, waiting))):
@@ -84,11 +91,12 @@ def _watch_fields(rows: Records, columns: list[Column], chats: bool) -> Records:
             break
     if len(sample) != EVIDENCE:
         refuse_rivals(columns, record_kinds(sample), sample)
+    waiting.clear()
     yield from rows
 
 
-def _read_table(text: TextFile, stream: TextIO, delimiter: str, options: ReadOptions) -> Contents:
-    row, header, head, records = read_table(text, stream, delimiter, options.names, options.column_names)
+def _read_table(text: TextFile, stream: TextIO, usual: str, options: ReadOptions) -> Contents:
+    row, header, head, records, dialect = read_table(text, stream, usual, options.names, options.column_names)
     if row and not options.text_column and not is_header(header, head):
         raise InputError(
             f"row {row} may be data and no header: {header!r:.200}. {NAME_THEM} "
@@ -105,11 +113,24 @@ def _read_table(text: TextFile, stream: TextIO, delimiter: str, options: ReadOpt
     except InputError as error:
         raise InputError(f"{error}{f' Row {row} was taken as the header. {NAME_THEM}' * bool(row)}") from None
     only = header.index(contents.columns[0][0]) if len(contents.columns) == 1 and not contents.split else None
-    return replace(contents, records=records(only))
+    contents.records, quoted = records(only), dialect.quoting != csv.QUOTE_NONE
+    usable = text.line_end == "\n" and dialect.delimiter in ",;\t|" and not dialect.skipinitialspace
+    if usable and len({*header}) == len(header) and (names := _plain_columns(contents, kinds, options)):
+        parse = table_parser(header, names, dialect.delimiter, quoted)
+        contents.records = in_blocks(contents.records, text, parse, quoted)
+    return contents
 
 
-def _read_json(stream: TextIO, options: ReadOptions, lines: bool) -> Contents:
-    values, rows = peek(json_records(stream, is_chat), stream)
+def _plain_columns(contents: Contents, kinds: Kinds, options: ReadOptions) -> list[str]:
+    """The names of the text and of any split, if each is one string at the top of a row."""
+    paths = [*contents.columns, *filter(None, [contents.split])]
+    plain = len(contents.columns) == 1 and all(len(path) == 1 and kinds[path] == "string" for path in paths)
+    return [path[0] for path in paths] if plain and options.text_column != [WHOLE_CHATS] else []
+
+
+def _read_json(text: TextFile, stream: TextIO, options: ReadOptions, lines: bool) -> Contents:
+    rows, by_line = json_records(stream, is_chat)
+    values, rows = peek(rows, stream)
     whole = values[0][1] if len(values) == 1 else None
     if isinstance(whole, dict) and not lines and (inside := _find_rows_inside(whole, options)):
         values, rows = peek(enumerate(inside, 1))
@@ -117,7 +138,12 @@ def _read_json(stream: TextIO, options: ReadOptions, lines: bool) -> Contents:
         values, rows = peek(((row, _name_places(value, names)) for row, value in rows), stream)
     values = [value for _, value in values]
     if kinds := record_kinds(values):
-        return replace(choose_columns(kinds, options, values.copy), records=rows)
+        contents = replace(choose_columns(kinds, options, values.copy), records=rows)
+        plain = by_line and not names and whole is None and _plain_columns(contents, kinds, options)
+        if plain and len(kinds) <= HEAD_ROWS:  # Keys that are ids would each be a column to Arrow.
+            head = [] if options.text_column else [clip_strings(row) for row in values if type(row) is dict]
+            contents.records = in_blocks(rows, text, json_parser(head, plain))
+        return contents
     # Arrays of one length with no turn of a chat in them are the rows of a table.
     tuples = values and all(isinstance(value, list) and len(value) == len(values[0]) > 1 for value in values)
     if tuples and not any(isinstance(cell, dict) for cell in values[0]):

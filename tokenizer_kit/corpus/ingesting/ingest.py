@@ -52,7 +52,7 @@ def ingest(
     repository: str | Path | None = None,
     on_error: Literal["raise", "replace", "skip"] = "raise",
     batch_size: Positive = 65_536,
-    shard_bytes: Positive = 256_000_000,
+    shard_bytes: Positive = 16_000_000,
     threads: Positive | None = None,
     memory_limit: MemoryLimit = None,
     scheduler: Scheduler = None,
@@ -80,7 +80,7 @@ def ingest(
             `Corpus.skipped()` lists what either did.
         batch_size: The most rows read at a time.
         shard_bytes: The most text in a shard. An interrupted run resumes at the last finished one.
-        threads: How many files are read at once; by default, one for each core.
+        threads: How many read at once, in many files or in a large one; by default, one for each core.
         memory_limit: Such as "4GB". Fewer threads run if all would not fit.
         scheduler: A Dask address or client, whose workers then read the files. See docs/large-corpora.md.
 
@@ -158,9 +158,13 @@ def _store(
     """The shard stages of each source. If a document needs more memory than a thread has, one reads alone."""
     threads = threads_within(memory_limit, threads, THREAD_BYTES)
     room = room_for_documents(memory_limit if scheduler is None else None, threads)
-    placed = {name: [replace(file, room=room) for file in files[name]] for name in files}
-    tasks = [(name, group) for name in files for group in group_files(placed[name])]
     total = sum(map(file_size, chain(*files.values())))
+
+    def with_share(file: InputFile) -> InputFile:
+        share = -(-threads * file_size(file) // max(total, 1)) if scheduler is None else 1
+        return replace(file, room=room, threads=max(share, 1))
+
+    tasks = [(name, group) for name in files for group in group_files([*map(with_share, files[name])])]
     with writing(home):
         log(home, f"Found {sum(map(len, files.values())):,} files of {total:,} bytes")
     stages: dict[str, list[Stage]] = {name: [] for name in files}

@@ -13,11 +13,21 @@ import pyarrow as pa
 from ...errors import InputError
 from ...read import files
 from ...read.columnar import BATCH_BYTES, Columnar
-from ...read.files import EMPTY, MAX_DOCUMENT_BYTES, MAX_NESTING, BadRow, InputFile, NoRow, Records, damaged
+from ...read.files import (
+    EMPTY,
+    MAX_DOCUMENT_BYTES,
+    MAX_NESTING,
+    BadRow,
+    InputFile,
+    NoRow,
+    Records,
+    Strings,
+    damaged,
+)
 from ...read.names import TEST_SPLIT, is_test_mark
-from ...storage.arrays import Array, text_buffers, to_arrow
+from ...storage.arrays import Array, joined, text_buffers, to_arrow, to_numpy
 from ...storage.shards import stop_if_cancelled
-from ..shards import documents, joined
+from ..shards import documents
 from .contents import COLUMNAR, PLAIN, WHOLE_CHATS, Contents, ReadOptions, Refusal
 
 LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:")
@@ -43,9 +53,8 @@ class Reader:
         """The documents in rows past `after`. `reach` hears how far into the stored file they go."""
         try:
             with open_contents(self.file, self.options, after) as self.contents:
-                records, stored = self.contents.records, self.contents.stored
-                for table in self._strings() if self.contents.arrays else self._batches(records, after):
-                    self.reach(stored.tell() if stored else 0)
+                for table in self._batches(self.contents.records, after):
+                    self.reach(self.contents.reached())
                     yield table
         except Refusal as error:
             raise InputError(f"{self.file}{', ' if str(error).startswith('row ') else ': '}{error}") from None
@@ -77,7 +86,11 @@ class Reader:
         for row, record in records:
             if not rows or not len(rows) % 256:
                 stop_if_cancelled()
-            if row > after and (text := self._encode(row, record, key, values)):
+            if type(record) is Strings:
+                yield from [documents(joined(texts), self.file.name, np.array(rows, np.int64))] * bool(rows)
+                yield from self._strings(record, after)
+                texts, rows, size = [], [], 0
+            elif row > after and (text := self._encode(row, record, key, values)):
                 texts.append(text)
                 rows.append(row)
                 size += len(text)
@@ -133,29 +146,29 @@ class Reader:
             raise Refusal(f"row {row}: {reason}{advice}. To drop such rows, pass on_error='skip'.")
         return self._note(reason, [row])
 
-    def _strings(self) -> Iterator[pa.Table]:
-        for first, texts, marks in self.contents.arrays or ():
-            stop_if_cancelled()
-            rows, texts = np.arange(first, first + len(texts), dtype=np.int64), texts.cast(pa.large_binary())
-            if len(marks):
-                tests = np.fromiter(map(is_test_mark, marks.cast(pa.large_string()).to_pylist()), bool)
-                self._note(TEST_SPLIT, rows[tests])
-                texts, rows = texts.filter(to_arrow(~tests)), rows[~tests]
-            sizes = np.diff(text_buffers(texts)[1])
-            self.file.check_room(sizes.max(initial=0))
-            with suppress(pa.ArrowInvalid):
-                texts = texts.cast(pa.large_string()) if sizes.max(initial=0) <= MAX_DOCUMENT_BYTES else texts
-            if texts.type != pa.large_string():  # Row by row, those at fault are named.
-                yield from self._batches(zip(rows.tolist(), texts.to_pylist(), strict=True))
-                continue
-            if texts.null_count or not sizes.all():
-                null = np.from_dlpack(texts.is_null().cast(pa.uint8())) > 0
-                self._note("null", rows[null])
-                self._note("empty text", rows[(sizes == 0) & ~null])
-                keep = (sizes > 0) & ~null
-                texts, rows = texts.filter(to_arrow(keep)), rows[keep]
-            if len(texts):
-                yield documents(texts, self.file.name, rows)
+    def _strings(self, some: Strings, after: int) -> Iterator[pa.Table]:
+        done = some.rows.searchsorted(after, "right")
+        rows, texts = some.rows[done:], some.texts[done:]
+        if len(marks := some.marks[done:]):
+            marks = marks.cast(pa.large_string()).dictionary_encode(null_encoding="encode")
+            tests = np.array([*map(is_test_mark, marks.dictionary.to_pylist())])[to_numpy(marks.indices)]
+            self._note(TEST_SPLIT, rows[tests])
+            texts, rows = texts.filter(to_arrow(~tests)), rows[~tests]
+        sizes, valid = np.diff(text_buffers(texts)[1]), None
+        self.file.check_room(longest := sizes.max(initial=0))
+        with suppress(pa.ArrowInvalid):
+            valid = texts.cast(pa.large_string()) if longest <= MAX_DOCUMENT_BYTES else None
+        if valid is None:  # Row by row, those at fault are named.
+            yield from self._batches(zip(rows.tolist(), texts.to_pylist(), strict=True))
+            return
+        if valid.null_count or not sizes.all():
+            null = np.from_dlpack(valid.is_null().cast(pa.uint8())) > 0
+            self._note("null", rows[null])
+            self._note("empty text", rows[(sizes == 0) & ~null])
+            keep = (sizes > 0) & ~null
+            valid, rows = valid.filter(to_arrow(keep)), rows[keep]
+        if len(valid):
+            yield documents(valid, self.file.name, rows)
 
 
 @contextmanager
@@ -177,7 +190,7 @@ def open_contents(file: InputFile, options: ReadOptions, after: int = 0) -> Iter
         else:
             from .from_columnar import read_columnar
 
-            contents = replace(read_columnar(Columnar(raw, file.format), options, after), stored=raw)
+            contents = replace(read_columnar(Columnar(raw, file.format), options, after), reached=raw.tell)
         if split := contents.split:
             from .values import pick
 
@@ -187,5 +200,5 @@ def open_contents(file: InputFile, options: ReadOptions, after: int = 0) -> Iter
             from .chats import spell_chat
 
             spelled = ((row, spell_chat(one)) for row, one in contents.records)
-            contents = Contents(spelled, [(WHOLE_CHATS,)], stored=contents.stored)
+            contents = Contents(spelled, [(WHOLE_CHATS,)], reached=contents.reached)
         yield contents

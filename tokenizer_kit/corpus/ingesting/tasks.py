@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,15 @@ from ...errors import InputError, StorageError
 from ...read.files import InputFile
 from ...storage.files import scratch, write_bytes, write_json, writing
 from ...storage.progress import log
-from ...storage.shards import stop_if_cancelled
+from ...storage.shards import map_here, stop_if_cancelled
 from ...storage.stages import Stage, fingerprint, run_stage
-from ..shards import write_shards
+from ..shards import list_shards, write_shards
 from .contents import ReadOptions
 from .readers import Reader, UnreadableFile
 
-REVISION = 4
-CHECKPOINT = "checkpoint.json"
+REVISION = 5
+FINISHED = "finished"  # the folder with a checkpoint for each shard
+HASHED_BYTES = 4_000_000  # at a time
 SMALL_BYTES = 256_000
 MANY_FILES = 100
 FILES_PER_GROUP = 128
@@ -89,7 +90,7 @@ def store_files(
         inputs = [[file.name, file.format, file.compression, file.declared] for file in files]
         settings = asdict(options) | {"shard_bytes": shard_bytes, "inputs": inputs, "hashes": digests}
         del settings["batch_size"]  # which does not affect the result
-        stage = run_stage(workdir, "shards", settings, build, revision=REVISION, scratch=CHECKPOINT)
+        stage = run_stage(workdir, "shards", settings, build, revision=REVISION, scratch=FINISHED)
     reach(sum(state[0] for state in states))
     return stage
 
@@ -99,12 +100,14 @@ def _write_stage(
 ) -> dict[str, Any]:
     """A file by itself resumes after its last finished shard. A group of small ones is read anew."""
     first, alone = readers[0], len(readers) == 1
-    shards: list[dict[str, Any]] = []
-    if alone and (folder / CHECKPOINT).exists():  # The stage's journal has removed what is not intact.
-        finished, notes = json.loads((folder / CHECKPOINT).read_bytes())
-        if all((folder / shard["name"]).exists() for shard in finished):
-            shards, first.notes = finished, notes
-    after = shards[-1]["last_row"] if shards else 0
+    shards: list[Any] = []
+    while alone and (checkpoint := folder / FINISHED / str(len(shards))).exists():
+        shard, notes = json.loads(checkpoint.read_bytes())
+        if not (folder / shard[0]["name"]).exists():  # The stage's journal has removed what is not intact.
+            break
+        shards.append(shard)
+        first.notes = notes
+    after = shards[-1][0]["last_row"] if shards else 0
     what = first.file.name if alone else f"{len(readers)} files from {first.file.name} on"
     log(folder.parent.parent, f"Reading {what}{f' again after row {after:,}' if after else ''}")
 
@@ -114,15 +117,17 @@ def _write_stage(
                 yield from list(reader.tables())
 
     tables = first.tables(after) if alone else whole_files()
+    written = write_shards(folder, tables, shard_bytes, first=len(shards), threads=first.file.threads)
     try:
-        for shard in write_shards(folder, tables, shard_bytes, first=len(shards)):
-            check_unchanged()
-            shards.append(shard)
-            write_json(folder / CHECKPOINT, [shards, first.notes])
+        with closing(written):
+            for shard in written:
+                check_unchanged()
+                write_json(folder / FINISHED / str(len(shards)), [shard, first.notes])
+                shards.append(shard)
     except UnreadableFile:
         shards = []
     check_unchanged()
-    for name in {path.name for path in folder.glob("*.parquet")} - {shard["name"] for shard in shards}:
+    for name in {path.name for path in folder.glob("*.parquet")} - {entry["name"] for entry, _ in shards}:
         (folder / name).unlink()
     notes = [
         {"file": reader.file.name, "reason": reason, "row": note["row"], "count": note["count"]}
@@ -131,7 +136,7 @@ def _write_stage(
     ]
     columns = list({".".join(path): None for reader in readers for path in reader.contents.columns})
     chats = [reader.file.name for reader in readers if reader.contents.chats]
-    return {"shards": shards, "notes": notes, "columns": columns, "chats": chats}
+    return list_shards(shards) | {"notes": notes, "columns": columns, "chats": chats}
 
 
 def _state(file: InputFile) -> tuple[int, ...]:
@@ -160,7 +165,7 @@ def _version(file: InputFile) -> Any:
 def _hash_content(file: InputFile, version: Any, workdir: Path) -> str | None:
     """The hash that is remembered for `version`, or else that of the file, which is downloaded if remote."""
     with suppress(OSError, ValueError):
-        if version and len(known := (workdir / "hashes" / fingerprint(version)).read_text("ascii")) == 32:
+        if version and len(known := (workdir / "hashes" / fingerprint([version])).read_text("ascii")) == 32:
             return known
     if file.remote:
         log(workdir, f"Downloading {file}")
@@ -169,11 +174,16 @@ def _hash_content(file: InputFile, version: Any, workdir: Path) -> str | None:
     digest = xxhash.xxh3_128()
     try:
         with file.open_stored() as stream:
-            while block := stream.read(min(stream.size() + 1, 1 << 20)):
+            size = stream.size()
+
+            def hash_block(at: int) -> bytes:
+                return xxhash.xxh3_128_digest(stream.read_at(min(HASHED_BYTES, size - at), at))
+
+            for block in map_here(hash_block, [*range(0, size, HASHED_BYTES)], file.threads):
                 stop_if_cancelled()
                 digest.update(block)
     except OSError:
         return None
     if version:
-        write_bytes(workdir / "hashes" / fingerprint(version), digest.hexdigest().encode())
+        write_bytes(workdir / "hashes" / fingerprint([version]), digest.hexdigest().encode())
     return digest.hexdigest()

@@ -22,7 +22,7 @@ from ...storage.stages import resolve_workdir
 from ...tokenizer.base import Tokenizer
 from ...tokenizer.vocabulary import BUILT_IN
 from ..corpus import Chunk, Corpus, chunks, open_corpus
-from ..shards import digest_texts
+from ..shards import hash_texts
 
 UNVERIFIED = "unverified"
 UNVERIFIED_MEANS = "a tokenizer's training corpus is not in the work directory, so it may have seen this text"
@@ -95,7 +95,7 @@ def note_training_text(
         return notes
     samples = [texts[:: len(texts) // _SAMPLE_ROWS + 1] for texts in sources.values()]
     rows = pa.concat_arrays(samples)
-    hashes = np.fromiter(digest_texts(rows), np.uint64)
+    hashes = hash_texts(rows)
     seen = np.any([np.isin(hashes, _read_hashes([chunk])) for chunk in training], axis=0)
     seen |= quoted and _quoted_shares([rows], training).max(axis=1) >= 0.5
     edges = np.cumsum([*map(len, samples)])[:-1]

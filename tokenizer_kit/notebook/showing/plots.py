@@ -92,7 +92,7 @@ def _save(figure: Figure, png: bytes, folder: Path, name: str) -> None:
 def _png(figure: Figure) -> bytes:
     """Opaque, so dark themes do no harm. A palette makes the file about a third of the size."""
     full, small = io.BytesIO(), io.BytesIO()
-    figure.savefig(full, format="png", dpi=150)
+    figure.savefig(full, format="png", dpi=150, pil_kwargs={"compress_level": 0})
     palette = Image.open(full).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
-    palette.save(small, format="png", optimize=True)
+    palette.save(small, format="png")
     return small.getvalue()
