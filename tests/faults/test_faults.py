@@ -199,7 +199,7 @@ def test_a_shard_that_is_spoiled_under_an_open_corpus_is_named(job, how, inputs,
 def test_the_spoiled_part_of_an_interrupted_run_is_made_again(how, inputs, finished, tmp_path, monkeypatch):
     home = new_home("index", inputs, tmp_path / "home")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("tokenizer_kit.corpus.indexing.index._add_up", lambda *_: 1 / 0)
+        patch.setattr("tokenizer_kit.corpus.indexing.index.add_up", lambda *_: 1 / 0)
         run("index", inputs, home)
     time.sleep(0.02)
     spoil(next(home.glob("work/index/*/parts/*.parquet")), how)

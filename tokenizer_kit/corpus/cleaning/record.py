@@ -46,16 +46,16 @@ class Places:
 
     def write_removed(self, target: Path, reasons: Sequence[str], verdicts: Sequence[Array]) -> None:
         """`verdicts` are ids, places in `reasons`, the ids that stayed or else -1, and their similarities."""
-        names = [joined([*map(str.encode, some)]) for some in zip(*self._names, strict=True)]
-        why, named = joined([*map(str.encode, reasons)]), pa.DictionaryArray.from_arrays
+        columns = (*zip(*self._names, strict=True), reasons)
+        *names, why = (joined([*map(str.encode, some)]).dictionary_encode() for some in columns)
 
         def table(start: int) -> pa.Table:
             ids, codes, kept, similarity = (column[start : start + GROUP_ROWS] for column in verdicts)
             file, row, size, code = map(to_arrow, (*self._find(ids), codes))
             stays = map(to_arrow, (similarity.view(np.float64), *self._find(np.maximum(kept, 0))[:2]))
             near, other, at = (pc.if_else(to_arrow(kept < 0), pa.nulls(len(ids)), one) for one in stays)
-            gone = [*(named(file, some) for some in names), row, size, named(code, why), near]
-            return pa.Table.from_arrays([*gone, *(named(other, some) for some in names), at], REMOVED)
+            gone = [*(some.take(file) for some in names), row, size, why.take(code), near]
+            return pa.Table.from_arrays([*gone, *(some.take(other) for some in names), at], REMOVED)
 
         options = WRITING | {"store_schema": False, "use_dictionary": [*REMOVED[:2], *REMOVED[4:8]]}
         with atomic(target) as path, pq.ParquetWriter(path, table(0).schema, **options) as writer:
