@@ -19,7 +19,7 @@ from pydantic_core import from_json
 from ..errors import InputError
 from ..read.files import DAMAGE, InputFile, damaged, kind_of
 from ..read.lines import decode
-from ..storage.arrays import Array, text_array, text_buffers, to_arrow
+from ..storage.arrays import Array, text_array, text_buffers, text_bytes, to_arrow
 from ..tokenizer.batches import as_texts
 from .loops import positions
 
@@ -151,11 +151,10 @@ class CollectionFile:
         """Arrow reads a regular block. One with numbers as ids, or with a fault, is read line by line."""
         names = ["_id", "text"] if self.role == "queries" else _BEIR.names
         data, offsets = text_buffers(lines)
-        size = int(offsets[-1] - offsets[0])
         with suppress(pa.ArrowInvalid):
             table = pyarrow.json.read_json(
-                pa.BufferReader(pa.py_buffer(data).slice(offsets[0], size)),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=size + 1),
+                pa.BufferReader(data[offsets[0] : offsets[-1]]),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=text_bytes(lines) + 1),
                 pyarrow.json.ParseOptions(explicit_schema=_BEIR, unexpected_field_behavior="ignore"),
             )
             table.validate(full=True)

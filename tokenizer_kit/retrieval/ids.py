@@ -113,12 +113,10 @@ def _refuse_repeats(source: CollectionFile, names: pa.Array, numbers: Array | No
     if numbers is not None and (numbers[1:] > numbers[:-1]).all():
         return
     keys = names if numbers is None else to_arrow(numbers)
-    order = to_numpy(pc.sort_indices(keys))
-    ordered = keys.take(to_arrow(order))
-    if len(same := to_numpy(pc.indices_nonzero(pc.equal(ordered[1:], ordered[:-1])))):
-        at = int(same[order[same + 1].argmin()])
-        earlier, later = order[at : at + 2].tolist()
-        problem = f"the id {names[later].as_py()!r:.80} is also on line {lines[earlier]}"
+    if to_numpy(pc.rank(keys, tiebreaker="dense")).max() < len(keys):
+        firsts = to_numpy(pc.index_in(keys, value_set=keys))
+        later = int(np.argmax(firsts != np.arange(len(keys))))
+        problem = f"the id {names[later].as_py()!r:.80} is also on line {lines[firsts[later]]}"
         raise source.fault(lines[later], f"{problem}. Remove one of the rows, or give it another id.")
 
 
