@@ -20,7 +20,7 @@ from ..tokenizer.loading.load import TokenizerLike, load
 from ..tokenizer.vocabulary import Json
 from .align import align_batch
 from .document import Document, dumps, position, quote_annotation
-from .results import Alignment, Misfit, report_losses
+from .results import Alignment, report_losses
 from .schemes import Scheme, tag_names
 from .tags import answer_positions, labels_of, settle_tags, tag_rows
 
@@ -116,13 +116,18 @@ def pack_annotations(
                 out.write_table(pa.table(list(zip(*rows, strict=True)) or [[]] * len(schema), schema=schema))
                 rows = []
         report_losses(lost, strict, False)
-    if len(table := _tabulate_losses(lost)):
+    table = []
+    for document, misfits in lost:
+        for each in misfits:
+            item, text = each.annotation, quote_annotation(each.annotation, document.text)
+            table.append((document.id, each.layer, item.label, text, each.reason, each.why, dumps(item)))
+    if table:
         notes.append(f"Annotations lost: {len(table):,}. The result lists them.")
     if widened:
         notes.append(f"Spans widened to whole tokens: {widened:,}. tk.annotation_fit lists them.")
     if notes:
         warn(" ".join(notes))
-    return table
+    return pd.DataFrame(table, columns=["id", "layer", "label", "text", "reason", "why", "annotation"])
 
 
 def _check_neighbours(path: Path, layer: str, names: tuple[str, ...]) -> None:
@@ -151,12 +156,3 @@ def align_targets(
             if "question" not in each.document.metadata and (layer or "entities" in each.document.layers):
                 each.lost += settle_tags(each, layer or "entities")[0]
             yield each
-
-
-def _tabulate_losses(losses: list[tuple[Document, list[Misfit]]]) -> pd.DataFrame:
-    rows = []
-    for document, lost in losses:
-        for each in lost:
-            item, text = each.annotation, quote_annotation(each.annotation, document.text)
-            rows.append((document.id, each.layer, item.label, text, each.reason, each.why, dumps(item)))
-    return pd.DataFrame(rows, columns=["id", "layer", "label", "text", "reason", "why", "annotation"])
