@@ -18,10 +18,9 @@ from ..evaluation.report import table_latex
 from ..markup import paragraph
 from ..options import checked
 from ..storage.files import write_csv, write_json
-from ..storage.manifests import damaged_files, read_manifest
 from ..storage.output import publishing
 from ..storage.ownership import FIGURES
-from ..storage.stages import resolve_workdir
+from ..storage.stages import finished_stage, resolve_workdir
 from . import session
 from .parameters import declared, parameter
 from .provenance import refuse_outdated
@@ -47,7 +46,7 @@ def may_replace(folder: str | Path) -> bool:
     refuse_outdated()
     if parameter("overwrite") or parameter("output_dir"):
         return bool(parameter("overwrite"))
-    return bool(manifest := read_manifest(Path(folder))) and not damaged_files(Path(folder), manifest or {})
+    return finished_stage(Path(folder)) is not None
 
 
 def draft_of(folder: str | Path, notebook: str, *, add: bool = False) -> AbstractContextManager[Path]:

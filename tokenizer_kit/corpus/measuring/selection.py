@@ -116,10 +116,11 @@ def _corpus_parts(new: Unseen, split: str | None, max_bytes: int | None) -> Iter
             every = [replace(chunk, split=side) for chunk in own]
             if any(len(chunk.table([])) for chunk in every):
                 groups = _group_picks(every, None if every[0].supplemental and side == "train" else share)
-                yield from (Part(source, new.split(side, source), picks) for picks in groups)
                 break
         else:
-            yield Part(source, new.split(split or "held_out", source))
+            side, groups = split or "held_out", [[]]
+        name = side if side != "held_out" else "all" if source in new.whole else new.name
+        yield from (Part(source, name, picks) for picks in groups)
 
 
 def _group_picks(every: list[Chunk], budget: int | None) -> list[list[Pick]]:

@@ -48,9 +48,6 @@ class Unseen:
     seen: Mapping[str, int] = field(default_factory=dict)
     whole: Collection[str] = ()
 
-    def split(self, side: str, source: str) -> str:
-        return side if side != "held_out" else "all" if source in self.whole else self.name
-
 
 def unseen(corpus: Corpus, new_to: Iterable[Tokenizer | Corpus], *, widen: bool = False) -> Unseen:
     """The held-out text that is new to these tokenizers, and to any that is trained on these corpora.
