@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ..corpus.corpus import Chunk, Corpus, chunks
 from ..errors import InputError
-from ..storage.arrays import Array, offsets_of, text_buffers, to_arrow, to_numpy
+from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 from ..storage.jobs import Job, run_output
 from ..storage.progress import progress
 from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancelled, threads_within
@@ -48,8 +48,7 @@ Part = tuple[dict[str, Documents], Counter[str], list[dict[str, Any]]]  # splits
 
 
 def as_rows(ids: Array, offsets: Array) -> pa.LargeBinaryArray:
-    buffers = [None, pa.py_buffer(offsets.astype(np.int64) * ids.itemsize), pa.py_buffer(ids)]
-    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+    return text_array(ids, offsets.astype(np.int64) * ids.itemsize).view(pa.large_binary())
 
 
 def count_losses(tok: Tokenizer, texts: pa.LargeStringArray, ids: Array) -> Counter[str]:

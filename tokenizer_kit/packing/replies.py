@@ -1,12 +1,12 @@
 """Renders a chat and finds its replies, by what the template writes around placeholders."""
 
 import re
-from itertools import takewhile
 from typing import Any
 
 from ..errors import OptionError, warn
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.chat import render_chats, template_tokens
+from ..tokenizer.comparison import first_difference
 
 Turns = list[dict[str, Any]]
 Spans = list[tuple[int, int]]
@@ -26,10 +26,6 @@ class Unfit(Exception):
 def _call(arguments: Any) -> dict[str, Any]:
     call = {"id": _NAME, "type": "function", "function": {"name": _NAME, "arguments": arguments}}
     return {"role": "assistant", "content": "", "tool_calls": [call]}
-
-
-def _share_start(one: list[str], other: list[str]) -> list[str]:
-    return [unit for unit, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]
 
 
 class ChatTemplate:
@@ -144,8 +140,8 @@ class ChatTemplate:
         unanswered = self._try(turns), self._try(turns, add_generation_prompt=True)
         header, plain, prompt = map(self._split_tail, (answered[0] * bool(answered[1]), *unanswered))
         if plain != prompt:
-            header = _share_start(header, prompt)
-            header = header[len(_share_start(plain, prompt)) :] or header
+            header = header[: first_difference(header, prompt)]
+            header = header[first_difference(plain, prompt) :] or header
         return "".join(header)
 
     def _find_ends(self, call: dict[str, Any]) -> tuple[list[str], str]:
@@ -153,7 +149,8 @@ class ChatTemplate:
         texts = [self._try(turns) for turns in ([_USER, _REPLY], [_USER], [_USER, call])]
         between = self._try([_USER, _REPLY, _USER | {"content": _NEXT}, _REPLY]).partition(_NEXT)[0]
         last, asked, called, earlier = map(self._split_tail, [*texts, between])
-        eos = [unit for unit in _share_start(last, earlier) if unit == self._variables.get("eos_token")]
+        shared = last[: first_difference(last, earlier)]
+        eos = [unit for unit in shared if unit == self._variables.get("eos_token")]
         ends = (eos or [unit for unit in last if unit in self._special] or ["".join(last).strip()])[:1]
         if not any(end in "".join(earlier) for end in ends if end):
             ends += [unit for unit in earlier if unit in self._special and unit in asked][:1]
