@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,14 +56,13 @@ class Checkpoint:
             shards = sorted(set(self._index["weight_map"].values())) if self._index else names[:1]
             if absent := set(shards) - set(self.files):
                 raise InputError(f"{model} lacks {min(absent)}, which {names[0]} lists. Copy it again.")
-            self._load = transformers.modeling_utils.load_state_dict
+            self._load = lru_cache(1)(transformers.modeling_utils.load_state_dict)
             self._shards = {shard: self._load(self.path(shard), "meta") for shard in shards}
             self._homes = {name: shard for shard, tensors in self._shards.items() for name in tensors}
             self.shapes = {name: self._shards[shard][name] for name, shard in self._homes.items()}
             # That of the largest tensor. The config may state a narrower one, which would round the weights.
             self.dtype = max(self.shapes.values(), key=lambda t: (t.is_floating_point(), t.numel())).dtype
         self.nbytes = sum(tensor.nbytes for tensor in self.shapes.values())
-        self._open: tuple[str, Mapping[str, Any]] = "", {}
         self.left_out = [
             name for name in self.files if _OTHER_WEIGHTS.fullmatch(name) and name not in (names[0], *shards)
         ]
@@ -92,9 +92,7 @@ class Checkpoint:
         if (shard := self._homes[name]).endswith(".safetensors"):
             with safe_open(self.path(shard), "pt") as file:
                 return file.get_tensor(name)
-        if self._open[0] != shard:
-            self._open = shard, self._load(self.path(shard))
-        return self._open[1][name]
+        return self._load(self.path(shard))[name]
 
     def checksum(self) -> str:
         """Of the config and the weights."""

@@ -9,10 +9,10 @@ from typing import Any
 from ..errors import InputError
 from ..lazy import torch
 from ..tokenizer.base import Tokenizer
+from ..tokenizer.comparison import ids_by_bytes
 from ..tokenizer.loading.auto import quiet
 from .checkpoint import Checkpoint, opening
 from .loading import model_class, read_config
-from .matching import old_splits
 from .token_ids import resize
 
 _MAX_MULTIPLE = 128
@@ -67,7 +67,7 @@ def write_tables(
     rows, size = tables.rows, padded_size(tables.rows, old, tok)
     # The padding is filled from the old padding. Rows past the config's vocabulary stay at the end.
     copied = [shared.get(id, id if old.vocab_size <= id < rows else rows - 1) for id in range(size)]
-    splits = old_splits(old, tok, [id for id in range(tok.vocab_size) if id not in shared], rows)
+    splits = _old_splits(old, tok, [id for id in range(tok.vocab_size) if id not in shared], rows)
 
     def make(name: str, read: Any = stored.read) -> Any:
         table = read(name).movedim(tables.axes[name], 0)
@@ -77,6 +77,33 @@ def write_tables(
         return new.movedim(0, tables.axes[name])
 
     stored.write(folder, {name: make(name, stored.shapes.get) for name in tables.axes}, make)
+
+
+def _old_splits(old: Tokenizer, new: Tokenizer, ids: list[int], rows: int) -> dict[int, list[int]]:
+    """The old ids that spell each of the new `ids`. There are none for a control token."""
+    recorded = {}
+    if new.info.get("settings", {}).get("base") == old.checksum and "old_ids" in new.info.get("id_map", {}):
+        recorded = dict(zip(new.info["id_map"]["new_id"], new.info["id_map"]["old_ids"], strict=True))
+    by_bytes = ids_by_bytes(old, rows)
+    splits = {id: recorded.get(id) or _split(old, new.piece_bytes(id), by_bytes) for id in ids}
+    return {id: [part for part in split if part < rows] for id, split in splits.items()}
+
+
+def _split(old: Tokenizer, piece: bytes, by_bytes: Mapping[bytes, int]) -> list[int]:
+    """`encode` takes whole characters, and may put a space first. Where that shows, take longest matches."""
+    text = piece.decode(errors="ignore")
+    encoded = old.encode(text)
+    for ids in (encoded, old.encode(text.removeprefix(" "))):
+        if b"".join(map(old.piece_bytes, ids)) == piece:
+            return ids
+    ids = []
+    while piece:
+        size = next((size for size in range(len(piece), 0, -1) if piece[:size] in by_bytes), 0)
+        if not size:
+            return encoded
+        ids.append(by_bytes[piece[:size]])
+        piece = piece[size:]
+    return ids
 
 
 def _fill_rows(new: Any, old: Any, splits: Mapping[int, list[int]]) -> None:

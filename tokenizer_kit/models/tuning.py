@@ -73,7 +73,7 @@ class Tuner:
         floats = {live[name]: axis for name, axis in tables.live.items() if live[name].is_floating_point()}
         self._tables = {table: axis for table, axis in floats.items() if new and table in self._stored}
         self._adapted: Any = None  # the model as peft wraps it
-        self._updated: list[Any] = []
+        self._changed = set(self._tables)
         self._own = self._write_own_texts() if self._causal else []
         self._new_ids = torch.tensor(new, dtype=torch.long, device=device)
 
@@ -215,7 +215,7 @@ class Tuner:
             raise InputError(
                 f"A {type(self._model).__name__} has no layer for low-rank updates. Give rank=0."
             )
-        self._updated = [layer.weight for layer in layers.values()]
+        self._changed.update(layer.weight for layer in layers.values())
         flipped = any(isinstance(layer, transformers.Conv1D) for layer in layers.values())
         config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=[*layers], fan_in_fan_out=flipped)
         return peft.get_peft_model(self._model, config)
@@ -249,7 +249,6 @@ class Tuner:
         """Write the new rows and the merged updates into the checkpoint, and change nothing else."""
         if self._adapted:
             self._adapted.merge_adapter()
-        changed = {*self._tables, *self._updated}
 
         def make(name: str) -> Any:
             if (axis := self._tables.get(live := self._homes[name])) is None:
@@ -259,7 +258,7 @@ class Tuner:
             return stored
 
         shapes = {
-            name: self._checkpoint.shapes[name] for name, live in self._homes.items() if live in changed
+            name: self._checkpoint.shapes[name] for name, live in self._homes.items() if live in self._changed
         }
         self._checkpoint.write(self._checkpoint.folder, shapes, make)
 
