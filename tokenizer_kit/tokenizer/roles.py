@@ -8,8 +8,6 @@ from typing import Any
 from ..errors import OptionError, suggest
 from .base import Tokenizer
 from .building import from_file, from_vocabulary
-from .formats.json_steps import added_token, with_frame
-from .formats.json_writer import json_bytes
 from .saving import json_object
 from .settings import FRAMING, ROLES, Settings
 
@@ -53,6 +51,9 @@ def with_roles(tok: Tokenizer, named: Mapping[str, str]) -> Tokenizer:
 
 def _add_cls_frame(tok: Tokenizer, native: bytes, settings: Settings) -> tuple[bytes, Settings]:
     """`[CLS] a [SEP] b [SEP]`, with type ids. The mask takes the space before it, as a piece does."""
+    from .formats.json_steps import added_token, with_frame
+    from .formats.json_writer import json_bytes
+
     inputs = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
     settings = replace(settings, options=settings.options | dict.fromkeys(FRAMING, True) | inputs)
     ids = {role: tok.piece_ids[token] for role, token in settings.roles.items() if token in tok.markers}

@@ -20,7 +20,6 @@ from ..saving import SAME_AS
 from ..settings import TOKENIZER_JSON, USUAL_NAMES, Settings
 from ..vocabulary import SPACE_MARK as SPACE_MARK
 from ..vocabulary import Json, Normalizer, Source, Splitter, Vocabulary, undo_escapes
-from .json_writer import json_bytes, tokenizer_json
 
 _MODEL_TYPES = {1: "unigram", 2: "bpe", 3: "word", 4: "char"}
 _PIECE_KINDS = {1: "normal", 2: "unknown", 3: "control", 4: "user", 5: "unused", 6: "byte"}
@@ -87,10 +86,14 @@ class SentencePieceTokenizer(Tokenizer):
     @cached_property
     def spec(self) -> Json:
         """The same tokenizer as a `tokenizer.json`."""
+        from .json_writer import tokenizer_json
+
         return tokenizer_json(self.definition)
 
     def config_files(self, settings: Settings) -> dict[str, bytes]:
         """They also say what llama.cpp's converter would guess, in ways that `save_pretrained` keeps."""
+        from .json_writer import json_bytes
+
         spec, roles = self.spec, set(self.role_tokens.values())
         others = [self.pieces[id] for id in sorted(self.special_ids) if self.pieces[id] not in roles]
         options = {"add_prefix_space": self._normalizer.dummy_prefix, "additional_special_tokens": others}
