@@ -184,13 +184,8 @@ class Vocabulary:
         lowest = min(0, min(self.scores, default=0))
         step = max(1, 4 * abs(float(np.spacing(np.float32(lowest)))))  # stored scores have 24 bits
         scores = (lowest - np.arange(1, len(names) + 1) * step).astype(np.float32).tolist()
-        return replace(
-            self,
-            names=self.names + names,
-            kinds=self.kinds + ("normal",) * len(names),
-            scores=self.scores + tuple(scores),
-            merges=None if self.merges is None else (*self.merges, *merges),
-        )
+        grown = self.with_entries(zip(names, ["normal"] * len(names), scores, strict=True))
+        return grown if self.merges is None else replace(grown, merges=(*self.merges, *merges))
 
     def keeping(self, ids: Sequence[int]) -> "Vocabulary":
         """Only these pieces, numbered in this order, with the roles and merges that lose none."""

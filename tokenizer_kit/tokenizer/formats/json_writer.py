@@ -33,13 +33,9 @@ def byte_level_steps(*patterns: str) -> Json:
 
 def byte_level_json(vocabulary: Vocabulary) -> Json:
     """A byte-level BPE under either merge rule. An id whose name is empty has no piece."""
-    names = vocabulary.names
-    if vocabulary.merges is None:
-        merges = _splits(vocabulary, "normal", "byte")
-    else:
-        merges = [[names[left], names[right]] for left, right in vocabulary.merges]
+    merges = _merges(vocabulary, "normal", "byte")
     # Added tokens are in the model too, since the library would number the others from its end.
-    vocab = {name: id for id, name in enumerate(names) if name}
+    vocab = {name: id for id, name in enumerate(vocabulary.names) if name}
     model = step("BPE", ignore_merges=vocabulary.whole_segments, vocab=vocab, merges=merges)
     steps = vocabulary.normalizer.steps, vocabulary.splitter.steps, {**_SPELL}
     return _new_file(vocabulary, ("control", "unknown", "user"), steps, model)
@@ -81,10 +77,8 @@ def _updated(spec: Json, vocabulary: Vocabulary) -> Json:
         model["unk_id"] = moved.get(model.get("unk_id"))
     else:
         model["vocab"] = {name: id for name, id in ids.items() if id < size}
-    if vocabulary.merges is not None:
-        model["merges"] = [[names[left], names[right]] for left, right in vocabulary.merges]
-    elif "merges" in model:
-        model["merges"] = _splits(vocabulary, "normal")
+    if "merges" in model:
+        model["merges"] = _merges(vocabulary, "normal")
     flags = {"byte_fallback": vocabulary.byte_fallback, "ignore_merges": vocabulary.whole_segments}
     model |= {key: value for key, value in flags.items() if value != bool(model.get(key))}
     if spec.get("padding"):
@@ -141,7 +135,12 @@ def gaps(vocabulary: Vocabulary) -> Iterator[str]:
 def _normalizers(vocabulary: Vocabulary) -> Iterator[Json]:
     spec = vocabulary.normalizer
     if spec.escapes:
-        yield from _escapes(vocabulary)
+        for character, escape in ESCAPES.items():
+            yield replacing(character, escape, "String")
+        # sentencepiece leaves a user symbol as it is.
+        for symbol in sorted(vocabulary.named("user"), key=len, reverse=True):
+            if (escaped := symbol.translate(str.maketrans(ESCAPES))) != symbol:
+                yield replacing(escaped, symbol, "String")
     elif spec.charsmap:
         yield step("Precompiled", precompiled_charsmap=base64.b64encode(spec.charsmap).decode())
     space = SPACE_MARK if spec.escape_spaces else " "
@@ -159,15 +158,6 @@ def _normalizers(vocabulary: Vocabulary) -> Iterator[Json]:
         yield replacing(" ", SPACE_MARK, "String")
 
 
-def _escapes(vocabulary: Vocabulary) -> Iterator[Json]:
-    for character, escape in ESCAPES.items():
-        yield replacing(character, escape, "String")
-    # sentencepiece leaves a user symbol as it is.
-    for symbol in sorted(vocabulary.named("user"), key=len, reverse=True):
-        if (escaped := symbol.translate(str.maketrans(ESCAPES))) != symbol:
-            yield replacing(escaped, symbol, "String")
-
-
 def _decoders(vocabulary: Vocabulary) -> Iterator[Json]:
     yield replacing(SPACE_MARK, " ", "String")
     if vocabulary.byte_fallback:
@@ -182,8 +172,10 @@ def _decoders(vocabulary: Vocabulary) -> Iterator[Json]:
             yield replacing(escape, character, "String")
 
 
-def _splits(vocabulary: Vocabulary, *kinds: str) -> list[list[str]]:
-    """The merges of a vocabulary that lists none: every two-piece split of each piece of these kinds."""
+def _merges(vocabulary: Vocabulary, *kinds: str) -> list[list[str]]:
+    """Those that a vocabulary lists, or else every two-piece split of each piece of these kinds."""
+    if vocabulary.merges is not None:
+        return [[vocabulary.names[left], vocabulary.names[right]] for left, right in vocabulary.merges]
     normal = set(vocabulary.named(*kinds))
     ranked = [vocabulary.names[id] for id in vocabulary.ranks.argsort(kind="stable").tolist()]
     # sentencepiece merges leftmost first, so in a run of one character the left half is the longer.
@@ -207,7 +199,7 @@ def _bpe(vocabulary: Vocabulary, *, whole_segments: bool) -> Json:
         "byte_fallback": vocabulary.byte_fallback,
         "ignore_merges": whole_segments,
         "vocab": {piece: id for id, piece in enumerate(vocabulary.names)},
-        "merges": _splits(vocabulary, "normal"),
+        "merges": _merges(vocabulary, "normal"),
     }
 
 
