@@ -109,7 +109,13 @@ def claim(stage: Path) -> None:
     """Mark a stage as used now, and until this process ends. A read-only folder stops nothing."""
     lock = lock_path(stage)
     with _guard, suppress(OSError, StorageError):
-        (_own_folder(lock.parent) / lock.name).touch()
+        folder, stack = _held.pop(lock.parent, (None, ExitStack()))
+        if folder is None or not folder.is_dir():
+            stack.close()
+            folder = stack.enter_context(scratch(lock.parent, "run"))
+        _held[lock.parent] = folder, stack
+        release(keep=MAX_WORKDIRS)
+        (folder / lock.name).touch()
     with suppress(OSError):
         os.utime(stage)
 
@@ -120,16 +126,6 @@ def is_claimed(stage: Path, runs: list[Path]) -> bool:
 
 def living_runs(workdir: Path) -> list[Path]:
     return [run for run in scratch_folders(workdir / LOCKS, "run") if is_held(run.with_suffix(".lock"))]
-
-
-def _own_folder(locks: Path) -> Path:
-    folder, stack = _held.pop(locks, (None, ExitStack()))
-    if folder is None or not folder.is_dir():
-        stack.close()
-        folder = stack.enter_context(scratch(locks, "run"))
-    _held[locks] = folder, stack
-    release(keep=MAX_WORKDIRS)
-    return folder
 
 
 @atexit.register
