@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from glob import has_magic
 from itertools import dropwhile, takewhile
 from os.path import expanduser, isdir, isfile, lexists  # `Path` raises for an unknown user or a long name
 from pathlib import Path
@@ -18,7 +19,7 @@ from ..storage.progress import LOG
 from ..storage.stages import LOCKS
 from .files import kind_of, printable
 from .names import find_other_files, is_hidden
-from .patterns import Globs, is_glob, why_filtered
+from .patterns import Globs, why_filtered
 
 TEXT_KINDS = ("text", "cleaned corpus")  # output that is made to be read, if its folder is the source
 MAX_FOLDER_DEPTH = 32
@@ -39,7 +40,7 @@ def list_source(where: str | Path, workdir: Path, include: Globs, exclude: Globs
         is_folder, lister, source = root.is_folder, _list_remote, root.name
     else:
         path = Path(expanduser(where))  # noqa: PTH111
-        root = path if lexists(path) else Path(*takewhile(lambda part: not is_glob(part), path.parts))
+        root = path if lexists(path) else Path(*takewhile(lambda part: not has_magic(part), path.parts))
         pattern, is_folder = list(path.parts[len(root.parts) :]), bool(where) and isdir(root)  # noqa: PTH112
         if is_folder and root.resolve() == workdir:
             raise InputError(f"{where} is in the work directory. Set workdir to another folder.")
@@ -106,7 +107,7 @@ def _locate_url(url: str) -> tuple[Any, list[str]]:
     from .remote_web import locate_on_web
 
     shown, scheme = without_secrets(url), url.partition("://")[0].lower()
-    rest = list(dropwhile(lambda part: not is_glob(part), shown.split("/")[3:]))
+    rest = list(dropwhile(lambda part: not has_magic(part), shown.split("/")[3:]))
     if not url.endswith(tail := "/".join(rest)):
         raise InputError(f"The glob {shown} has a query, which fits only one file. Give a list of URLs.")
     url, pattern = url.removesuffix(tail), list(filter(None, rest))

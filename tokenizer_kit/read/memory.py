@@ -21,6 +21,7 @@ from .files import FORMATS, InputFile
 JUDGED_ITEMS = 100
 MANY_ITEMS = 20
 BATCH_ROWS = 1_000
+MAX_PATH_LENGTH = 1_000
 # One word with a slash, a wildcard or an extension; a few with the extension of data; or a few with a slash
 # that is not of a fraction, a date or "and/or".
 PATH = re.compile(
@@ -121,14 +122,15 @@ def _are_paths(items: list[Any]) -> bool:
         return 2 * len(paths) >= len(items)
     if not paths and (len(strings) < len(items) or "" in strings):
         return False
-    sentences = [item for item in strings if item not in paths and (item[1_000:] or SENTENCE.search(item))]
+    others = [item for item in strings if item not in paths]
+    sentences = [item for item in others if len(item) > MAX_PATH_LENGTH or SENTENCE.search(item)]
     # A phrase and a path with a space may each be the other, so they weigh half as much as clear cases.
     weight = sum(1 + item.endswith(tuple(".!?。")) for item in sentences)
     return bool(found) or weight <= sum(1 + (" " not in path) for path in paths)
 
 
 def _exists(item: str) -> bool:
-    if len(item) > 1_000 or "\n" in item or "\0" in item:
+    if len(item) > MAX_PATH_LENGTH or "\n" in item or "\0" in item:
         return False
     path = os.path.expanduser(item)  # noqa: PTH111  (Path raises for an unknown user)
     return os.path.lexists(path) or any(glob.iglob(path))  # noqa: PTH207

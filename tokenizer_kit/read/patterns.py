@@ -1,14 +1,10 @@
-"""The globs of `source`, `include` and `exclude`."""
+"""The globs of `include` and `exclude`."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 Globs = Sequence[str]
-
-
-def is_glob(part: str) -> bool:
-    return any(mark in part for mark in "*?[")
 
 
 def why_filtered(name: str, include: Globs, exclude: Globs) -> str | None:
