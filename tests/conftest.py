@@ -86,5 +86,11 @@ def _session_workdir(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def _encode_stays_a_referee(monkeypatch):
+    """Tests judge the kernels by `encode`, which in a loop would go over to them."""
+    monkeypatch.setattr("tokenizer_kit.tokenizer.base._MANY_CALLS", float("inf"))
+
+
+@pytest.fixture(autouse=True)
 def _test_workdir(_session_workdir, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TOKENIZER_KIT_WORKDIR", str(tmp_path_factory.mktemp("work")))

@@ -1,4 +1,4 @@
-"""Machine code that Numba cached is reused until something in it changes."""
+"""Kernels compile for other processors and in other processes, and are reused until they change."""
 
 import os
 import shutil
@@ -6,7 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from llvmlite import binding
+from numba import njit
+
 import tokenizer_kit
+from tokenizer_kit import intrinsics
 
 FILES = {
     "__init__.py": "",
@@ -45,3 +49,42 @@ def test_a_kernel_is_recompiled_when_another_file_that_it_uses_changes(tmp_path)
     ]:
         (package / name).write_text((package / name).read_text().replace(old, new))
         assert run() == (expected, 0)
+
+
+def test_every_intrinsic_compiles_for_arm():
+    @njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    def use_all(data, words, at):
+        intrinsics.prefetch(data, at)
+        intrinsics.copy_chunk(data, at, data, 0)
+        intrinsics.copy8_plus(words, at, at, words, 0)
+        intrinsics.unpack20(intrinsics.load8(data, at), words, at)
+        places, lowest = intrinsics.places_of(data, at, at), intrinsics.lowest64(words, at)
+        return intrinsics.swap_bytes(intrinsics.fold_product(places, lowest))
+
+    ours = {name for name, value in vars(intrinsics).items() if hasattr(value, "_defn")}
+    assert ours - {"leading_zeros", "trailing_zeros"} <= set(use_all.py_func.__code__.co_names)
+    use_all.compile("(uint8[::1], int32[::1], int64)")
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    machine = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(opt=2)
+    module = binding.parse_assembly(use_all.inspect_llvm(use_all.signatures[0]))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    assert {"prfm", "umin", "umulh"} <= set(machine.emit_assembly(module).split())
+
+
+def test_a_first_run_has_the_later_kernels_compiled_beside_it(tmp_path):
+    code = """
+import psutil, tokenizer_kit as tk
+index = tk.build_index(tk.ingest([f"row {n} of a corpus" for n in range(99)]), threads=2)
+helpers = psutil.Process().children()
+assert len(helpers) == 2 and [helper.wait() for helper in helpers] == [0, 0]
+tk.train(index, vocab_size=280).encode_batch(["a row"])
+from tokenizer_kit.tokenizer.bulk.bpe import merge_segments
+from tokenizer_kit.training.merging.pairs import merge_best, scan_pairs
+for kernel in merge_segments, merge_best, scan_pairs:
+    assert kernel.stats.cache_hits and not kernel.stats.cache_misses
+"""
+    again = "import psutil, tokenizer_kit as tk; tk.build_index(tk.ingest(['a b']), threads=2)"
+    for program in code, f"{again}; assert not psutil.Process().children()":
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)

@@ -7,8 +7,8 @@ suites read NTREX-128 (Federmann, Kocmi and Xin, CC BY-SA 4.0), news in 16 langu
 `../shared/data/ntrex`, and leave those parts out without it.
 
 Peers. Their versions are pinned in the dependency groups of `pyproject.toml`. A suite installs the groups
-that it needs, each into its own virtual environment under `build/bench/environments/`. toks, which claims to
-be faster than gigatoken, is not raced: it has no release on PyPI.
+that it needs, each into its own virtual environment under `build/bench/environments/`. tokensim and toks
+claim to match gigatoken, and are not raced: PyPI lacks the first, and its toks is another program.
 
 Runs. Each run is a new process, and only one runs at a time. The contenders take turns, round after round, so
 that a slow spell of the machine hits them alike. All get the cores that the benchmark itself may use: on
@@ -26,8 +26,6 @@ is higher. Resident memory includes mapped files. A MB is 1,000,000 bytes.
 Compilation. Numba compiles the kit's kernels on first use and caches them. In the training suite, the kit
 runs once with an empty `NUMBA_CACHE_DIR` before the rounds. That run's excess over the median is reported as
 the compile time, and the timed runs load from the cache that it filled.
-
-
 
 The tables are printed as Markdown, and every run is saved as JSON in `build/bench/results/`. The targets are
 set for 32,000 pieces on the reference corpus. A missed one is marked in its table and does not change the

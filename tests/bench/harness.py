@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from .contenders import common
+from .contenders.encoding import write_texts
+from .install import NTREX
 from .measure import Run, Task, measure
-from .report import Summary, Target, summarize, target_table
+from .report import Across, Summary, Target, summarize, table, target_table
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,11 @@ class Bench:
     scratch: Path
     shared: Path
     results: dict[str, Any] = field(default_factory=dict)
+    name: str = "corpus"
 
     def run(self, label: str, task: Task) -> Run:
         """Run a task once, and keep the raw result under `label`."""
+        label = label if self.name == "corpus" else f"{label} ({self.name})"
         run = measure(task, {"NUMBA_CACHE_DIR": str(self.shared / "numba")})
         print(f"  {label}: {run.seconds:.2f} s, {run.peak_bytes / 1e6:,.0f} MB", file=sys.stderr)
         self.results.setdefault("runs", {}).setdefault(label, []).append(asdict(run))
@@ -45,14 +49,29 @@ class Bench:
 
     def ingested(self) -> dict[str, Path]:
         """Arguments for a task, in which `tk.ingest(corpus, workdir=workdir)` then returns at once."""
-        arguments = {"corpus": self.corpus, "workdir": self.shared / "work"}
+        arguments = {"corpus": self.corpus, "workdir": self.shared / f"work-{self.name}"}
         if not arguments["workdir"].exists():
             self.run("untimed, ingest", Task(common.ingest, arguments))
         return arguments
 
+    def inputs(self) -> dict[str, "Bench"]:
+        """This bench; one on NTREX, where a line is a document; and one on 1,000 of its English lines."""
+        found = {"corpus": self}
+        for name, pieces in {"NTREX": 16_000, "small": 2_000}.items() if NTREX.is_dir() else ():
+            if not (folder := self.shared / name).exists():
+                self.run(f"untimed, {name}", Task(common.write_ntrex, {"ntrex": NTREX, "folder": folder}))
+            found[name] = replace(self, corpus=folder, name=name, vocab_size=min(pieces, self.vocab_size))
+        return found
+
+    def texts(self) -> Path:
+        """A file with all documents, for `read_stream`."""
+        if not (texts := self.shared / f"texts-{self.name}").exists():
+            self.run("untimed, the texts", Task(write_texts, {**self.ingested(), "texts": texts}))
+        return texts
+
     def default_model(self) -> Path:
         """The saved folder of the default tokenizer, trained on the corpus."""
-        saved = self.shared / "default-model"
+        saved = self.shared / f"default-model-{self.name}"
         if not saved.exists():
             arguments = {**self.ingested(), "vocab_size": self.vocab_size, "saved": saved}
             self.run("untimed, default model", Task(common.train_default, arguments))
@@ -88,6 +107,12 @@ class Bench:
 
     def say(self, markdown: str) -> None:
         print(markdown, end="\n\n", flush=True)
+
+    def judge_across(self, rows: Across, targets: Collection[Target] = ()) -> None:
+        self.results["across"] = rows
+        cells = ([measure, *(f"{value:.2f}" for value in values)] for measure, values in rows.items())
+        self.say(table(["measure", *self.inputs()], cells))
+        self.judge([*rows.targets, *targets])
 
     def judge(self, targets: list[Target]) -> None:
         self.results["targets"] = [{**asdict(target), "met": target.met} for target in targets]

@@ -40,6 +40,18 @@ class Target:
         return RELATIONS[self.relation](self.value, self.bound)
 
 
+class Across(dict[str, list]):
+    """Measures with a value for each of `Bench.inputs`. A target holds for the first."""
+
+    def __init__(self) -> None:
+        self.targets: list[Target] = []
+
+    def add(self, measure: str, value: float, relation: str = "", bound: float = 0) -> None:
+        if relation and measure not in self:
+            self.targets.append(Target(measure, value, relation, bound))
+        self.setdefault(measure, []).append(value)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Markdown, padded to read well in a terminal: the first column to the left, the rest to the right."""
     cells = [[cell.replace("|", r"\|") for cell in row] for row in [header, *rows]]

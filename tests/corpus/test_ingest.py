@@ -130,7 +130,7 @@ def test_an_interrupted_run_resumes_inside_a_file_and_equals_a_clean_one(tmp_pat
     write_json = tasks.write_json
 
     def interrupt(path, checkpoint):
-        if len(checkpoint[0]) == 5:
+        if path.name == "4":
             raise KeyboardInterrupt
         write_json(path, checkpoint)
 

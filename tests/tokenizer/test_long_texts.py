@@ -120,3 +120,17 @@ def test_a_forked_child_encodes_after_its_parent_did(make, monkeypatch):
     child.join(20)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("before, after", [([], []), ([7], []), ([], [8]), ([7, 6], [8, 9])])
+def test_marks_go_around_whole_texts_when_the_ids_outgrow_their_room(before, after, threads):
+    def thrice(texts):
+        rows = [list(text.encode()) for text in texts.to_pylist()]
+        ids = np.repeat(np.array([id for row in rows for id in row], np.int32), 3)
+        return ids, 3 * np.array(list(map(len, rows)))
+
+    long = "".join(random.Random(0).choices("ab ", k=60_000))
+    texts = ["", long, "a", "", long[::-1], long[5:], *["b c"] * 5000, ""]
+    batch = parts.Parts(thrice, as_texts(texts), threads, parts.ANYWHERE, 9000).as_batch(before, after)
+    assert batch.to_pylist() == [[*before, *thrice(as_texts([text]))[0].tolist(), *after] for text in texts]

@@ -3,6 +3,7 @@
 import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from .encoding import append_digests, time_encoder, time_gigatoken, time_kit
@@ -48,6 +49,15 @@ def gigatoken_encode(model, texts, digests, folder):
     from gigatoken import Tokenizer
 
     time_gigatoken(Tokenizer(model), texts, digests)
+
+
+def quicktok_encode(texts, threads, digests, folder):
+    import numpy as np
+    import quicktok
+
+    encode = partial(quicktok.get_encoding("llama3").encode_batch, threads=threads)
+    ids, offsets = time_encoder(encode, lambda texts: [text.decode() for text in texts], texts)
+    append_digests(digests, np.split(ids, offsets[1:-1]))
 
 
 def tiktoken_encode(model, pattern, texts, threads, digests, folder):

@@ -26,7 +26,11 @@ def write_chats(corpus, workdir, chats, count):
     import tokenizer_kit as tk
 
     source, rng = tk.ingest(corpus, workdir=workdir), random.Random(0)
-    texts = (text for name in source.sources for text in islice(source.texts(source=name), 2_000))
+    texts = (
+        text
+        for name in source.sources
+        for text in islice(source.texts(source=name), None if "NTREX" in corpus else 2_000)
+    )
     lines = [
         line for text in texts for line in text.splitlines()[:100] if 40 < len(line) < 300 and "<" not in line
     ]

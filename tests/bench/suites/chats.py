@@ -1,7 +1,8 @@
 """Chats: `pack_chats` against a loop over `apply_chat_template` with masks, on a large and a small input.
 
-The chats have two to six turns of lines from the corpus. The tokenizer is a byte-level BPE that is trained
-on it, and the template is "chatml". Start-up, loading the tokenizer and a warm-up are not timed.
+The chats have two to six turns of lines from the corpus, and then from NTREX. The tokenizer is a byte-level
+BPE that is trained on the corpus, and the template is "chatml".
+Start-up, loading the tokenizer and a warm-up are not timed.
 
 What is timed:
 
@@ -16,23 +17,23 @@ from ..harness import Bench, Contender
 from ..measure import Task
 from ..report import Target, timing_table
 
-SIZES = (100_000, 1_000)
+SIZES = [("corpus", 100_000), ("corpus", 1_000), ("NTREX", 20_000)]
 
 
 def run(bench: Bench) -> None:
     model, targets = bench.scratch / "model", []
     bench.run("untimed, tokenizer", Task(tasks.export_model, {**bench.ingested(), "model": model}))
-    for count in SIZES:
+    for place, count in (size for size in SIZES if size[0] in bench.inputs()):
         given = {"model": model, "chats": bench.scratch / f"{count}.jsonl"}
-        writing = {**bench.ingested(), "chats": given["chats"], "count": count}
+        writing = {**bench.inputs()[place].ingested(), "chats": given["chats"], "count": count}
         bench.run(f"untimed, {count:,} chats", Task(tasks.write_chats, writing))
         ours = Contender(bench.scratch / "ours", Task(tasks.kit_pack, given | {"threads": bench.threads}))
         theirs = Contender(bench.scratch / "theirs", Task(tasks.loop, given))
-        names = f"pack_chats, {count:,} chats", f"apply_chat_template, {count:,} chats"
+        names = [f"{call}, {count:,} chats of {place}" for call in ("pack_chats", "apply_chat_template")]
         times = bench.race(dict(zip(names, (ours, theirs), strict=True)), once=names[1:])
         bench.say(timing_table(times, names[1]))
         digests = {(one.folder / "digest").read_bytes() for one in (ours, theirs)}
-        ratio, least = times[names[1]].seconds / times[names[0]].seconds, 5 if count == SIZES[0] else 1
+        ratio, least = times[names[1]].seconds / times[names[0]].seconds, 5 if count == SIZES[0][1] else 1
         targets += [
             Target(f"{names[0]}, speed / apply_chat_template", ratio, "at least", least),
             Target(f"{names[0]}, other ids or masks", len(digests) - 1, "at most", 0, ","),

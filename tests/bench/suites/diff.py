@@ -1,6 +1,7 @@
 """Diff: two byte-level vocabularies, of 150,000 pieces and of 2,000, against loading each of them twice.
 
-The second of each pair has two ids swapped, one merge fewer and a normalizer. Imports are not timed.
+The second of each pair has two ids swapped, one merge fewer and a normalizer. GPT-2 against SmolLM2
+is a pair of real vocabularies that differ throughout. Imports are not timed.
 """
 
 import itertools
@@ -8,6 +9,7 @@ import json
 import string
 
 import tokenizers
+from huggingface_hub import hf_hub_download
 
 from ..contenders import diff as tasks
 from ..harness import Bench, Contender
@@ -32,14 +34,15 @@ def write_pair(folder, size):
 
 
 def run(bench: Bench) -> None:
-    for size in 150_000, 2_000:
-        folder = bench.scratch / str(size)
-        arguments = write_pair(folder, size)
+    pairs = {f"{size:,} pieces": write_pair(bench.scratch / str(size), size) for size in (150_000, 2_000)}
+    real = {"a": "openai-community/gpt2", "b": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+    pairs["GPT-2 and SmolLM2"] = {side: hf_hub_download(real[side], "tokenizer.json") for side in real}
+    for size, arguments in pairs.items():
         field = {
-            f"{task.__name__} {size}": Contender(folder / task.__name__, Task(task, arguments))
+            f"{task.__name__} {size}": Contender(bench.scratch / task.__name__, Task(task, arguments))
             for task in (tasks.load_twice, tasks.diff)
         }
         times = bench.race(field)
         bench.say(timing_table(times, f"load_twice {size}"))
         ratio = times[f"diff {size}"].seconds / times[f"load_twice {size}"].seconds
-        bench.judge([Target(f"time / loading twice, {size:,} pieces", ratio, "at most", 1)])
+        bench.judge([Target(f"time / loading twice, {size}", ratio, "at most", 1)])

@@ -30,7 +30,7 @@ process, for 20 rounds of 1,000 calls, and the best round of each counts.
 One text is the corpus's first 5 MB, or its first 10 million letters from a to z with all else taken out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -39,10 +39,11 @@ from ..contenders import encoding as tasks
 from ..harness import Bench, Contender
 from ..install import CACHE, group_python, requirements
 from ..measure import Task
-from ..report import Summary, Target, table
+from ..report import Across, Summary, Target, table
 
 GROUP = "bench-encoding"
 SLOW = ["sentencepiece", "tokenizers"]
+FAST = ["kit", "gigatoken", "quicktok"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def count_differing(digests: Path, reference: Path) -> int:
     return int((found.reshape(-1, len(expected)) != expected).any(axis=0).sum())
 
 
-def measure_model(bench: Bench, label: str, model: Path, texts: Path) -> Result:
+def measure_model(bench: Bench, label: str, model: Path, texts: Path, rows: Across) -> Result:
     folder, peers, threads = bench.scratch / label, group_python(GROUP), {"threads": bench.threads}
     exported = folder / "exported"
     bench.run(f"untimed, export of {label}", Task(tasks.export, {"model": model, "exported": exported}))
@@ -81,11 +82,26 @@ def measure_model(bench: Bench, label: str, model: Path, texts: Path) -> Result:
     }
     raced = bench.race(field, once=[f"{name}, {label}" for name in SLOW])
     times = {field[key].folder.name: summary for key, summary in raced.items()}
+    race_across(bench, rows, label, field, times)
     reference = folder / "sentencepiece.digests"
     differing = {name: count_differing(folder / f"{name}.digests", reference) for name in times}
     bench.results.setdefault("differing documents", {})[label] = differing
     latency = bench.run(f"latency, {label}", Task(tasks.latency, {"model": model})).output
     return Result(times, differing, latency)
+
+
+def race_across(bench: Bench, rows: Across, label: str, field: dict, times: dict[str, Summary]) -> None:
+    """Adds the kit's speed over that of each fast peer, from `times` and then on the other inputs."""
+    fast = {one.folder.name: one for one in field.values() if one.folder.name in FAST}
+    for own in bench.inputs().values():
+        given = {"texts": own.texts(), "digests": bench.scratch / "unused"}
+        changed = {
+            name: replace(one, task=replace(one.task, arguments=one.task.arguments | given))
+            for name, one in fast.items()
+        }
+        found = times if own is bench else own.race(changed)
+        for peer in [*fast][1:]:
+            rows.add(f"{label}, speed / {peer}", found[peer].seconds / found["kit"].seconds)
 
 
 def speed_table(label: str, result: Result, size: int) -> str:
@@ -115,7 +131,7 @@ def targets(results: dict[str, Result]) -> list[Target]:
     ours, theirs = (
         [result.times[name].seconds for result in results.values()] for name in ("kit", "gigatoken")
     )
-    found = [Target("our slower model, speed / gigatoken's faster", min(theirs) / max(ours), "at least", 2)]
+    found = [Target("our slower model, speed / gigatoken's faster", min(theirs) / max(ours), "at least", 2.5)]
     for label, result in results.items():
         latency = result.latency["kit"] / result.latency["sentencepiece"]
         found += [
@@ -162,9 +178,9 @@ def run(bench: Bench) -> None:
     ).output
     models = {"default model": bench.default_model() / "tokenizer.model", "Llama-style model": Path(llama)}
 
-    results = {}
+    results, rows = {}, Across()
     for label, model in models.items():
-        results[label] = measure_model(bench, label, model, texts)
+        results[label] = measure_model(bench, label, model, texts, rows)
         bench.say(speed_table(label, results[label], facts["bytes"]))
     bench.say(latency_table(results))
-    bench.judge([*targets(results), *single_texts(bench, models["default model"], texts)])
+    bench.judge_across(rows, [*targets(results), *single_texts(bench, models["default model"], texts)])

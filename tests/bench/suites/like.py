@@ -12,7 +12,7 @@ from ..contenders.training import tokenizers_tokens
 from ..harness import Bench, Contender
 from ..install import NTREX
 from ..measure import Task
-from ..report import Target, table, timing_table
+from ..report import Across, Target, table, timing_table
 from .training import prepare_inputs
 
 MODELS = {
@@ -43,6 +43,15 @@ def run(bench: Bench) -> None:
         )
         tokens[name] = [sum(bench.run("untimed, held-out tokens", task).output.values()) for task in counts]
 
+    rows = Across()
+    for own in bench.inputs().values():
+        if own is not bench:  # The last model is raced again.
+            prepare_inputs(own, inputs)
+            field[name].task.arguments.update(corpus=own.corpus, vocab_size=own.vocab_size)
+            field[peer].task.arguments.update(vocab_size=own.vocab_size)
+            times = own.race(field, once=[peer])
+        rows.add(f"{name}, speed / train_new_from_iterator", times[peer].seconds / times[name].seconds)
+
     if NTREX.is_dir():
         given = {"models": [*MODELS.values()], "vocab_size": NTREX_PIECES}
         task = Task(tasks.compare_languages, {**given, "ntrex": NTREX, "scratch": bench.scratch})
@@ -50,8 +59,8 @@ def run(bench: Bench) -> None:
         tokens |= {f"{name} on NTREX": counts for name, counts in zip(MODELS, found, strict=True)}
     else:
         bench.say(f"Other languages were not measured: they need NTREX-128 in {NTREX}.")
-    rows = [[name, *map("{:,}".format, counts)] for name, counts in tokens.items()]
-    bench.say(table(["held-out tokens", "kit", "train_new_from_iterator"], rows))
+    cells = [[name, *map("{:,}".format, counts)] for name, counts in tokens.items()]
+    bench.say(table(["held-out tokens", "kit", "train_new_from_iterator"], cells))
     for name, (kit, other) in tokens.items():
         targets.append(Target(f"{name}, held-out tokens", kit / other - 1, "at most", 0.01, "+.2%"))
-    bench.judge(targets)
+    bench.judge_across(rows, targets)

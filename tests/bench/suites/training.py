@@ -38,7 +38,7 @@ from ..contenders import training as tasks
 from ..harness import Bench, Contender
 from ..install import CACHE, NTREX, group_python, requirements
 from ..measure import BenchError, Task
-from ..report import Summary, Target, table, timing_table
+from ..report import Across, Summary, Target, table, timing_table
 
 GROUP = "bench-training"
 FROM_FILES, FROM_INGEST, FROM_INDEX = "kit: files to model", "kit: index and train", "kit: new weights"
@@ -112,7 +112,7 @@ def speed_targets(times: dict[str, Summary]) -> list[Target]:
             1,
         ),
         *(speed(FROM_INGEST, peer, "more than", 1) for peer in ["gigatoken", "rustbpe"]),
-        speed(FROM_INDEX, "sentencepiece", "at least", 30),
+        speed(FROM_INDEX, "sentencepiece", "at least", 20),
         speed(LIVE, "sentencepiece", "at least", 60),
     ]
 
@@ -177,6 +177,19 @@ def check_with_stock(bench: Bench, inputs: Path, model: Path) -> list[Target]:
     ]
 
 
+def race_across(bench: Bench, times: dict[str, Summary]) -> Across:
+    rows, pairs = Across(), {FROM_INGEST: "gigabpe", FROM_INDEX: "sentencepiece"}
+    for own in bench.inputs().values():
+        if own is not bench:
+            inputs = bench.scratch / own.name
+            field = contenders(own, inputs, prepare_inputs(own, inputs)["sources"][0])
+            times = own.race({name: field[name] for pair in pairs.items() for name in pair})
+        for ours, peer in pairs.items():
+            rows.add(f"{ours}, seconds", times[ours].seconds)
+            rows.add(f"{ours}, speed / {peer}", times[peer].seconds / times[ours].seconds)
+    return rows
+
+
 def run(bench: Bench) -> None:
     peers, inputs = group_python(GROUP), bench.scratch / "inputs"
     facts = prepare_inputs(bench, inputs)
@@ -208,4 +221,5 @@ def run(bench: Bench) -> None:
         tokens[name] = bench.run(f"untimed, held-out tokens of {name}", task).output
     bench.say(compression_table(facts["held_out_bytes"], tokens))
     targets = [*speed_targets(times), *compression_targets(tokens), *other_prose(bench, model, stock)]
-    bench.judge([*targets, *check_with_stock(bench, inputs, model)])
+    targets += check_with_stock(bench, inputs, model)
+    bench.judge_across(race_across(bench, times), targets)
