@@ -27,7 +27,7 @@ ON_HUB = {
     "BERT": ("google-bert/bert-base-uncased", "tokenizer.json"),
     "T5": ("google-t5/t5-small", "tokenizer.json"),
     "T5's .model": ("google-t5/t5-small", "spiece.model"),
-    "CLIP": ("openai/clip-vit-base-patch32", "tokenizer.json"),
+    "GPT-1": ("openai-community/openai-gpt", "tokenizer.json"),
 }
 
 
