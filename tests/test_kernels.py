@@ -58,8 +58,7 @@ def test_every_intrinsic_compiles_for_arm():
         intrinsics.copy_chunk(data, at, data, 0)
         intrinsics.copy8_plus(words, at, at, words, 0)
         intrinsics.unpack20(intrinsics.load8(data, at), words, at)
-        places, lowest = intrinsics.places_of(data, at, at), intrinsics.lowest64(words, at)
-        return intrinsics.swap_bytes(intrinsics.fold_product(places, lowest))
+        return intrinsics.lowest64(words, at)
 
     ours = {name for name, value in vars(intrinsics).items() if hasattr(value, "_defn")}
     assert ours - {"leading_zeros", "trailing_zeros"} <= set(use_all.py_func.__code__.co_names)
@@ -69,7 +68,7 @@ def test_every_intrinsic_compiles_for_arm():
     machine = binding.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(opt=2)
     module = binding.parse_assembly(use_all.inspect_llvm(use_all.signatures[0]))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    assert {"prfm", "umin", "umulh"} <= set(machine.emit_assembly(module).split())
+    assert {"prfm", "umin"} <= set(machine.emit_assembly(module).split())
 
 
 def test_a_first_run_has_the_later_kernels_compiled_beside_it(tmp_path):

@@ -7,12 +7,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from numba import njit, typeof, types
 from numba.core import caching
 
@@ -20,6 +18,7 @@ from .console import tell_once
 
 # Kernels allocate nothing, so reference counting (an atomic operation per array per call) is off.
 _OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+_helpers: dict[str, subprocess.Popen[bytes]] = {}  # by the package whose kernels each compiles
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -69,33 +68,19 @@ class _Cache(caching.FunctionCache):
             if ready := self._load_overload(sig, context):
                 return ready
             tell_once("tokenizer_kit is compiling its kernels for this machine. Later runs skip this wait.")
-            with suppress(OSError, NotImplementedError):  # Another process may be compiling it.
-                self._turn.acquire(timeout=30)
-            if ready := self._load_overload(sig, context):
-                self._turn.release(force=True)
-            return ready
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        super().save_overload(sig, data)
-        self._turn.release(force=True)
-
-    @cached_property
-    def _turn(self) -> FileLock:
-        return FileLock(f"{self._cache_file._index_path}.lock", thread_local=False)
+            if helper := _helpers.get(self._py_func.__module__.split(".")[-2]):
+                helper.wait()
+                return self._load_overload(sig, context)
 
 
-@cache
 def compile_ahead(first: Any) -> None:
     """If the kernel `first` is not compiled yet, other processes start on those of training and encoding."""
-    if isinstance(first._cache, _Cache) and not first._cache._cache_file._load_index():
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-        silent: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        for job in ("merging", "encoding"):
-            with suppress(OSError):
-                command = [sys.executable, "-Pm", f"{__package__}.warming", job]
-                helper = subprocess.Popen(command, env=environment, **silent)
-                atexit.register(helper.wait)
-                atexit.register(helper.kill)
+    if not _helpers and isinstance(first._cache, _Cache) and not first._cache._cache_file._load_index():
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        for package in ("merging", "bulk"):
+            command = [sys.executable, "-Pm", f"{__package__}.warming", package]
+            _helpers[package] = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+            atexit.register(_helpers[package].kill)
 
 
 def _ingredients(value: Any, seen: set[Any], scope: dict[str, Any] | None = None) -> Iterator[Any]:

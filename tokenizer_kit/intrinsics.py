@@ -62,26 +62,6 @@ def load8(builder: Any, data: Any, at: Any) -> Any:
 
 
 @_intrinsic
-def swap_bytes(builder: Any, value: Any) -> Any:
-    return builder.bswap(value)
-
-
-@_intrinsic
-def fold_product(builder: Any, left: Any, right: Any) -> Any:
-    """The two halves of the unsigned product of 128 bits, xored."""
-    wide = ir.IntType(128)
-    product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
-    return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), _LONG)
-
-
-@_intrinsic
-def places_of(builder: Any, data: Any, at: Any, byte: Any) -> Any:
-    """A bit for each of the 64 bytes from `data[at]` on that is `byte`."""
-    items = builder.load(_vector_at(builder, data, at, 64), align=1)
-    return builder.bitcast(builder.icmp_unsigned("==", items, _repeat(builder, byte, _BYTE, 64)), _LONG)
-
-
-@_intrinsic
 def lowest64(builder: Any, array: Any, at: Any) -> Any:
     """The lowest of 64 int32 from `array[at]` on, where negative ones count as the highest."""
     items = builder.load(_vector_at(builder, array, at, 64), align=4)

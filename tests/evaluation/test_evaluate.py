@@ -18,10 +18,9 @@ from tests.tokenizer import kinds
 from tokenizer_kit.corpus.measuring import selection
 from tokenizer_kit.evaluation.statistics import efficiency
 from tokenizer_kit.evaluation.tally import tally
-from tokenizer_kit.tokenizer.formats.character import CharacterTokenizer
+from tokenizer_kit.tokenizer.formats.lists import CharacterTokenizer, WhitespaceTokenizer
 from tokenizer_kit.tokenizer.formats.sentencepiece import SentencePieceTokenizer
 from tokenizer_kit.tokenizer.formats.tokenizer_json import HuggingFaceTokenizer
-from tokenizer_kit.tokenizer.formats.whitespace import WhitespaceTokenizer
 
 PIECES = ["a", "b", "▁", "ab", "▁ab", "!", "я", "▁▁", "abab", "abababab", "abababababab"]
 

@@ -3,7 +3,7 @@ import tokenizers
 
 import tokenizer_kit as tk
 from tokenizer_kit.corpus.measuring.parallel import read_parallel
-from tokenizer_kit.tokenizer.formats.character import CharacterTokenizer
+from tokenizer_kit.tokenizer.formats.lists import CharacterTokenizer
 
 TOK = CharacterTokenizer(CharacterTokenizer.file_of(["a"]))
 ROWS = {"de": ["aa", "aaaa"], "en": ["a", "aa"], "fi": ["aaa", "aaaaaa"]}

@@ -24,7 +24,6 @@ import tokenizer_kit as tk
 from tests.texts import corpus_of, prose
 from tests.tokenizer import kinds
 from tokenizer_kit.retrieval import pack as records_writer
-from tokenizer_kit.retrieval.loops import positions
 from tokenizer_kit.storage import jobs
 
 STORED = Path(__file__).parents[1] / "formats" / "version-1"  # whose model takes U+2581 for a space
@@ -127,7 +126,7 @@ def pack(tok, tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("tokenizer_kit.retrieval.collections.BLOCK_BYTES", 300)
+    monkeypatch.setattr("tokenizer_kit.read.lines.BLOCK_BYTES", 300)
     monkeypatch.setattr(records_writer, "CHECKPOINT_BYTES", 1)
 
 
@@ -472,13 +471,6 @@ def test_a_disk_that_fills_inside_a_record_resumes_to_the_same_bytes(pack, tmp_p
         pack(**given)
     assert (tmp_path / "out" / ".unfinished" / "passages.partial").stat().st_size == 9001
     assert contents(pack(**given).folder) == contents(pack("clean", **given).folder)
-
-
-def test_positions_equal_numpys():
-    data = np.random.default_rng(0).choice(np.array([0, 9, 10, 11, 97, 98, 99, 138, 255], np.uint8), 99)
-    for size in range(len(data)):
-        assert positions(data[size:], 10).tolist() == np.flatnonzero(data[size:] == 10).tolist()
-    assert positions(np.full(40_001, 10, np.uint8), 10).tolist() == list(range(40_001))
 
 
 def test_judgements_of_absent_ids_are_skipped_and_counted_on_request(pack):

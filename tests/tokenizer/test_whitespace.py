@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import tokenizer_kit as tk
 from tests.texts import corpus_of
 from tokenizer_kit.tokenizer.batches import as_texts
-from tokenizer_kit.tokenizer.formats.whitespace import WhitespaceTokenizer, split_words
+from tokenizer_kit.tokenizer.formats.lists import WhitespaceTokenizer, split_words
 
 TOK = WhitespaceTokenizer(b"<unk>\n<pad>\n<sos>\n<eos>\na\n.\n.a\na.\n")
 AWKWARD = "aA..  \t\r\n\0\x0b\x1c\x85\xa0\xad\u2028\u3000\ufffd\u0130\u03a3\U000e0001\U0001f984"

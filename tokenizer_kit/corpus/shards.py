@@ -23,7 +23,7 @@ GROUP_BYTES = 2_000_000
 GROUP_ROWS = 100_000
 ROW_BYTES = 32  # that a row takes in memory beside its text
 HELD_BYTES = 32_000_000  # of the largest shards that wait in memory, to be written side by side
-MANY_TEXTS = 2000  # from here on, short ones are worth hashing on a kernel
+MANY_TEXTS = 2000  # from here on, they are worth hashing on a kernel
 COPIES = 10  # of a long document, that are in memory while it is read or cleaned
 TEXT, NUMBER = pa.large_string(), pa.int64()
 SCHEMA = pa.schema({"text": TEXT, "hash": pa.uint64(), "bytes": NUMBER, "file": TEXT, "row": NUMBER})
@@ -37,15 +37,15 @@ def room_for_documents(memory_limit: MemoryLimit, threads: int) -> int:
 
 def hash_texts(texts: pa.LargeStringArray, seed: int = 0) -> Array:
     """The XXH3 of each, in 64 bits."""
-    (data, offsets), hashes = text_buffers(texts), np.zeros(len(texts), np.uint64)
+    data, offsets = text_buffers(texts)
     if len(texts) >= MANY_TEXTS:
-        from .hashing import hash_short
+        from .hashing import XXH3, hash_each
 
-        hash_short(data, offsets, seed, hashes)
-    left = np.flatnonzero(hashes == 0)
-    views = map(data.data.__getitem__, map(slice, offsets[left].tolist(), offsets[left + 1].tolist()))
-    hashes[left] = np.fromiter(map(xxh3_64_intdigest, views, repeat(seed)), np.uint64, len(left))
-    return hashes
+        if XXH3:
+            hash_each(XXH3, data.ctypes.data, offsets, seed, hashes := np.empty(len(texts), np.uint64))
+            return hashes
+    views = map(data.data.__getitem__, map(slice, edges := offsets.tolist(), edges[1:]))
+    return np.fromiter(map(xxh3_64_intdigest, views, repeat(seed)), np.uint64, len(texts))
 
 
 def documents(texts: pa.LargeStringArray, file: str, rows: Array) -> pa.Table:

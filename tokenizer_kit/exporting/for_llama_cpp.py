@@ -17,7 +17,7 @@ from ..tokenizer.formats.gguf import KINDS, PRE_NAMES
 from ..tokenizer.formats.json_writer import gaps
 from ..tokenizer.vocabulary import ESCAPES, SPACE_MARK, Json
 from .converter_hook import add_fields
-from .merges import BpeWriter
+from .writer import BpeWriter
 
 _PROGRAM = "llama-tokenize"
 _FLAGS = ("--stdin", "--ids", "--no-bos", "--no-escape")

@@ -11,7 +11,7 @@ from ..tokenizer.cutting.patterns import PATTERNS, cuts_of, portable_pattern
 from ..tokenizer.formats.json_steps import library_errors
 from ..tokenizer.formats.ranks import RULES, TEXT_BYTES, RankTokenizer, rank_file, read_ranks
 from ..tokenizer.vocabulary import Json
-from .merges import BpeWriter
+from .writer import BpeWriter
 
 # Laid out as `ruff format` leaves it, since a rewritten card fails `verify`.
 _LOADER = """```python

@@ -12,10 +12,9 @@ from .parameters import check_parameters, options, refuse_given
 from .probes import probe_entrants, probe_table, probe_verdict, save_probe
 from .results import draft_of, in_workdir, may_replace, read_figures, save_evaluation, save_figures
 from .samples import sample_collection, sample_to_clean
-from .showing.chats import learned_tokens
 from .showing.live import playground
 from .showing.plots import bar_plot, line_plot, plot, show
-from .showing.views import as_text, caveats, files, pieces_holding, say, table, tokens
+from .showing.views import as_text, caveats, files, learned_tokens, pieces_holding, say, table, tokens
 from .showing.windows import show_windows
 from .tokenizers import find_tokenizer, keep_tokenizer, load_tokenizers, with_plain_model
 

@@ -13,8 +13,8 @@ import tokenizer_kit as tk
 
 from ..errors import without_secrets
 from ..models import loading
+from ..models.bits import compare_models
 from ..models.checkpoint import Checkpoint
-from ..models.comparing import compare_models
 from .parameters import parameter
 
 _HELD_OUT_BYTES, _MOST_HELD_OUT = 12_000, 0.1

@@ -51,12 +51,12 @@ def json_parser(head: list[Any], names: Sequence[str]) -> Parse:
     fields = dict.fromkeys(names, TEXT)
     try:
         lines = "\n".join(map(json.dumps, head)).encode() or b"{}"
-        for field in _read_json(lines, pa.json.ParseOptions()).schema:  # Later rows may need a wider type.
+        for field in read_json(lines, None, "infer").schema:  # Later rows may need a wider type.
             wider = {"null": TEXT, "timestamp[s]": TEXT, "string": TEXT, "int64": pa.float64()}
             fields.setdefault(field.name, wider.get(str(field.type), field.type))
     except (pa.ArrowException, RecursionError):
         return lambda first, block: None
-    options = pa.json.ParseOptions(pa.schema(fields), False, "error" if head else "ignore")
+    schema, others = pa.schema(fields), "error" if head else "ignore"
 
     def parse(first: int, block: bytearray) -> Iterable[tuple[int, Any]]:
         data, (rows, starts, ends) = np.frombuffer(block, np.uint8), _filled_lines(block)
@@ -64,7 +64,7 @@ def json_parser(head: list[Any], names: Sequence[str]) -> Parse:
         # No line with such ends holds less than one object, so the count shows that each holds one.
         if len(block) < LARGE_BLOCK_BYTES and ((data[starts] == 0x7B) & (data[ends - 1] == 0x7D)).all():
             with suppress(pa.ArrowException):
-                (table := _read_json(block, options).combine_chunks()).validate(full=True)
+                (table := read_json(block, schema, others).combine_chunks()).validate(full=True)
                 nulls = pc.indices_nonzero(table[names[0]].is_null()).to_pylist()
                 lacking = (json_value(block[starts[at] : ends[at]].decode(errors="replace")) for at in nulls)
                 if 0 < len(table) == len(rows) and all(type(r) is dict and names[0] in r for r in lacking):
@@ -104,9 +104,10 @@ def table_parser(header: list[str], names: Sequence[str], delimiter: str, quoted
     return parse
 
 
-def _read_json(lines: bytes | bytearray, options: Any) -> pa.Table:
+def read_json(lines: Any, schema: pa.Schema | None, others: str) -> pa.Table:
+    """Whole `lines`, on this thread. `others` is what Arrow does with the fields that `schema` lacks."""
     reading = pa.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-    return pa.json.read_json(pa.BufferReader(lines), reading, options)
+    return pa.json.read_json(pa.BufferReader(lines), reading, pa.json.ParseOptions(schema, False, others))
 
 
 def _json_rows(first: int, block: bytearray) -> Records:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TextIO
@@ -25,8 +25,8 @@ Row = tuple[int, list[str]]
 
 def read_table(
     file: TextFile, stream: TextIO, usual: str, names: set[str], column_names: list[str] | None = None
-) -> tuple[int, list[str], list[list[str]], Callable[[int | None], Records], Any]:
-    """The header's row and cells, the first rows below it, a function that gives all rows, and the dialect.
+) -> tuple[int, list[str], list[list[str]], Records, Any]:
+    """The header's row and cells, the first rows below it, all rows as dicts, and the dialect.
 
     `names`, in lower case, are cells that mark a row as the header. `column_names` is a header in row 0.
     """
@@ -45,27 +45,22 @@ def read_table(
     width, widths = len(header), {*map(len, body)}
     widths = {_width(header), max(width, *widths) if len(body) > 1 and len(widths) == 1 else width}
     body = [(fields + [""] * width)[:width] for fields in body if fields != header]
-    last, sparse = head[-1][0], [n for n in range(width) if 2 * sum(bool(row[n]) for row in body) < len(body)]
 
-    def records(only: int | None) -> Records:
-        """As dicts. For speed, later rows are `only` that field, unless they fill a column that is sparse."""
+    def records() -> Records:
         for row, _ in islice(rows, place):
             yield row, NoRow("above the header" if at else "a header, replaced by column_names")
         for row, fields in islice(rows, bool(at), None):
             if fields == header and (row == 1 or (at and width > 1)):
                 yield row, NoRow("repeats the header")
-            elif len(fields) == width:
-                whole = only is None or row <= last or (sparse and any(map(fields.__getitem__, sparse)))
-                yield row, dict(zip(header, fields, strict=True)) if whole else fields[only or 0]
-            elif len(fields) == 1 and not fields[0].strip():
+            elif len(fields) == 1 != width and not fields[0].strip():
                 continue
-            elif not any(fields) or (len(fields) in widths and not any(fields[width:])):
+            elif len(fields) == width or not any(fields[width if len(fields) in widths else 0 :]):
                 yield row, dict(zip(header, fields + [""] * width, strict=False))
             else:
                 what = f"the header in row {at}" if at else "column_names"
                 yield row, BadRow("wrong number of fields", f"{len(fields)}, but {what} has {width}")
 
-    return at, header, body, records, dialect
+    return at, header, body, records(), dialect
 
 
 def _parse(

@@ -10,8 +10,7 @@ from typing import Any
 from ..errors import InputError, OptionError, is_url, without_secrets
 from .files import FORMATS, SUPPLEMENTAL, InputFile, kind_of
 from .folders import list_repository, list_source
-from .names import TEST_SPLIT, find_test_splits
-from .patterns import Globs, matches
+from .names import TEST_SPLIT, Globs, find_test_splits, matches
 
 
 @dataclass

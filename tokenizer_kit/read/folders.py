@@ -18,8 +18,7 @@ from ..storage.ownership import LEDGER, own_files
 from ..storage.progress import LOG
 from ..storage.stages import LOCKS
 from .files import kind_of, printable
-from .names import find_other_files, is_hidden
-from .patterns import Globs, why_filtered
+from .names import Globs, find_other_files, is_hidden, why_filtered
 
 TEXT_KINDS = ("text", "cleaned corpus")  # output that is made to be read, if its folder is the source
 MAX_FOLDER_DEPTH = 32

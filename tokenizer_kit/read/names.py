@@ -1,11 +1,11 @@
-"""What a file's name says of it: that it is hidden, describes the data, or is held for testing."""
+"""What a file's name says of it: that it matches a glob, is hidden, describes the data, or is for tests."""
 
 import re
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from .files import kind_of
-from .patterns import matches
 
 TEST_SPLIT = "a test or validation split"
 # Some names describe data however they are written, and some only in capitals.
@@ -37,6 +37,23 @@ TEST = re.compile(
 )
 TEST_MARK = re.compile(rf"\s*({TEST.pattern}|h[eo]ld.out)([\W\d_].*)?", re.IGNORECASE)
 FILLER = {"of", "v", "set", "data", "split", "part", "shard"}
+Globs = Sequence[str]
+
+
+def why_filtered(name: str, include: Globs, exclude: Globs) -> str | None:
+    if matches(name, exclude):
+        return "matches exclude"
+    return "does not match include" if include and not matches(name, include) else None
+
+
+def matches(name: str, patterns: Globs) -> bool:
+    """Whether a pattern matches the path, a folder above it, or any one name in it. `*` crosses folders."""
+    if not patterns:
+        return False
+    path = PurePosixPath(name)
+    names = [name, *path.parts, *map(str, path.parents[:-1])]
+    forms = {form.removeprefix("./").rstrip("/") for p in patterns for form in (p, p.replace("**/", ""))}
+    return any(fnmatchcase(one, form) for one in names for form in forms)
 
 
 def find_other_files(names: Sequence[str], include: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Reads the files of a retrieval collection, in MS MARCO's or BEIR's layout, as blocks of rows."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,20 +12,16 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 from pydantic_core import from_json
 
 from ..errors import InputError
+from ..read.blocks import read_json
 from ..read.files import DAMAGE, InputFile, damaged, kind_of
-from ..read.lines import decode
-from ..storage.arrays import Array, text_array, text_buffers, text_bytes, to_arrow
+from ..read.lines import TextFile, decode, line_edges
+from ..storage.arrays import Array, text_array, text_buffers, to_arrow
 from ..tokenizer.batches import as_texts
-from .loops import positions
 
 BLOCK_LINES = 1 << 14
-BLOCK_BYTES = 1 << 21
-MAX_LINE_BYTES = 100_000_000
-_LF, _CR = 10, 13
 LAYOUTS = {
     "passages": ("pid", "text"),
     "documents": ("id", "url", "title", "body"),
@@ -79,29 +74,16 @@ class CollectionFile:
         return InputError(f"{self.file.path}, line {line}: {problem}")
 
     def blocks(self, most_lines: int = BLOCK_LINES) -> Iterator[Block]:
-        """Lines end at LF, or at CR if the file starts with no LF. They are not yet known to be UTF-8."""
-        first, count = 1, 1
+        """The lines are not yet known to be UTF-8."""
         try:
-            with self.file.open() as stream:
-                head = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-                rest, by_cr = np.frombuffer(head, np.uint8), b"\r" in head[:-2] and b"\n" not in head[:-1]
-                while count:
-                    data = np.empty(len(rest) + BLOCK_BYTES, np.uint8)
-                    data[: len(rest)] = rest
-                    size = len(rest) + (count := stream.readinto(data[len(rest) :].data))
-                    if by_cr:
-                        data[positions(data[:size], _CR)] = _LF
-                    if size and not count and data[size - 1] != _LF:
-                        data[size], size = _LF, size + 1
-                    edges = np.append(0, positions(data[:size], _LF) + 1)
-                    for start in range(0, len(edges) - 1, most_lines):
-                        lines = text_array(data, edges[start : start + most_lines + 1])
-                        yield first, lines
-                        first += len(lines)
-                    if len(rest := data[edges[-1] : size]) > MAX_LINE_BYTES:
-                        raise self.fault(first, "longer than 100 MB. Put each row on a line that ends in LF.")
-        except DAMAGE as error:
-            raise InputError(f"{self.file}: {damaged(self.file, error)}") from error
+            for first, data in TextFile(self.file, "utf-8").blocks():
+                data += b"" if data.endswith(b"\n") else b"\n"
+                edges = line_edges(data)
+                for start in range(0, len(edges) - 1, most_lines):
+                    yield first + start, text_array(data, edges[start : start + most_lines + 1])
+        except (InputError, *DAMAGE) as error:
+            reason = error if isinstance(error, InputError) else damaged(self.file, error)
+            raise InputError(f"{self.file}: {reason}") from error
 
     def rows(self, block: Block, with_fields: bool = True) -> tuple[Array, pa.Array, list[pa.Array]]:
         """The line numbers, ids and fields of lines that are not blank. A field may end in whitespace."""
@@ -131,7 +113,7 @@ class CollectionFile:
         """Each cell keeps the tab or LF after it, so the cells lie back to back in the lines' own buffer."""
         layout = LAYOUTS[self.role]
         data, offsets = text_buffers(lines)
-        tabs = positions(data[offsets[0] : offsets[-1]], 9) + offsets[0]
+        tabs = np.flatnonzero(data[offsets[0] : offsets[-1]] == 9) + offsets[0]
         counts = np.diff(np.searchsorted(tabs, offsets)) + 1
         if (counts > len(layout)).any():  # a spreadsheet may save empty columns after the last
             spare = rf"^((?:[^\t]*\t){{{len(layout) - 1}}}[^\t]*)\t[\t \r]*\n$"
@@ -152,11 +134,7 @@ class CollectionFile:
         names = ["_id", "text"] if self.role == "queries" else _BEIR.names
         data, offsets = text_buffers(lines)
         with suppress(pa.ArrowInvalid):
-            table = pyarrow.json.read_json(
-                pa.BufferReader(data[offsets[0] : offsets[-1]]),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=text_bytes(lines) + 1),
-                pyarrow.json.ParseOptions(explicit_schema=_BEIR, unexpected_field_behavior="ignore"),
-            )
+            table = read_json(data[offsets[0] : offsets[-1]].data, _BEIR, "ignore")
             table.validate(full=True)
             if len(table) == len(lines) and not table["_id"].null_count + table["text"].null_count:
                 return [table[name].combine_chunks().fill_null(as_texts([""])[0]) for name in names]

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..kernels import kernel, signed, u
 from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
 from ..tokenizer.base import AllowedSpecial, Tokenizer
 from ..tokenizer.batches import as_texts, check_sizes
 from ..tokenizer.losses import dropped_bytes, space_marks
-from .loops import fill_rows, positions
 from .records import record_type
 
 _ALL = 1 << 62
@@ -66,7 +66,7 @@ class RecordEncoder:
                 break
             most[short] = _ALL
         records, unknown = self._records(ids, starts, full_lengths, limit)
-        lost = dropped_bytes(self.tokenizer, texts), space_marks(texts, positions)
+        lost = dropped_bytes(self.tokenizer, texts), space_marks(texts)
         return records, full_lengths.astype("<u4"), unknown, cut, *lost
 
     def _encode_rows(self, texts: pa.LargeStringArray, width: int, reached: Array) -> tuple[Array, ...]:
@@ -98,13 +98,29 @@ class RecordEncoder:
         sizes, unknown = np.minimum(ends - len(self.end_ids), limit) - skip, np.empty(len(starts), np.int64)
         # Whole records are contiguous, which the kernel needs to copy several ids at a time.
         words = records.view(np.int32).reshape(len(starts), records.itemsize // 4)
-        fill_rows(words, words.shape[1] - limit + skip, ids, starts.copy(), sizes, self.pad_id, unk, unknown)
+        _fill_rows(words, words.shape[1] - limit + skip, ids, starts.copy(), sizes, self.pad_id, unk, unknown)
         tokens = records["tokens"]
         tokens[:, :skip] = self.start_ids
         for step, mark in enumerate(self.end_ids, -len(self.end_ids)):
             rows = np.flatnonzero(ends + step < limit)
             tokens[rows, ends[rows] + step] = mark
         return records, unknown
+
+
+@kernel
+def _fill_rows(
+    tokens: Array, skip: int, ids: Array, starts: Array, sizes: Array, pad: int, unk: int, unknown: Array
+) -> None:
+    """Copy each row's ids to its columns from `skip` on, pad the rest, and count the unknown ones."""
+    for row in range(len(starts)):
+        start, size, count = signed(starts[row]), signed(sizes[row]), signed(0)
+        for step in range(size):
+            id = ids[u(start + step)]
+            tokens[row, u(skip + step)] = id
+            count += id == unk
+        for column in range(skip + size, tokens.shape[1]):
+            tokens[row, u(column)] = pad
+        unknown[row] = count
 
 
 def _titled(titles: pa.LargeStringArray, texts: pa.LargeStringArray) -> pa.LargeStringArray:

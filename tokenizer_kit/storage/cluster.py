@@ -1,10 +1,7 @@
 """`map_shards` on Dask distributed. Only this module imports it, and only once a scheduler is given."""
 
 import asyncio
-import ctypes
-import os
 import pickle
-import platform
 import threading
 import time
 import uuid
@@ -121,14 +118,12 @@ class _Run(WorkerPlugin):
     def setup(self, worker: Any) -> None:
         self.address, self.cancelled = worker.address, threading.Event()
         self.busy: set[int] = set()
-        _reuse_memory(True)
 
     async def teardown(self, worker: Any) -> None:
         """As on threads, nothing is still being written when the caller goes on."""
         self.cancelled.set()
         while self.busy:
             await asyncio.sleep(0.01)
-        _reuse_memory(False)
 
     @cached_property
     def function(self) -> Callable[[Any], Any]:
@@ -144,15 +139,6 @@ class _Run(WorkerPlugin):
                 "Choose a workdir on storage that every worker mounts under the same path."
             )
         return pickle.loads(self.pickled)
-
-
-def _reuse_memory(reuse: bool) -> None:
-    """Dask has glibc give back each freed array at once, so a task would fault in all its pages anew."""
-    given = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if given.isdecimal() and platform.libc_ver()[0] == "glibc":
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 64 << 20 if reuse else int(given))
-        mallopt(mmap_threshold, 32 << 20 if reuse else 128 << 10)
 
 
 def _work(name: str, item: bytes) -> Any:

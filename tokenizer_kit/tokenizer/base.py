@@ -100,6 +100,7 @@ class Tokenizer(ABC):
 
     @cached_property
     def _numbers(self) -> Array:
+        """The ids as objects, since Python would make a new int for each token."""
         return np.arange(self.vocab_size).astype(object)
 
     def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
@@ -160,7 +161,8 @@ class Tokenizer(ABC):
         """
         parser, text = self if allowed_special == () else self.parser(allowed_special), self.check_text(text)
         if len(text) >= _LONG_TEXT:
-            ids = parser.parts_of(as_texts([text]), thread_count()).as_list(self._numbers)
+            batch = parser.parts_of(as_texts([text]), thread_count()).as_batch()
+            ids = self._numbers.take(to_numpy(batch.values)).tolist()
         else:
             ids = parser._encode_short(text)
         if bos or eos:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
+from ..storage.arrays import Array, joined, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 from ..storage.shards import map_here
 
 Texts: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
@@ -82,6 +82,8 @@ def as_texts(texts: Texts, *, threads: int = 1, binary: bool = False) -> pa.Larg
         )
     texts, data = texts if isinstance(texts, list) else list(texts), io.BytesIO()
     with suppress(TypeError, UnicodeEncodeError):
+        if len(texts) == 1:  # which needs no second copy
+            return joined([str.encode(texts[0])])
         lengths = np.fromiter(map(data.write, map(str.encode, texts)), np.int64, len(texts))
         return text_array(data.getvalue(), offsets_of(lengths))
     texts = [decoded(text, row) for row, text in enumerate(texts)] if binary else texts

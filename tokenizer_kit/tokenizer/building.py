@@ -13,8 +13,8 @@ KINDS = {
     "sentencepiece": ("sentencepiece", "SentencePieceTokenizer"),
     "huggingface": ("tokenizer_json", "HuggingFaceTokenizer"),
     "tiktoken": ("ranks", "RankTokenizer"),
-    "character": ("character", "CharacterTokenizer"),
-    "whitespace": ("whitespace", "WhitespaceTokenizer"),
+    "character": ("lists", "CharacterTokenizer"),
+    "whitespace": ("lists", "WhitespaceTokenizer"),
 }
 
 

@@ -1,24 +1,20 @@
 """The text that was lost while token files were packed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import warn
-from ..storage.arrays import Array, text_buffers
+from ..storage.arrays import text_buffers
 from .base import Tokenizer
 
 
-def _positions(data: Array, byte: int) -> Array:
-    return np.flatnonzero(data == byte)
-
-
-def space_marks(texts: pa.LargeStringArray, positions: Callable[[Array, int], Array] = _positions) -> int:
+def space_marks(texts: pa.LargeStringArray) -> int:
     """U+2581 is E2 96 81 in UTF-8. This is several times as fast as Arrow's substring search."""
     data, offsets = text_buffers(texts)
-    leads = positions(data[offsets[0] : offsets[-1]], 0xE2) + offsets[0]
+    leads = np.flatnonzero(data[offsets[0] : offsets[-1]] == 0xE2) + offsets[0]
     return int(np.count_nonzero((data[leads + 1] == 0x96) & (data[leads + 2] == 0x81)))
 
 

@@ -103,6 +103,7 @@ def serial_share(call, corpus, texts, model, spy, folder):
             own, total = own + time.thread_time(), total + time.process_time()
             del result
         sampler.send_signal(signal.SIGINT)
+        sampler.communicate()
     lines = samples.read_text().splitlines()
     held = sum(int(line.rpartition(" ")[2]) for line in lines if "MainThread" not in line)
     return (own + held / SAMPLES_A_SECOND) / total

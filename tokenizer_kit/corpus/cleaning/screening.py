@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from ...storage.arrays import Array, to_arrow, to_numpy
 from ...storage.files import atomic
+from ...storage.opened import map_file
 from ...storage.progress import progress
 from ...storage.shards import Scheduler, map_shards
 from ...storage.stages import Stage, run_stage
@@ -119,8 +120,4 @@ def write_arrays(paths: Sequence[Path], batches: Iterable[Sequence[Array]]) -> l
         for batch in batches:
             for file, array in zip(files, batch, strict=True):
                 file.write(np.ascontiguousarray(array).data)
-    return list(map(map_file, paths))
-
-
-def map_file(path: Path) -> Array:
-    return np.asarray(np.memmap(path, np.int64, "r")) if path.stat().st_size else np.empty(0, np.int64)
+    return [map_file(path, np.dtype(np.int64)) for path in paths]

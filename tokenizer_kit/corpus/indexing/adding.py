@@ -70,12 +70,12 @@ def _cut_runs(parts: list[Path], threads: int) -> Generator[list[list[pa.RecordB
 
 
 def _read_by_heads(part: Path) -> pa.RecordBatch | None:
-    from .counting import first_bytes
-
     if not len(table := read_counts(part)):
         return None
-    rows, heads = table.combine_chunks().to_batches()[0], np.empty(len(table), np.uint64)
-    first_bytes(*text_buffers(rows["segment"]), heads)
+    rows = table.combine_chunks().to_batches()[0]
+    # A segment's first eight bytes, as a number that sorts as they do.
+    starts = pc.binary_slice(pc.ascii_rpad(rows["segment"], 8, "\0").view(pa.large_binary()), 0, 8)
+    heads = text_buffers(starts)[0][: 8 * len(rows)].view(">u8").astype(np.uint64)
     return rows.append_column("head", to_arrow(heads)).take(to_arrow(np.argsort(heads)))
 
 

@@ -49,7 +49,7 @@ def _count(data: Array, cuts: Array, table: Array, arena: Array, used: Array, ke
 
 
 @kernel
-def _drain(table: Array, arena: Array, data: Array, offsets: Array, counts: Array, nul: bool) -> int:
+def drain_table(table: Array, arena: Array, data: Array, offsets: Array, counts: Array, nul: bool) -> int:
     """Move all segments out of the table. Those that start with NUL are dropped, unless `nul` is text."""
     row = 0
     for slot in range(len(table)):
@@ -83,16 +83,6 @@ def count_characters(data: Array, offsets: Array, weights: Array, counts: Array)
     return total
 
 
-@kernel
-def first_bytes(data: Array, offsets: Array, heads: Array) -> None:
-    """Fill `heads` with the first eight bytes of each segment, as numbers that sort as the segments do."""
-    for row in range(len(heads)):
-        head = u(0)
-        for at in range(offsets[row], offsets[row] + 8):
-            head = head << u(8) | u(data[u(at)] if at < offsets[row + 1] else 0)
-        heads[row] = head
-
-
 def character_counts(batches: Iterable[Batch], units: int = CODE_POINTS) -> Array:
     """The weighted count of each code point or, with 256 `units`, of each byte."""
     counts = np.zeros(units, np.int64)
@@ -120,7 +110,7 @@ def count_segments(rule: Rule, batches: Iterable[pa.LargeStringArray], slots: in
     def drain() -> Batch:
         data = np.empty(used[0] * SHORT + used[1], np.uint8)
         offsets, counts = np.zeros(used[0] + 1, np.int64), np.empty(used[0], np.int64)
-        rows = _drain(table, arena, data, offsets, counts, rule.keeps_nul)
+        rows = drain_table(table, arena, data, offsets, counts, rule.keeps_nul)
         used[:] = 0
         return text_array(data[: offsets[rows]], offsets[: rows + 1]), counts[:rows]
 

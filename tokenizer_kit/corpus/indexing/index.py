@@ -26,10 +26,8 @@ from ...storage.shards import (
     MemoryLimit,
     Scheduler,
     database,
-    map_here,
     map_shards,
     stop_if_cancelled,
-    thread_count,
     threads_within,
 )
 from ...storage.stages import Stage, run_stage
@@ -208,9 +206,9 @@ def index_for(
     def build(folder: Path) -> dict[str, Any]:
         if threads > 1 and memory_limit is None:
             from ...compiling import compile_ahead
-            from .counting import first_bytes
+            from .counting import drain_table
 
-            compile_ahead(first_bytes)
+            compile_ahead(drain_table)
         tasks = list(_tasks(corpus, folder / "parts", threads if scheduler is None else 1))
         totals, files = np.zeros((3, len(corpus.sources)), np.int64), dict[str, Any]()
         count, total = partial(_count_task, rule), sum(task.bytes for task in tasks)
@@ -300,8 +298,8 @@ def weighted_counts(index: Index, factors: Array) -> Iterator[tuple[pa.LargeStri
         counts = np.add.reduceat(counts, first := find_firsts(rows["segment"]))
         return rows["segment"].take(to_arrow(first[counts > 0])), counts[counts > 0]
 
-    # Each thread has a few MB under way, and more than two would only wait for the caller.
-    return (batch for batch in map_here(read, _count_files(index), min(thread_count(), 2)) if len(batch[1]))
+    # More than two threads would only wait for the caller.
+    return (batch for batch in map_shards(read, _count_files(index), threads=2) if len(batch[1]))
 
 
 def _log_steps(last: int) -> Array:

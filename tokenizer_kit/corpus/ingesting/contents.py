@@ -38,6 +38,10 @@ class ReadOptions:
         """The names, in lower case, that a text column is expected to have."""
         return {name.lower() for name in self.text_column or USUAL_NAMES}
 
+    def is_plain(self, columns: list[Column], kinds: Kinds) -> bool:
+        """Whether a row's text is one string, so that many rows can come as `Strings`."""
+        return [*map(kinds.get, columns)] == ["string"] and self.text_column != [WHOLE_CHATS]
+
 
 @dataclass
 class Contents:

@@ -12,17 +12,7 @@ from ...errors import InputError
 from ...read.columnar import BATCH_BYTES, Batches, Columnar, python_rows
 from ...read.files import HEAD_ROWS, Strings
 from .columns import choose_columns
-from .contents import (
-    EVIDENCE,
-    WHOLE_CHATS,
-    Column,
-    Contents,
-    Kinds,
-    ReadOptions,
-    is_turn,
-    is_usual,
-    name_kind,
-)
+from .contents import EVIDENCE, Column, Contents, Kinds, ReadOptions, is_turn, is_usual, name_kind
 
 
 def read_columnar(file: Columnar, options: ReadOptions, after: int) -> Contents:
@@ -60,7 +50,7 @@ def read_columnar(file: Columnar, options: ReadOptions, after: int) -> Contents:
         refuse_rivals(columns, kinds, sample)
     found = batches([*columns, split] if split else columns, options.batch_size, after)
     contents.records = (record for first, batch in found for record in enumerate(python_rows(batch), first))
-    if len(columns) == 1 and kinds[chosen] == "string" and options.text_column != [WHOLE_CHATS]:
+    if options.is_plain(columns, kinds):
         contents.records = ((first, _as_strings(first, batch, chosen, split)) for first, batch in found)
     return contents
 

@@ -112,8 +112,7 @@ def _read_table(text: TextFile, stream: TextIO, usual: str, options: ReadOptions
         contents = choose_columns(kinds, options, rows.copy, header)
     except InputError as error:
         raise InputError(f"{error}{f' Row {row} was taken as the header. {NAME_THEM}' * bool(row)}") from None
-    only = header.index(contents.columns[0][0]) if len(contents.columns) == 1 and not contents.split else None
-    contents.records, quoted = records(only), dialect.quoting != csv.QUOTE_NONE
+    contents.records, quoted = records, dialect.quoting != csv.QUOTE_NONE
     usable = text.line_end == "\n" and dialect.delimiter in ",;\t|" and not dialect.skipinitialspace
     if usable and len({*header}) == len(header) and (names := _plain_columns(contents, kinds, options)):
         parse = table_parser(header, names, dialect.delimiter, quoted)
@@ -124,8 +123,8 @@ def _read_table(text: TextFile, stream: TextIO, usual: str, options: ReadOptions
 def _plain_columns(contents: Contents, kinds: Kinds, options: ReadOptions) -> list[str]:
     """The names of the text and of any split, if each is one string at the top of a row."""
     paths = [*contents.columns, *filter(None, [contents.split])]
-    plain = len(contents.columns) == 1 and all(len(path) == 1 and kinds[path] == "string" for path in paths)
-    return [path[0] for path in paths] if plain and options.text_column != [WHOLE_CHATS] else []
+    plain = options.is_plain(contents.columns, kinds) and all(len(path) == 1 for path in paths)
+    return [path[0] for path in paths] if plain else []
 
 
 def _read_json(text: TextFile, stream: TextIO, options: ReadOptions, lines: bool) -> Contents:

@@ -13,17 +13,7 @@ import pyarrow as pa
 from ...errors import InputError
 from ...read import files
 from ...read.columnar import BATCH_BYTES, Columnar
-from ...read.files import (
-    EMPTY,
-    MAX_DOCUMENT_BYTES,
-    MAX_NESTING,
-    BadRow,
-    InputFile,
-    NoRow,
-    Records,
-    Strings,
-    damaged,
-)
+from ...read.files import MAX_DOCUMENT_BYTES, BadRow, InputFile, NoRow, Records, Strings
 from ...read.names import TEST_SPLIT, is_test_mark
 from ...storage.arrays import Array, joined, text_buffers, to_arrow, to_numpy
 from ...storage.shards import stop_if_cancelled
@@ -61,7 +51,7 @@ class Reader:
         except MemoryError:  # Arrow's want of memory is no fault of the file
             raise
         except (InputError, UnicodeError, *files.DAMAGE) as error:
-            reason = str(error) if isinstance(error, InputError) else damaged(self.file, error)
+            reason = str(error) if isinstance(error, InputError) else files.damaged(self.file, error)
             if isinstance(error, UnicodeError):
                 reason = f"not valid {self.options.encoding}. Set encoding to the one it was saved in."
             if self.options.on_error != "skip":
@@ -121,7 +111,7 @@ class Reader:
         try:
             text = values.text_of(value)
         except RecursionError:
-            return self._refuse(row, "nested too deeply", f", over {MAX_NESTING} levels. Flatten it")
+            return self._refuse(row, "nested too deeply", f", over {files.MAX_NESTING} levels. Flatten it")
         except TypeError:
             return self._refuse(row, "not text", f" but {reprlib.repr(value):.60}. Check text_column")
         if not text:
@@ -178,7 +168,7 @@ def open_contents(file: InputFile, options: ReadOptions, after: int = 0) -> Iter
     with file.open_stored() as raw, ExitStack() as stack:
         pointer = LFS_POINTER.match(raw.read(min(raw.size(), 1024)))
         if file.format != "repository" and (pointer or not raw.size()):
-            raise InputError("it is a Git LFS pointer. Run `git lfs pull`." if pointer else EMPTY)
+            raise InputError("it is a Git LFS pointer. Run `git lfs pull`." if pointer else files.EMPTY)
         if pointer:
             contents = Contents(iter([(1, NoRow("Git LFS pointer"))]))
         elif file.format not in COLUMNAR:

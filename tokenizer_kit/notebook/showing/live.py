@@ -11,7 +11,7 @@ from ...adapting.replay import Replay
 from ...errors import OptionError
 from ...markup import counted, paragraph, visible, without_math
 from ...tokenizer.base import Tokenizer
-from ...tokenizer.formats.character import CharacterTokenizer
+from ...tokenizer.formats.lists import CharacterTokenizer
 from ...tokenizer.loading.load import TokenizerLike, load
 from ..session import attended
 from .views import show_output, token_boxes, token_label, token_view

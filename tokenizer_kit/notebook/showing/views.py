@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 import regex
 from IPython import get_ipython
 from IPython.display import display
@@ -13,6 +14,7 @@ from IPython.display import display
 from ...corpus.corpus import Corpus, chunks
 from ...evaluation.statistics import telling_digits
 from ...markup import counted, paragraph, table_cells, table_html, visible, without_math
+from ...packing.packed import Packed
 from ...tokenizer.base import Tokenizer
 from ...tokenizer.loading.load import TokenizerLike, load
 from ...tokenizer.vocabulary import readable
@@ -24,6 +26,7 @@ _TOKEN = "padding:1px 2px;border-radius:3px;white-space:pre-wrap;background:rgba
 # A code host strips every style, which takes the colours away and brings this out.
 _EDGE = '<span style="display:none">│</span>'
 _BYTE_NAME = regex.compile(r"&lt;0x[0-9A-F]{2}&gt;")
+_LEARNED = '<u style="background:rgba(0,158,115,.35)">{}</u>'  # A code host strips the colour, but no <u>.
 
 
 def show_output(plain: str, others: dict[str, Any], **more: Any) -> None:
@@ -206,3 +209,24 @@ def files(*folders: str | Path | None) -> None:
 def short_path(path: str | Path) -> Path:
     full = Path(path).expanduser().resolve()
     return full.relative_to(Path.cwd()) if full.is_relative_to(Path.cwd()) else full
+
+
+def learned_tokens(tokenizer: TokenizerLike, packed: Packed, *, limit: int = 1500) -> None:
+    """Show the first chat in the files of `pack_chats`, with the tokens that have loss in colour.
+
+    >>> chats = tk.pack_chats(tok, [{"prompt": "Hi", "completion": "a"}], "sft", chat_template="chatml")
+    >>> nb.learned_tokens(tok, chats)
+    The first chat has ... tokens...[a]...
+    """
+    tok, shards = load(tokenizer), packed.manifest["shards"]
+    with pq.ParquetFile(packed.folder / (shards["train"] or shards["val"])[0]["name"]) as file:
+        [row] = next(file.iter_batches(1)).to_pylist()
+    size, boxes, plain = row.get("seq_lengths", [len(row["labels"])])[0], [], []
+    for id, label in zip(row["input_ids"][: min(size, limit)], row["labels"], strict=False):
+        text, ending = token_label(tok, id), "<br>" if b"\n" in tok.piece_bytes(id) else "<wbr>"
+        boxes.append((_LEARNED if label >= 0 else "{}").format(html.escape(text)) + ending)
+        plain.append(f"[{text}]" if label >= 0 else text)
+    caption = f"The first chat has {size:,} tokens. Those with loss are underlined and green."
+    caption += f" The first {limit:,} are shown." * (size > limit)
+    block = f'<div style="font-family:monospace;overflow-wrap:anywhere">{"".join(boxes)}</div>'
+    show_html(f"<p>{caption}</p>{block}", f"{caption}\n{''.join(plain)}")

@@ -35,7 +35,7 @@ class Speller:
         """
         ids = ids[rows[0] : rows[-1]].astype(np.int32, copy=False).view()
         ids.flags.writeable = False  # or the kernels are compiled for each kind of array
-        size = _add_up(ids, self._room) + PADDING
+        size = int(self._room.take(ids).sum()) + PADDING
         data, marks = np.empty(size, np.uint8), np.zeros(size * cuts, np.uint8)
         ends = np.zeros(len(rows), np.int64)
         _spell(ids, rows - rows[0], self._pieces, self._starts, self._blank, data, ends, marks)
@@ -71,14 +71,6 @@ def probe_speller(decode: Decode, pieces: Sequence[bytes]) -> Speller:
     stripped = next((id for id, text in enumerate(alone) if text and text != after[id]), anchor)
     blanks = [id for id, text in enumerate(alone) if not text and decode([id, stripped]) == alone[stripped]]
     return Speller(laters, firsts, blanks)
-
-
-@kernel
-def _add_up(ids: Array, lengths: Array) -> int:
-    total = signed(0)
-    for id in ids:
-        total += lengths[u(id)]
-    return total
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...intrinsics import load8, places_of, trailing_zeros
+from ...intrinsics import load8, trailing_zeros
 from ...kernels import Array, character, copy_items, inlined, kernel, signed, u
 from ...storage.arrays import text_array, text_buffers
 from .parts import EncodePart
@@ -32,8 +32,6 @@ class Finder:
         sizes = np.minimum(np.fromiter(map(len, spelled), np.int64), 16).astype(np.uint8)
         starts = np.array(spelled, "S16").view("<u8").reshape(-1, 2)
         self._sieves = np.zeros((3, 1 << bits), np.uint8)
-        leads = np.unique(starts[:, 0].astype(np.uint8))  # a few first bytes are found faster on vectors
-        self._leads = leads if len(leads) <= 4 else leads[:0]
         self._width = width = min(int(sizes.min()), 8)
         for sieve in self._sieves:
             slots = (starts * _FACTORS[width]).sum(axis=1) >> u(64 - bits)
@@ -46,7 +44,7 @@ class Finder:
         data, offsets = text_buffers(texts)
         found = np.empty((offsets[-1] - offsets[0], 3), np.int32)  # pages cost nothing until written
         data, offsets = data[offsets[0] : offsets[-1]], offsets - offsets[0]
-        found = found[: _match(data, offsets, self._leads, self._sieves, self._width, self._trie, found)]
+        found = found[: _match(data, offsets, self._sieves, self._width, self._trie, found)]
         if not len(found):
             return texts, np.full(len(texts), -1, np.int32)
         flagged = (self._tokens[found[:, 2], 1] & ~IGNORED).any()
@@ -80,9 +78,7 @@ def _classes() -> Any:
 
 
 @kernel
-def _match(
-    data: Array, offsets: Array, leads: Array, sieves: Array, width: int, trie: Array, found: Array
-) -> int:
+def _match(data: Array, offsets: Array, sieves: Array, width: int, trie: Array, found: Array) -> int:
     """Write each token's start, end and row to `found`, and return their number."""
     count = text = free = signed(0)
     shift, factor, coarse = u(64 - trailing_zeros(sieves.shape[1])), _FACTORS[width, 0], sieves[0]
@@ -90,11 +86,8 @@ def _match(
         places = signed(-1)  # at the end, all are tried
         if first + 80 <= len(data):
             places = signed(0)
-            for lead in leads:
-                places |= places_of(data, first, lead)
-            if not len(leads):
-                for at in range(first + 63, first - 1, -1):
-                    places = (places << 1) + signed(coarse[u(load8(data, at)) * factor >> shift] != 0)
+            for at in range(first + 63, first - 1, -1):
+                places = (places << 1) + signed(coarse[u(load8(data, at)) * factor >> shift] != 0)
             left = places
             while left:
                 step, left = trailing_zeros(left), left & left - 1

@@ -7,8 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...kernels import Array, kernel, u
-from ...storage.arrays import text_buffers
 from ..vocabulary import ESCAPES, SPACE_MARK, Vocabulary
 from .bpe import bpe_encoder
 from .bpe_tables import build_tables
@@ -76,17 +74,8 @@ def _unigram_encoder(vocabulary: Vocabulary) -> Encoder:
 
 
 def _replace_rare(replacements: dict[str, str], texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    """For characters of three bytes that few texts have."""
+    """For characters that few texts have. Arrow searches faster for a pattern than for a string."""
     for old, new in replacements.items():
-        if _holds(*text_buffers(texts), *old.encode()):
-            texts = pc.replace_substring_regex(texts, old, new)  # faster than Arrow's plain search
+        if pc.match_substring_regex(texts, old).true_count:
+            texts = pc.replace_substring_regex(texts, old, new)
     return texts
-
-
-@kernel
-def _holds(data: Array, offsets: Array, first: int, second: int, third: int) -> bool:
-    """Without an early exit, and with bytes alone, the loop runs on vectors."""
-    found, one, two, three = False, np.uint8(first), np.uint8(second), np.uint8(third)
-    for at in range(offsets[0], offsets[-1] - 2):
-        found |= (data[u(at)] == one) & (data[u(at + 1)] == two) & (data[u(at + 2)] == three)
-    return found

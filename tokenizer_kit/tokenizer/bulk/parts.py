@@ -5,11 +5,12 @@ with some context, whose ids are dropped, so that a prefix space and the like fa
 """
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -51,10 +52,15 @@ class Parts:
             ids, lengths = self.encode(self.texts)
             return id_lists(ids, offsets_of(lengths))
         # This thread only says where each part's ids go. The others copy them there between their parts.
-        copies: deque[Callable[[], None]] = deque()
+        copies: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+        def copy_waiting() -> None:
+            with suppress(Empty):
+                while True:
+                    copies.get_nowait()()
 
         def copy_and_encode(part: pa.LargeStringArray) -> tuple[Array, Array]:
-            _call_all(copies)
+            copy_waiting()
             return self.encode(part)
 
         room = max(size // 2, min(size, 1 << 28)) + marks * len(self.texts)  # pages are free until written
@@ -67,25 +73,13 @@ class Parts:
                 if count > len(free):
                     blocks[-1:] = blocks[-1][: -len(free) or None], np.empty(used + count, np.int32)
                     free = blocks[-1]
-                copies.append(
-                    partial(_place, ids, lengths, begun, before, after, free[:count], finished, used)
-                )
+                copies.put(partial(_place, ids, lengths, begun, before, after, free[:count], finished, used))
                 free, used, row = free[count:], used + count, row + len(finished)
         except _FalseSeam:
             return replace(self, seams=None).as_batch(before, after)
-        _call_all(copies)
+        copy_waiting()
         blocks[-1] = blocks[-1][: -len(free) or None]
         return id_lists(blocks[0] if len(blocks) == 1 else np.concatenate(blocks), offsets)
-
-    def as_list(self, numbers: Array) -> list[int]:
-        """All ids, as the items of `numbers`: Python would make a new int for each."""
-        found: list[int] = []
-        try:
-            for ids, *_ in self._run(self.encode):
-                found += numbers.take(ids).tolist()
-        except _FalseSeam:
-            return replace(self, seams=None).as_list(numbers)
-        return found
 
     def _run(self, encode: EncodePart) -> Iterator[tuple[Array, Array, bool, bool]]:
         """Each part's ids and lengths, whether its first text began earlier, and whether its last goes on."""
@@ -102,16 +96,6 @@ class Parts:
                     raise _FalseSeam
                 ids, lengths = ids[len(first) :], lengths - len(first)
             yield ids, lengths, first is not None, last is not None
-
-
-def _call_all(queue: deque[Callable[[], None]]) -> None:
-    """Several threads may do this at once."""
-    while queue:
-        try:
-            call = queue.popleft()
-        except IndexError:
-            return
-        call()
 
 
 def _place(

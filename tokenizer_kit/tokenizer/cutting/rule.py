@@ -117,7 +117,7 @@ class Rule:
     def prepare(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
         """The parts between user symbols, as a model sees them but with plain spaces."""
         if self.split_rule == "whitespace":
-            from ..formats.whitespace import split_words
+            from ..formats.lists import split_words
 
             return split_words(texts)[0]
         if by_library := self.pattern or self.steps:  # which finds its added tokens first

@@ -13,8 +13,7 @@ from ...corpus.indexing.index import SCHEMA, Index, index_for, open_counts
 from ...errors import InputError
 from ...storage.shards import database, map_shards
 from ...tokenizer.cutting.rule import Rule
-from ...tokenizer.formats.character import CharacterTokenizer
-from ...tokenizer.formats.whitespace import WhitespaceTokenizer
+from ...tokenizer.formats.lists import CharacterTokenizer, WhitespaceTokenizer
 from ..mixture import weighted_bytes
 from ..recipe import Recipe, Trained
 
