@@ -1,4 +1,4 @@
-"""Kernels compile for other processors and in other processes, and are reused until they change."""
+"""Kernels compile for other processors too, and their machine code is reused until it changes."""
 
 import os
 import shutil
@@ -69,21 +69,3 @@ def test_every_intrinsic_compiles_for_arm():
     module = binding.parse_assembly(use_all.inspect_llvm(use_all.signatures[0]))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     assert {"prfm", "umin"} <= set(machine.emit_assembly(module).split())
-
-
-def test_a_first_run_has_the_later_kernels_compiled_beside_it(tmp_path):
-    code = """
-import psutil, tokenizer_kit as tk
-index = tk.build_index(tk.ingest([f"row {n} of a corpus" for n in range(99)]), threads=2)
-helpers = psutil.Process().children()
-assert len(helpers) == 2 and [helper.wait() for helper in helpers] == [0, 0]
-tk.train(index, vocab_size=280).encode_batch(["a row"])
-from tokenizer_kit.tokenizer.bulk.bpe import merge_segments
-from tokenizer_kit.training.merging.pairs import merge_best, scan_pairs
-for kernel in merge_segments, merge_best, scan_pairs:
-    assert kernel.stats.cache_hits and not kernel.stats.cache_misses
-"""
-    again = "import psutil, tokenizer_kit as tk; tk.build_index(tk.ingest(['a b']), threads=2)"
-    for program in code, f"{again}; assert not psutil.Process().children()":
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)

@@ -28,7 +28,7 @@ LAYERS = [
     {"auditing"},
     {"plot"},
     {"__init__"},
-    {"notebook", "cli", "warming"},
+    {"notebook", "cli"},
 ]
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names}
 ONLY_IN = {

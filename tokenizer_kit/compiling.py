@@ -1,10 +1,6 @@
 """How Numba compiles the kernels, and when it reuses what it compiled."""
 
-import atexit
 import hashlib
-import os
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
@@ -18,7 +14,6 @@ from .console import tell_once
 
 # Kernels allocate nothing, so reference counting (an atomic operation per array per call) is off.
 _OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
-_helpers: dict[str, subprocess.Popen[bytes]] = {}  # by the package whose kernels each compiles
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -67,20 +62,8 @@ class _Cache(caching.FunctionCache):
         with self._guard_against_spurious_io_errors():
             if ready := self._load_overload(sig, context):
                 return ready
-            tell_once("tokenizer_kit is compiling its kernels for this machine. Later runs skip this wait.")
-            if helper := _helpers.get(self._py_func.__module__.split(".")[-2]):
-                helper.wait()
-                return self._load_overload(sig, context)
-
-
-def compile_ahead(first: Any) -> None:
-    """If the kernel `first` is not compiled yet, other processes start on those of training and encoding."""
-    if not _helpers and isinstance(first._cache, _Cache) and not first._cache._cache_file._load_index():
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        for package in ("merging", "bulk"):
-            command = [sys.executable, "-Pm", f"{__package__}.warming", package]
-            _helpers[package] = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
-            atexit.register(_helpers[package].kill)
+        tell_once("tokenizer_kit is compiling its kernels for this machine. Later runs skip this wait.")
+        return None
 
 
 def _ingredients(value: Any, seen: set[Any], scope: dict[str, Any] | None = None) -> Iterator[Any]:

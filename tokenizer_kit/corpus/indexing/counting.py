@@ -49,7 +49,7 @@ def _count(data: Array, cuts: Array, table: Array, arena: Array, used: Array, ke
 
 
 @kernel
-def drain_table(table: Array, arena: Array, data: Array, offsets: Array, counts: Array, nul: bool) -> int:
+def _drain(table: Array, arena: Array, data: Array, offsets: Array, counts: Array, nul: bool) -> int:
     """Move all segments out of the table. Those that start with NUL are dropped, unless `nul` is text."""
     row = 0
     for slot in range(len(table)):
@@ -110,7 +110,7 @@ def count_segments(rule: Rule, batches: Iterable[pa.LargeStringArray], slots: in
     def drain() -> Batch:
         data = np.empty(used[0] * SHORT + used[1], np.uint8)
         offsets, counts = np.zeros(used[0] + 1, np.int64), np.empty(used[0], np.int64)
-        rows = drain_table(table, arena, data, offsets, counts, rule.keeps_nul)
+        rows = _drain(table, arena, data, offsets, counts, rule.keeps_nul)
         used[:] = 0
         return text_array(data[: offsets[rows]], offsets[: rows + 1]), counts[:rows]
 

@@ -204,11 +204,6 @@ def index_for(
     threads, workdir = threads_within(memory_limit, threads, THREAD_BYTES), corpus.workdir
 
     def build(folder: Path) -> dict[str, Any]:
-        if threads > 1 and memory_limit is None:
-            from ...compiling import compile_ahead
-            from .counting import drain_table
-
-            compile_ahead(drain_table)
         tasks = list(_tasks(corpus, folder / "parts", threads if scheduler is None else 1))
         totals, files = np.zeros((3, len(corpus.sources)), np.int64), dict[str, Any]()
         count, total = partial(_count_task, rule), sum(task.bytes for task in tasks)
