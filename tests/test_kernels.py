@@ -1,11 +1,13 @@
 """Kernels compile for other processors too, and their machine code is reused until it changes."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 from llvmlite import binding
 from numba import njit
 
@@ -49,6 +51,11 @@ def test_a_kernel_is_recompiled_when_another_file_that_it_uses_changes(tmp_path)
     ]:
         (package / name).write_text((package / name).read_text().replace(old, new))
         assert run() == (expected, 0)
+
+    # Another release's cache may name a class that has moved since.
+    for index in tmp_path.glob("cache/**/*.nbi"):
+        index.write_bytes(pickle.dumps(numba.__version__) + b"ckit.moved\nTables\n.")
+    assert [run(), run()] == [(1123, 0), (1123, 1)]
 
 
 def test_every_intrinsic_compiles_for_arm():

@@ -59,9 +59,12 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, context: Any) -> Any:
         """Numba would first set up its whole compiler, which machine code that is ready has no use for."""
-        with self._guard_against_spurious_io_errors():
+        try:
             if ready := self._load_overload(sig, context):
                 return ready
+        except Exception:  # It is damaged, or another release's and names classes that have moved.
+            with suppress(OSError):
+                self.flush()
         tell_once("tokenizer_kit is compiling its kernels for this machine. Later runs skip this wait.")
         return None
 

@@ -108,7 +108,7 @@ def _small_parts(inputs):
     constants = {
         "corpus.indexing.index.TASK_BYTES": size // 2,
         "packing.building.TASK_BYTES": size // 2,
-        "packing.order.BLOCK_TOKENS": size,
+        "packing.flat.BLOCK_TOKENS": size,
         "retrieval.pack.BLOCK_TOKENS": size // 4,
         "retrieval.pack.CHECKPOINT_BYTES": 1,
     }

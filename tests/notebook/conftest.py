@@ -4,7 +4,7 @@ import pytest
 
 from tokenizer_kit.notebook import session
 from tokenizer_kit.notebook.showing import plots, views
-from tokenizer_kit.storage.ownership import running
+from tokenizer_kit.storage.output import running
 
 
 @pytest.fixture

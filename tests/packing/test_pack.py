@@ -15,8 +15,7 @@ from tests.packing.packed_files import SPLITS, contents, documents, expected, ll
 from tests.texts import corpus_of
 from tests.tokenizer import kinds
 from tokenizer_kit.packing import flat as binaries
-from tokenizer_kit.packing.flat import Documents, write_index
-from tokenizer_kit.packing.order import shuffled
+from tokenizer_kit.packing.flat import Documents, shuffled, write_index
 from tokenizer_kit.packing.parquet import best_fit
 from tokenizer_kit.storage.shards import map_shards
 

@@ -12,8 +12,7 @@ import tokenizer_kit as tk
 from tests.faults.jobs import contents
 from tests.packing.test_output import stops
 from tokenizer_kit.storage.jobs import run_output
-from tokenizer_kit.storage.output import new_file, publishing, transaction
-from tokenizer_kit.storage.ownership import own_files, running
+from tokenizer_kit.storage.output import new_file, own_files, publishing, running, transaction
 
 STORED = Path(__file__).parents[1] / "formats" / "version-1"
 REFUSED = {"expected_exception": tk.StorageError, "match": "overwrite=True"}

@@ -61,7 +61,7 @@ def test_batches_equal_single_texts(tok, monkeypatch):
         assert tok.encode_batch(pa.array(TEXTS)[2:], threads=threads).to_pylist() == expected[2:]
     assert tok.encode_batch([]).to_pylist() == []
     assert tok.encode_batch(["", ""]).to_pylist() == [[], []]
-    assert tok.batch_encoder.split(":")[0] in ("kernel", "sentencepiece", "tokenizers", "numpy", "arrow")
+    assert tok.batch_encoder.split(":")[0] in ("kernel", "sentencepiece", "tokenizers", "numpy", "python")
 
 
 def test_text_comes_back(tok, name):

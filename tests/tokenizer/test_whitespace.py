@@ -46,7 +46,7 @@ def test_every_path_equals_the_twin(texts):
 def test_every_character_is_treated_as_by_the_twin():
     characters = (chr(code) for code in range(sys.maxunicode + 1))
     text = "a".join(c for c in characters if unicodedata.category(c) not in ("Cn", "Co", "Cs"))
-    assert split_words(as_texts([text]))[0].to_pylist() == TOK.tokenize(text) == twin(text)
+    assert [*filter(None, split_words(as_texts([text])).to_pylist())] == TOK.tokenize(text) == twin(text)
 
 
 def test_bytes_and_unknowns():

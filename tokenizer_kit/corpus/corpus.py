@@ -14,7 +14,7 @@ from ..options import Positive, checked
 from ..read.files import SUPPLEMENTAL as SUPPLEMENTAL
 from ..storage.arrays import Array, to_arrow, to_numpy
 from ..storage.stages import Stage, run_stage
-from .shards import SCHEMA, read_group
+from .shards import SCHEMA, read_group, write_plain_text
 
 Split = Literal["all", "train", "held_out"]
 SPLITS = ("all", "train", "held_out")
@@ -142,8 +142,6 @@ class Corpus:
         Line ends inside a document are kept, turned into spaces, or written as `\\n` and `\\r` with
         backslashes doubled. Files that differ from the new ones are replaced only with `overwrite`.
         """
-        from .plain_text import write_plain_text
-
         about = {"corpus": self.fingerprint, "split": split, "line_ends": line_ends}
         return write_plain_text(Path(folder).expanduser(), self.texts(split), about, shard_bytes, overwrite)
 

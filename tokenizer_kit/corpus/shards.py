@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, repeat
 from operator import itemgetter
 from pathlib import Path
@@ -17,7 +17,8 @@ from ..errors import StorageError
 from ..storage.arrays import Array, joined, offsets_of, text_buffers, to_arrow, to_numpy
 from ..storage.files import atomic
 from ..storage.manifests import file_record
-from ..storage.shards import MemoryLimit, map_here, spare_bytes
+from ..storage.output import transaction
+from ..storage.shards import MemoryLimit, map_here, spare_bytes, stop_if_cancelled
 
 GROUP_BYTES = 2_000_000
 GROUP_ROWS = 100_000
@@ -28,6 +29,11 @@ COPIES = 10  # of a long document, that are in memory while it is read or cleane
 TEXT, NUMBER = pa.large_string(), pa.int64()
 SCHEMA = pa.schema({"text": TEXT, "hash": pa.uint64(), "bytes": NUMBER, "file": TEXT, "row": NUMBER})
 WRITING = {"compression": "lz4", "write_statistics": False, "write_page_checksum": True}
+LINE_ENDS: dict[str, Callable[[str], str]] = {
+    "keep": str,
+    "space": lambda text: text.replace("\r\n", " ").replace("\r", " ").replace("\n", " "),
+    "escape": lambda text: text.replace("\\", "\\\\").replace("\r", "\\r").replace("\n", "\\n"),
+}
 
 
 def room_for_documents(memory_limit: MemoryLimit, threads: int) -> int:
@@ -95,11 +101,14 @@ def _write_shard(target: Path, groups: Iterable[tuple[int, int, pa.Table]]) -> t
     return entry, file_record(target)
 
 
-def read_group(path: Path, group: int, columns: list[str] | None) -> pa.Table:
+def read_group(path: Path, group: int | None = None, columns: list[str] | None = None) -> pa.Table:
+    """A row group of a Parquet file, or all of them, with the checksums checked."""
+    stop_if_cancelled()
     try:
         with pa.OSFile(os.fsencode(path)) as stored:
             file = pq.ParquetFile(stored, page_checksum_verification=True, pre_buffer=False)
-            return file.read_row_group(group, columns, use_threads=False)
+            groups = range(file.num_row_groups) if group is None else [group]
+            return file.read_row_groups(groups, columns, use_threads=False)
     except (OSError, pa.ArrowException) as error:
         raise StorageError(f"{path} is missing or damaged ({error}). Remove its folder and rerun.") from None
 
@@ -121,3 +130,22 @@ def _row_groups(tables: Iterable[pa.Table], limit: int) -> Iterator[tuple[int, p
                 parts, size, count = [], 0, 0
     if parts:
         yield size, pa.concat_tables(parts)
+
+
+def write_plain_text(
+    folder: Path, texts: Iterable[str], about: Mapping[str, str], shard_bytes: int, overwrite: bool
+) -> list[Path]:
+    """Shards of plain text, for trainers that read nothing else."""
+    lines = (f"{LINE_ENDS[about['line_ends']](text)}\n".encode() for text in texts)
+    with transaction(folder, "text", overwrite=overwrite) as output:
+        names: list[str] = []
+        line = next(lines, None)
+        while line is not None:
+            names.append(f"text-{len(names):05}.txt")
+            with (output.draft / names[-1]).open("wb") as file:
+                size = 0
+                while line is not None and (not size or size + len(line) <= shard_bytes):
+                    size += file.write(line)
+                    line = next(lines, None)
+        output.publish(about)
+    return [folder / name for name in names]

@@ -11,7 +11,7 @@ from fontTools.unicodedata import Scripts, script_name
 
 from ..intrinsics import load8
 from ..kernels import character, kernel, padded, signed, u
-from ..storage.arrays import Array, text_array, text_buffers, to_numpy
+from ..storage.arrays import Array, text_buffers, to_numpy
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.bulk.decoding import Speller
 
@@ -118,7 +118,5 @@ class TokenSurveyor:
         self.adds_space = b" " in b"".join(pieces[id] for id in tok.encode("a"))
         self._speller = Speller(pieces)
 
-    def spell(self, batch: pa.LargeListArray) -> tuple[pa.LargeBinaryArray, Survey]:
-        """What each row spells, and its counts."""
-        data, offsets, cuts = self._speller.spell(to_numpy(batch.values), to_numpy(batch.offsets), cuts=True)
-        return text_array(data, offsets).view(pa.large_binary()), _survey(data, offsets, cuts)
+    def survey(self, batch: pa.LargeListArray) -> Survey:
+        return _survey(*self._speller.spell(to_numpy(batch.values), to_numpy(batch.offsets), cuts=True))

@@ -9,14 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..corpus.measuring.selection import Part, encode_and_count
-from ..storage.arrays import Array, text_buffers, to_arrow, to_numpy
+from ..storage.arrays import Array, text_buffers, to_numpy
 from ..storage.progress import progress
 from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancelled, threads_within
 from ..tokenizer.base import Tokenizer
-from ..tokenizer.formats.sentencepiece import SPACE_MARK, SentencePieceTokenizer
 from ..tokenizer.losses import space_marks
 from .scanning import Survey, TokenSurveyor, survey
 
@@ -107,12 +105,8 @@ def _count(tokenizers: Surveyed, threads: int, texts: pa.LargeStringArray) -> Ta
         # tokenizers shares one pool among all callers, and is slow without it.
         pooled = tok.batch_encoder.startswith("tokenizers")
         batch, uses = encode_and_count(tok, texts, threads if pooled else 1)
-        spelled, kept = surveyor.spell(batch)
-        intact = _spells_itself(tok, texts, spelled)
-        del spelled  # before a long text is decoded
-        if len(rest := np.flatnonzero(~intact)):
-            ids, own = (each.take(to_arrow(rest)) if intact.any() else each for each in (batch, texts))
-            intact[rest] = [*map(str.__eq__, tok.decode_batch(ids), own.to_pylist())]
+        kept = surveyor.survey(batch)
+        intact = np.fromiter(map(str.__eq__, tok.decode_batch(batch), texts.to_pylist()), bool)
         cut = {
             "tokens": sum_groups(np.diff(to_numpy(batch.offsets))),
             "uses": uses,
@@ -144,20 +138,3 @@ def _changes(given: Survey, kept: Survey, adds_space: bool, altered: Array) -> d
         "dropped": (spaces + breaks - np.clip(new_gaps - added, 0, breaks)).sum(),
         "extra": (kept.spaces + kept.breaks - (given.spaces - spaces) - (given.breaks - breaks)).sum(),
     }
-
-
-def _spells_itself(tok: Tokenizer, texts: pa.LargeStringArray, spelled: pa.LargeBinaryArray) -> Array:
-    """The documents whose pieces prove that they decode to themselves, which saves decoding them."""
-    joins = tok.kind == "character"  # whether `decode` only joins the pieces' bytes
-    if isinstance(tok, SentencePieceTokenizer):
-        own, spec = tok.definition, tok.definition.normalizer
-        joins = spec.escape_spaces and not (
-            spec.remove_extra_whitespace
-            or (own.denormalizer and not spec.escapes)  # an escaped text does not spell itself
-            or own.splitter.space_ends_piece
-            or tok.piece_kinds[tok.piece_to_id(SPACE_MARK)] != "normal"
-        )
-        spelled = pc.binary_slice(spelled, 1, 1 << 40) if joins and spec.dummy_prefix else spelled
-    if not joins:
-        return np.zeros(len(texts), bool)
-    return to_numpy(pc.equal(spelled, texts.view(pa.large_binary())).cast(pa.uint8())) > 0

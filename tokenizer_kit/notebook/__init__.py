@@ -14,8 +14,17 @@ from .results import draft_of, in_workdir, may_replace, read_figures, save_evalu
 from .samples import sample_collection, sample_to_clean
 from .showing.live import playground
 from .showing.plots import bar_plot, line_plot, plot, show
-from .showing.views import as_text, caveats, files, learned_tokens, pieces_holding, say, table, tokens
-from .showing.windows import show_windows
+from .showing.views import (
+    as_text,
+    caveats,
+    files,
+    learned_tokens,
+    pieces_holding,
+    say,
+    show_windows,
+    table,
+    tokens,
+)
 from .tokenizers import find_tokenizer, keep_tokenizer, load_tokenizers, with_plain_model
 
 __all__ = sorted(name for name, value in globals().items() if callable(value))

@@ -21,7 +21,7 @@ from ..corpus.indexing.index import build_index
 from ..errors import OptionError, is_url, suggest, warn, without_secrets
 from ..markup import paragraph, table_html
 from ..read.discovery import as_paths
-from ..storage.ownership import running
+from ..storage.output import running
 from . import provenance, session
 from .showing.views import show_html
 

@@ -18,8 +18,7 @@ from ..evaluation.report import table_latex
 from ..markup import paragraph
 from ..options import checked
 from ..storage.files import write_csv, write_json
-from ..storage.output import publishing
-from ..storage.ownership import FIGURES
+from ..storage.output import FIGURES, publishing
 from ..storage.stages import finished_stage, resolve_workdir
 from . import session
 from .parameters import declared, parameter

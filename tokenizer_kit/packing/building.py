@@ -18,13 +18,12 @@ from ..errors import InputError
 from ..storage.arrays import Array, offsets_of, text_array, text_buffers, to_arrow, to_numpy
 from ..storage.jobs import Job, run_output
 from ..storage.progress import progress
-from ..storage.shards import MemoryLimit, Scheduler, map_shards, stop_if_cancelled, threads_within
+from ..storage.shards import MemoryLimit, Scheduler, map_shards, threads_within
 from ..tokenizer.base import Tokenizer
 from ..tokenizer.batches import cut_by_bytes
 from ..tokenizer.losses import dropped_bytes, losses, space_marks, warn_of_losses
 from ..tokenizer.validity import record_tokenizer
-from .flat import SPLITS, Documents, FlatWriter, LlmcWriter, MegatronWriter, NanogptWriter
-from .order import blocks
+from .flat import SPLITS, Documents, FlatWriter, LlmcWriter, MegatronWriter, NanogptWriter, blocks
 from .packed import KIND, SKIPPED, Packed
 from .parquet import ParquetWriter
 
@@ -166,7 +165,6 @@ def _list_skipped(job: Job, notes: Sequence[Any]) -> None:
 def _encode_task(encode: Encoder, dtype: np.dtype, sources: Sequence[str], task: list[Chunk]) -> list[Part]:
     parts = []
     for chunk in task:
-        stop_if_cancelled()
         table = chunk.table(["text"]).combine_chunks()
         encoded, splits = encode(table["text"].chunk(0)), {}
         held = chunk.held_out(to_numpy(table["hash"]))

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..errors import InputError, is_url, without_secrets
 from ..storage.manifests import MANIFEST, read_manifest
-from ..storage.ownership import LEDGER, own_files
+from ..storage.output import LEDGER, own_files
 from ..storage.progress import LOG
 from ..storage.stages import LOCKS
 from .files import kind_of, printable

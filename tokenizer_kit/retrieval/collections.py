@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..read.blocks import read_json
 from ..read.files import DAMAGE, InputFile, damaged, kind_of
 from ..read.lines import TextFile, decode, line_edges
-from ..storage.arrays import Array, text_array, text_buffers, to_arrow
+from ..storage.arrays import Array, text_array, text_buffers, to_arrow, to_numpy
 from ..tokenizer.batches import as_texts
 
 BLOCK_LINES = 1 << 14
@@ -106,7 +106,7 @@ class CollectionFile:
             lines.validate(full=True)
         except pa.ArrowInvalid:
             decode(b"".join(lines.view(pa.large_binary()).to_pylist()), self.file, first)
-        filled = ~np.from_dlpack(pc.ascii_is_space(lines).cast(pa.uint8())).astype(bool)
+        filled = ~to_numpy(pc.ascii_is_space(lines))
         return np.flatnonzero(filled) + first, lines if filled.all() else lines.filter(to_arrow(filled))
 
     def _tsv_cells(self, numbers: Array, lines: pa.LargeStringArray) -> pa.LargeStringArray:

@@ -9,18 +9,7 @@ from pydantic import InstanceOf, SkipValidation
 
 from ..errors import InputError, OptionError
 from ..options import checked
-from .document import (
-    Annotation,
-    Document,
-    MultiSpan,
-    Range,
-    Span,
-    check_value,
-    extent,
-    name_of,
-    position,
-    spans_in,
-)
+from .document import Annotation, Document, MultiSpan, Span, check_value, extent, name_of, position, spans_in
 from .offsets import characters, trim_range
 from .results import Alignment, Misfit, Window, report_losses
 from .schemes import Scheme, prefix_labels, prefixes_of, spans_of, tag_name, tag_names, tag_of
@@ -75,7 +64,7 @@ def settle_tags(alignment: Alignment, layer: str) -> tuple[list[Misfit], list[Mi
     settled once for a document, so that its windows agree.
     """
     text, gold = alignment.document.text, spans_in(alignment.document, layer)
-    homes: dict[Annotation, list[list[Range]]] = {item: [] for item in gold}  # its offsets in each window
+    homes: dict[Annotation, list[list[tuple[int, int]]]] = {item: [] for item in gold}  # offsets by window
     reasons: dict[Annotation, str] = {}
     for window in alignment.windows:
         for item, converted in window.mapping.get(layer, {}).items():

@@ -14,7 +14,9 @@ Array = NDArray[Any]
 
 
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
-    """A read-only view of a numeric array without nulls."""
+    """A read-only view of a numeric array without nulls, or a copy of a boolean one."""
+    if values.type == pa.bool_():
+        return to_numpy(values.cast(pa.uint8())) > 0
     if not len(values):
         values = pa.Array.from_buffers(values.type, 0, [None, pa.py_buffer(b"")])
     elif isinstance(values, pa.ChunkedArray):

@@ -1,7 +1,6 @@
 """Output that takes long to write: files that only grow, and checkpoints from which a rerun goes on."""
 
 import hashlib
-import io
 import json
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,7 @@ PACKED_KINDS = ("pack", "retrieval")
 _LARGE_BYTES = 1 << 19  # from here on, data is hashed while it is written
 
 
-class GrowingFile(io.RawIOBase):
+class GrowingFile:
     """An append-only binary file that keeps its own checksum, so that nothing is read back at the end."""
 
     def __init__(self, path: Path, size: int = 0, *, scratch: bool = False) -> None:
@@ -39,20 +38,12 @@ class GrowingFile(io.RawIOBase):
         with self.path.open("rb") as file:
             self._hash = hashlib.file_digest(file, "sha256")
 
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self.size
-
-    def write(self, data: Any) -> int:
+    def write(self, data: Any) -> None:
         """Append bytes or a contiguous array."""
         with writing(self.path.parent.parent), ThreadPoolExecutor(1) as beside:
             (beside.submit if memoryview(data).nbytes > _LARGE_BYTES else call)(self._hash.update, data)
             self._handle = self._handle or self.path.open("ab")
-            count = self._handle.write(data)
-        self.size += count
-        return count
+            self.size += self._handle.write(data)
 
     def flush(self) -> None:
         """Make `path` readable. This frees the descriptor too, since a job may have thousands of files."""

@@ -5,16 +5,17 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, ByteSize, TypeAdapter
 
 from ..errors import StorageError
-from .progress import this_thread
+from .progress import progress, this_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -76,6 +77,23 @@ def map_here(function: Callable[[T], R], items: Iterable[T], threads: int | None
     """As `map_shards`, but one thread's work, or one item of a list, is done without starting another."""
     alone = thread_count(threads) == 1 or (isinstance(items, list) and len(items) < 2)
     yield from map(function, items) if alone else map_shards(function, items, threads=threads)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where the passes over the text run. The decisions between them are made in this process."""
+
+    workdir: Path
+    threads: int
+    scheduler: Scheduler
+
+    def run(self, title: str, function: Any, items: Iterable[Any], sizes: Sequence[int]) -> Iterator[Any]:
+        """`function` of each item, with a progress bar over their `sizes`."""
+        results = map_shards(function, items, **vars(self))
+        with progress(self.workdir, title, sum(sizes)) as advance, closing(results):
+            for size, result in zip(sizes, results, strict=True):
+                advance(size)
+                yield result
 
 
 def _as_bytes(limit: int | str | None) -> int | None:

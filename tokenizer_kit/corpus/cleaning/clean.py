@@ -15,12 +15,12 @@ from ...errors import InputError, OptionError
 from ...options import Count, Positive, Share, checked
 from ...storage.arrays import text_buffers, to_arrow
 from ...storage.opened import map_file
-from ...storage.shards import MemoryLimit, Scheduler, stop_if_cancelled, threads_within
+from ...storage.shards import MemoryLimit, Scheduler, Workers, threads_within
 from ...storage.stages import Stage, run_stage
 from ..corpus import Corpus, chunks, make_corpus
 from ..shards import COPIES, list_shards, room_for_documents, write_shards
 from .filters import Filters
-from .screening import Part, Workers, screen
+from .screening import Part, screen
 from .verdicts import GONE, decide
 
 _THREAD_BYTES = 200_000_000  # a chunk's shingles, or the signatures of its 100,000 rows, twice over
@@ -112,7 +112,6 @@ def _rewrite(workdir: Path, decided: Path, shard: Sequence[Part]) -> Stage:
     def tables() -> Iterator[pa.Table]:
         gone = map_file(decided / GONE, np.dtype(np.int64))
         for part in shard:
-            stop_if_cancelled()
             table = part.chunk.table()
             if part.edits and not part.chunk.supplemental:
                 texts = part.edited(table["text"].combine_chunks())

@@ -57,7 +57,7 @@ class Filters:
             nonlocal texts
             if getattr(self, name):
                 before, texts = texts, function(texts)
-                changed[name] = _flags(pc.not_equal(before, texts))
+                changed[name] = to_numpy(pc.not_equal(before, texts))
 
         edit("repair", partial(_rewrite, r"[^\x00-\x7f]", _repaired))
         reasons = self._reasons(texts)  # before the masks, which would hide a blob
@@ -74,14 +74,10 @@ class Filters:
         return np.select(failed, [*range(1, len(REASONS))])
 
 
-def _flags(values: pa.BooleanArray) -> Array:
-    return to_numpy(values.cast(pa.uint8())).astype(bool)
-
-
 def _matching(pattern: str, texts: pa.Array) -> tuple[Array, list[str]]:
     """Arrow finds the few texts that Python has to look at."""
     found = pc.match_substring_regex(texts, pattern)
-    return _flags(found), texts.filter(found).to_pylist()
+    return to_numpy(found), texts.filter(found).to_pylist()
 
 
 def _rewrite(pattern: str, function: Callable[[str], str], texts: pa.Array) -> pa.Array:

@@ -20,7 +20,8 @@ from ...kernels import character, inlined, kernel, mix, signed, u
 from ...storage.arrays import Array, text_buffers, to_arrow
 from ...storage.files import atomic
 from ...storage.progress import progress
-from .screening import Part, Workers, write_arrays
+from ...storage.shards import Workers
+from .screening import Part, write_arrays
 
 # Two documents share a band with probability 1 - (1 - similarity**5)**25: 99% at 0.7, and 6% at 0.3.
 BANDS, BAND_ROWS = 25, 5

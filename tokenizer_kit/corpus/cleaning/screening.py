@@ -1,7 +1,7 @@
 """The first pass of cleaning: each document's edits, the filters' verdict, and a digest of its text."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 from ...storage.arrays import Array, to_arrow, to_numpy
 from ...storage.files import atomic
 from ...storage.opened import map_file
-from ...storage.progress import progress
-from ...storage.shards import Scheduler, map_shards
+from ...storage.shards import Workers
 from ...storage.stages import Stage, run_stage
 from ..corpus import Chunk, Corpus, chunks
 from ..shards import WRITING, hash_texts, read_group
@@ -51,23 +50,6 @@ class Part:
         texts = self.chunk.read() if texts is None else texts
         edits = self.edits and read_group(self.path, 0, ["edited"])["edited"].combine_chunks()
         return pc.coalesce(edits, texts) if edits else texts
-
-
-@dataclass(frozen=True)
-class Workers:
-    """Where the passes over the text run. The decisions between them are made in this process."""
-
-    workdir: Path
-    threads: int
-    scheduler: Scheduler
-
-    def run(self, title: str, function: Any, items: Iterable[Any], sizes: Sequence[int]) -> Iterator[Any]:
-        """`function` of each item, with a progress bar over their `sizes`."""
-        results = map_shards(function, items, **vars(self))
-        with progress(self.workdir, title, sum(sizes)) as advance, closing(results):
-            for size, result in zip(sizes, results, strict=True):
-                advance(size)
-                yield result
 
 
 def screen(corpus: Corpus, filters: Filters, workers: Workers) -> tuple[Stage, list[Part]]:

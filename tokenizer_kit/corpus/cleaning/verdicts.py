@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 
 from ...storage.arrays import Array, joined, offsets_of, to_arrow, to_numpy
 from ...storage.files import atomic, writing
-from ...storage.shards import database, map_shards
+from ...storage.shards import Workers, database, map_shards
 from ..shards import GROUP_ROWS, WRITING, read_group
 from ..stored import REMOVED, REMOVED_FILE
 from .filters import REASONS
-from .screening import ROW_BITS, Part, Workers, write_arrays
+from .screening import ROW_BITS, Part, write_arrays
 
 _BATCH_ROWS = 100_000
 # For each edit: the column of `Corpus.summary` that counts it, and its reason in `Corpus.skipped`.
@@ -150,7 +150,7 @@ class Places:
 
 
 def _read_places(part: Part) -> tuple[Any, ...]:
-    read_group(part.path, 0, None)  # DuckDB has read it without checking its sums
+    read_group(part.path)  # DuckDB has read it without checking its sums
     table = read_group(part.chunk.path, part.chunk.group, ["file", "row", "bytes"])
     files = table["file"].combine_chunks().dictionary_encode()
     return part.chunk.source, files, to_numpy(table["row"]), to_numpy(table["bytes"])

@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...errors import StorageError
 from ...storage.arrays import Array, release_memory, text_buffers, to_arrow, to_numpy
 from ...storage.files import atomic
 from ...storage.manifests import file_record
 from ...storage.shards import MemoryLimit, database, map_shards
-from ..shards import WRITING
+from ..shards import WRITING, read_group
 
 SCHEMA = pa.schema({"segment": pa.large_string(), "count": pa.int64(), "source": pa.int32()})
 ROWS = 1 << 17  # of a file, about
@@ -70,7 +69,7 @@ def _cut_runs(parts: list[Path], threads: int) -> Generator[list[list[pa.RecordB
 
 
 def _read_by_heads(part: Path) -> pa.RecordBatch | None:
-    if not len(table := read_counts(part)):
+    if not len(table := read_group(part)):
         return None
     rows = table.combine_chunks().to_batches()[0]
     # A segment's first eight bytes, as a number that sorts as they do.
@@ -88,13 +87,5 @@ def _add_run(slices: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
 
 def find_firsts(*columns: pa.Array) -> Array:
     """Where each stretch of equal rows starts."""
-    differs = sum(to_numpy(pc.not_equal(each[1:], each[:-1]).cast(pa.uint8())) for each in columns)
+    differs = sum(to_numpy(pc.not_equal(each[1:], each[:-1])) for each in columns)
     return np.concatenate([[0], np.flatnonzero(differs) + 1])
-
-
-def read_counts(path: Path) -> pa.Table:
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
-            return file.read(use_threads=False)
-    except (OSError, pa.ArrowException) as error:
-        raise StorageError(f"{path} is damaged ({error}). Build the index with force_rescan=True.") from error

@@ -22,21 +22,14 @@ from ...options import Positive, checked
 from ...storage.arrays import Array, offsets_of, release_memory, text_bytes, to_arrow, to_numpy
 from ...storage.files import atomic
 from ...storage.progress import progress
-from ...storage.shards import (
-    MemoryLimit,
-    Scheduler,
-    database,
-    map_shards,
-    stop_if_cancelled,
-    threads_within,
-)
+from ...storage.shards import MemoryLimit, Scheduler, Workers, database, map_shards, threads_within
 from ...storage.stages import Stage, run_stage
 from ...tokenizer.batches import cut_by_bytes
 from ...tokenizer.cutting.rule import REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
 from ...tokenizer.loading.load import TokenizerLike
 from ..corpus import Chunk, Corpus, chunks
-from ..shards import WRITING
-from .adding import SCHEMA, add_up, find_firsts, read_counts
+from ..shards import WRITING, read_group
+from .adding import SCHEMA, add_up, find_firsts
 
 POINTS = 60  # of a curve
 TASK_BYTES = 32_000_000  # the most text counted into one table, since more means less to add up
@@ -206,12 +199,9 @@ def index_for(
     def build(folder: Path) -> dict[str, Any]:
         tasks = list(_tasks(corpus, folder / "parts", threads if scheduler is None else 1))
         totals, files = np.zeros((3, len(corpus.sources)), np.int64), dict[str, Any]()
-        count, total = partial(_count_task, rule), sum(task.bytes for task in tasks)
-        results = map_shards(count, tasks, threads=threads, scheduler=scheduler, workdir=corpus.workdir)
-        with progress(corpus.workdir, "Counting segments", total) as advance, closing(results):
-            for task, size in zip(tasks, results, strict=True):
-                totals[0, task.source] += size
-                advance(task.bytes)
+        count, sizes = partial(_count_task, rule), [task.bytes for task in tasks]
+        counted = Workers(workdir, threads, scheduler).run("Counting segments", count, tasks, sizes)
+        np.add.at(totals[0], [task.source for task in tasks], list(counted))
         release_memory()
         added = add_up([task.path for task in tasks], folder, len(corpus.sources), threads, memory_limit)
         with progress(corpus.workdir, "Adding up counts", None, "rows") as advance, closing(added):
@@ -258,7 +248,6 @@ def _count_task(rule: Rule, task: _Task) -> int:
 
     def batches() -> Iterator[pa.LargeStringArray]:
         for chunk in task.chunks:
-            stop_if_cancelled()
             texts = chunk.read()
             sizes.append(text_bytes(texts))
             yield from short_batches(texts, rule)
@@ -288,7 +277,7 @@ def weighted_counts(index: Index, factors: Array) -> Iterator[tuple[pa.LargeStri
     """Batches of distinct segments with their counts, each source's scaled by its factor and rounded up."""
 
     def read(path: Path) -> tuple[pa.LargeStringArray, Array]:
-        rows = read_counts(path).combine_chunks().to_batches()[0]
+        rows = read_group(path).combine_chunks().to_batches()[0]
         counts = np.ceil(to_numpy(rows["count"]) * factors[to_numpy(rows["source"])]).astype(np.int64)
         counts = np.add.reduceat(counts, first := find_firsts(rows["segment"]))
         return rows["segment"].take(to_arrow(first[counts > 0])), counts[counts > 0]

@@ -152,7 +152,7 @@ class Reader:
             yield from self._batches(zip(rows.tolist(), texts.to_pylist(), strict=True))
             return
         if valid.null_count or not sizes.all():
-            null = np.from_dlpack(valid.is_null().cast(pa.uint8())) > 0
+            null = to_numpy(valid.is_null())
             self._note("null", rows[null])
             self._note("empty text", rows[(sizes == 0) & ~null])
             keep = (sizes > 0) & ~null

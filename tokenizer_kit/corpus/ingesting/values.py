@@ -12,7 +12,6 @@ ROLES = ("system", "user", "assistant", "human", "gpt", "model", "bot")
 SAID = ("content", "text", "value", "thinking")
 THOUGHT = ("reasoning_content", "reasoning", "thinking")
 CALLS = ("tool_calls", "function_call")
-MORE = frozenset([*THOUGHT, *CALLS, "parts", "refusal"])
 
 
 def record_kinds(records: Iterable[Any], above: Column = (), inner: bool = False) -> Kinds:
@@ -89,14 +88,6 @@ def text_of(value: Any) -> str | None:
     return "\n".join(filter(None, _texts(value, 0)))
 
 
-def _plain_turn(turn: Any) -> str | None:
-    """The string of a turn that holds nothing else, as nearly all do."""
-    if isinstance(turn, dict) and MORE.isdisjoint(turn):
-        said = turn.get("content") if "content" in turn or "text" in turn else turn.get("value")
-        return said if isinstance(said, str) else None
-    return None
-
-
 def _texts(part: Any, depth: int) -> Iterator[str]:
     if depth > MAX_NESTING:
         raise RecursionError
@@ -106,10 +97,7 @@ def _texts(part: Any, depth: int) -> Iterator[str]:
         yield part.decode(errors="surrogateescape")
     elif isinstance(part, list):
         for item in part:
-            if (said := _plain_turn(item)) is None:
-                yield from _texts(item, depth + 1)
-            else:
-                yield said
+            yield from _texts(item, depth + 1)
     elif isinstance(part, dict):
         said = next((part[key] for key in SAID if part.get(key) is not None), None)
         for item in _turn(part, said):

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from ...errors import InputError, OptionError
 from ...storage.arrays import Array, text_buffers, text_bytes, to_numpy
-from ...storage.shards import stop_if_cancelled
 from ...tokenizer.base import Tokenizer
 from ...tokenizer.batches import as_texts, cut_by_bytes
 from ..corpus import Chunk, Corpus, chunks, pick_rows, sample_texts
@@ -168,7 +167,6 @@ def _even_batches(parts: Iterable[pa.LargeStringArray]) -> Iterator[pa.LargeStri
     """The same documents, with large arrays cut and small ones joined."""
     waiting = []
     for texts in parts:
-        stop_if_cancelled()
         for rows in cut_by_bytes(text_buffers(texts)[1], BATCH_BYTES):
             waiting.append(texts[rows])
             if 2 * sum(map(text_bytes, waiting)) >= BATCH_BYTES:

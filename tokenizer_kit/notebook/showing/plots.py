@@ -16,8 +16,7 @@ from ...markup import visible
 from ...plot.drawing import bars, canvas, lines
 from ...storage.files import write_bytes
 from ...storage.manifests import matches
-from ...storage.output import transaction
-from ...storage.ownership import files_of, running
+from ...storage.output import files_of, running, transaction
 from ..parameters import parameter
 from ..provenance import Inputs, cell_inputs, changed, refuse_outdated
 from .views import show_output

@@ -15,8 +15,7 @@ from ..cutting.scanner import NUMERIC, Engine, Scanner
 from ..formats.json_steps import merges_of, spelling_of, steps_of, without_spellings
 from ..saving import json_object
 from ..vocabulary import BYTE_OF, Normalizer, Splitter, Vocabulary
-from .bpe import bpe_encoder
-from .bpe_tables import byte_tables
+from .bpe import bpe_encoder, byte_tables
 from .cache import ID_BITS
 from .driver import NO_PREFIX, UNLESS_SPACE, Encoder
 from .normalizers.json_steps import step_for

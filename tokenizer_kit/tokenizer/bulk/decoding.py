@@ -25,7 +25,7 @@ class Speller:
         lengths = np.fromiter(map(len, both), np.int64, len(both))
         self._pieces = np.frombuffer(b"".join(both) + bytes(PADDING), np.uint8)
         self._starts = offsets_of(lengths)
-        self._room = lengths.reshape(2, -1).max(axis=0)
+        self._room = lengths.reshape(2, -1).max(axis=0).astype(np.min_scalar_type(lengths.max()))
         self._blank = np.isin(np.arange(len(pieces)), blanks)
 
     def spell(self, ids: Array, rows: Array, cuts: bool = False) -> tuple[Array, Array, Array]:
@@ -35,7 +35,7 @@ class Speller:
         """
         ids = ids[rows[0] : rows[-1]].astype(np.int32, copy=False).view()
         ids.flags.writeable = False  # or the kernels are compiled for each kind of array
-        size = int(self._room.take(ids).sum()) + PADDING
+        size = int(self._room[ids].sum()) + PADDING
         data, marks = np.empty(size, np.uint8), np.zeros(size * cuts, np.uint8)
         ends = np.zeros(len(rows), np.int64)
         _spell(ids, rows - rows[0], self._pieces, self._starts, self._blank, data, ends, marks)

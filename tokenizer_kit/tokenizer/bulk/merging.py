@@ -1,4 +1,4 @@
-"""Applies BPE to segments, over characters or bytes. `model` is a `bpe_tables.Tables`.
+"""Applies BPE to segments, over characters or bytes. `model` is a `bpe.Tables`.
 
 Short segments are merged side by side, each in a lane. Any other goes through a tournament of its pairs.
 """

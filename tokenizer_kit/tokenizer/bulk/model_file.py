@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..vocabulary import ESCAPES, SPACE_MARK, Vocabulary
-from .bpe import bpe_encoder
-from .bpe_tables import build_tables
+from .bpe import bpe_encoder, build_tables
 from .cache import ID_BITS
 from .driver import ALWAYS, NO_PREFIX, Encoder
 

@@ -119,7 +119,7 @@ class Rule:
         if self.split_rule == "whitespace":
             from ..formats.lists import split_words
 
-            return split_words(texts)[0]
+            return split_words(texts)
         if by_library := self.pattern or self.steps:  # which finds its added tokens first
             texts = self._without_symbols(texts)
         if self.steps or self.normalization == "nfc":

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
-from ...storage.arrays import Array, offsets_of, text_buffers, to_arrow, to_numpy
+from ...storage.arrays import Array, text_buffers, to_numpy
 from ...storage.output import new_file
 from ..base import Tokenizer
 from ..batches import Texts, as_texts, check_pieces, check_text, decoded
@@ -126,14 +126,10 @@ def _prepared(text: str) -> str:
     return text.replace(".", " .") if text.endswith(".") else text
 
 
-def split_words(texts: pa.LargeStringArray) -> tuple[pa.LargeStringArray, Array]:
-    """The words of all the texts back to back, and how many each text has."""
-    rows = pc.utf8_split_whitespace(as_texts([_prepared(text).lstrip() for text in texts.to_pylist()]))
-    words = rows.flatten()
-    # Arrow splits an empty text into one empty word.
-    real = to_numpy(pc.binary_length(words)) > 0
-    counts = np.diff(offsets_of(real)[to_numpy(rows.offsets)])
-    return (words if real.all() else words.filter(to_arrow(real))), counts
+def split_words(texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    """The words of all the texts back to back, with an empty one for a text that has none."""
+    prepared = as_texts([_prepared(text).lstrip() for text in texts.to_pylist()])
+    return pc.utf8_split_whitespace(prepared).flatten()
 
 
 class WhitespaceTokenizer(ListedTokenizer):
@@ -143,7 +139,7 @@ class WhitespaceTokenizer(ListedTokenizer):
     file_name = "vocab.txt"
     _fixed = (UNKNOWN, "<pad>", "<sos>", "<eos>")
     _gap = " "
-    batch_encoder = "arrow"
+    batch_encoder = "python"
     _seams = None  # a period at the end changes how all others are cut
 
     def __init__(self, native: bytes, info: Mapping[str, Any] | None = None) -> None:
@@ -183,14 +179,3 @@ class WhitespaceTokenizer(ListedTokenizer):
         word = r"\.[^\s.]*|[^\s.]+" if kept.rstrip().endswith(".") else r"\S+"
         spans = [(origins[match.start()], origins[match.end() - 1] + 1) for match in re.finditer(word, kept)]
         return self._encode(text), spans
-
-    @cached_property
-    def _lookup(self) -> tuple[pa.LargeStringArray, Array]:
-        """The words, and their ids followed by the unknown id."""
-        return as_texts(list(self._text_ids)), np.array([*self._text_ids.values(), self.unk_id], np.int32)
-
-    def _encode_part(self, texts: pa.LargeStringArray) -> tuple[Array, Array]:
-        known, ids = self._lookup
-        words, counts = split_words(texts)
-        places = pc.coalesce(pc.index_in(words, known), to_arrow(np.array([-1], np.int32))[0])
-        return ids[to_numpy(places)], counts

@@ -15,36 +15,15 @@ import tokenizers
 
 from ...errors import InputError
 from ...storage.arrays import Array, text_buffers
+from .. import vocabulary
 from ..base import Decoding, Template, Tokenizer
 from ..batches import check_pieces, flat_rows
 from ..bulk.parts import BEFORE_SPACE, Parts
 from ..saving import file_text, json_object
 from ..settings import USUAL_NAMES
-from ..vocabulary import (
-    BYTE_OF,
-    BYTE_PIECE,
-    ESCAPES,
-    TEXT_BYTES,
-    Normalizer,
-    Spelling,
-    Splitter,
-    Vocabulary,
-    steps_of,
-    undo_escapes,
-)
-from .json_steps import (
-    NO_FLAGS,
-    Spec,
-    for_whole_texts,
-    frame,
-    ids_of,
-    library_errors,
-    merges_of,
-    replacing,
-    spelling_of,
-    step,
-    without_spellings,
-)
+from ..vocabulary import BYTE_OF, BYTE_PIECE, Normalizer, Spelling, Splitter, Vocabulary, steps_of
+from . import json_steps
+from .json_steps import Spec, for_whole_texts, library_errors, merges_of, replacing, step
 from .json_writer import json_bytes, tokenizer_json
 
 _LANGUAGE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]+|__[a-z]{2,3}__")
@@ -52,7 +31,7 @@ _MAX_UNUSED_IDS = 1_000_000
 _STAND_IN = "\ufdef\uffff"  # two noncharacters, which no decoder changes
 # The decoders under which a token's text does not depend on its neighbours, once the text has begun.
 _BY_TOKEN = re.compile(r"(Replace |WordPiece |Metaspace )*(ByteFallback )?(Fuse .*)?")
-_UNESCAPING = [replacing(escaped, plain, "String") for plain, escaped in ESCAPES.items()]
+_UNESCAPING = [replacing(escaped, plain, "String") for plain, escaped in vocabulary.ESCAPES.items()]
 _STRIPPING = [step("Strip", content=" ", start=1, stop=0), replacing(r"\A +", "")]
 _AFTER_FUSING = [step("Fuse"), *_STRIPPING, *_UNESCAPING]
 _CANNOT_ENCODE = "This tokenizer.json cannot encode the text ({}). Repair the file, or use another."
@@ -76,9 +55,9 @@ class HuggingFaceTokenizer(Tokenizer):
             check_pieces(len(model["vocab"]))
         with library_errors("a damaged tokenizer.json, or one for a newer tokenizers library ({})"):
             self._library = library = tokenizers.Tokenizer.from_str(file_text(native))
-            self._templates = [frame(spec.get("post_processor"), pair) for pair in (False, True)]
+            self._templates = [json_steps.frame(spec.get("post_processor"), pair) for pair in (False, True)]
             self.model_type = type(library.model).__name__.lower()
-            self.spelling = spelling_of(spec, self.model_type)
+            self.spelling = json_steps.spelling_of(spec, self.model_type)
             self._read_vocabulary(spec["model"])
             self._hide_special_tokens(spec["model"])
         for_whole_texts(library).encode_special_tokens = True
@@ -116,7 +95,7 @@ class HuggingFaceTokenizer(Tokenizer):
             spec = json_object(self.native)
             added = {token["content"]: token for token in spec.get("added_tokens", ())}
             for text in tokens:
-                token = added.get(text, {"id": self.piece_ids[text], "content": text, **NO_FLAGS})
+                token = added.get(text, {"id": self.piece_ids[text], "content": text, **json_steps.NO_FLAGS})
                 added[text] = token | {"special": False}
             library = tokenizers.Tokenizer.from_str(json.dumps(spec | {"added_tokens": list(added.values())}))
             library.model, library.encode_special_tokens = self._library.model, True
@@ -198,7 +177,7 @@ class HuggingFaceTokenizer(Tokenizer):
         names_bytes = self.model_type == "unigram" and "byte" in self.piece_kinds
         if spelled or names_bytes or self.settings.exact_scores:
             # The model is swapped after loading, since added tokens take their ids from the original.
-            self._library.model = self._build_model(without_spellings(model, spelled))
+            self._library.model = self._build_model(json_steps.without_spellings(model, spelled))
 
     @cached_property
     def _bulk(self) -> Any:
@@ -236,13 +215,14 @@ class HuggingFaceTokenizer(Tokenizer):
 
     @cached_property
     def _missing_bytes(self) -> list[bytes]:
-        return [byte for byte in TEXT_BYTES if Spelling(byte_level=True).write(byte) not in self.piece_ids]
+        spell = Spelling(byte_level=True).write
+        return [byte for byte in vocabulary.TEXT_BYTES if spell(byte) not in self.piece_ids]
 
     @cached_property
     def _with_unknown(self) -> Any:
         """The library with an unknown token after all others. Added tokens are pieces, and keep their ids."""
         spec = json_object(self.native)
-        vocab = ids_of(spec) | {"": self.vocab_size}
+        vocab = json_steps.ids_of(spec) | {"": self.vocab_size}
         spec["model"] |= {"vocab": vocab, "unk_token": "", "fuse_unk": False}
         return for_whole_texts(tokenizers.Tokenizer.from_str(json.dumps(spec)))
 
@@ -334,7 +314,8 @@ class HuggingFaceTokenizer(Tokenizer):
     def _finish_text(self, text: str) -> str:
         if self._decoding == "bytes":
             return text.removeprefix(self._own_spaces[0]).removesuffix(self._own_spaces[1])
-        return undo_escapes(text) if "\ufdd0" in text and _UNESCAPING[0] in self._decoders else text
+        escaped = "\ufdd0" in text and _UNESCAPING[0] in self._decoders
+        return vocabulary.undo_escapes(text) if escaped else text
 
     @cached_property
     def _misread(self) -> frozenset[int]:
