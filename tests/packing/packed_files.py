@@ -8,7 +8,7 @@ import pytest
 
 import tokenizer_kit as tk
 from tests.texts import HARD, corpus_of, prose
-from tokenizer_kit.packing import building, flat, order, parquet
+from tokenizer_kit.packing import building, flat, parquet
 
 SOURCES = {"one": prose(1, 40) + HARD, "two": [text[:n] for n, text in enumerate(prose(2, 90), 1)]}
 SPLITS = {"train": "train", "val": "held_out"}
@@ -28,7 +28,7 @@ def tok(corpus):
 def small_parts(monkeypatch):
     """Makes the small corpus span several tasks, blocks, shards and row groups."""
     monkeypatch.setattr(building, "TASK_BYTES", 5000)
-    monkeypatch.setattr(order, "BLOCK_TOKENS", 2000)
+    monkeypatch.setattr(flat, "BLOCK_TOKENS", 2000)
     monkeypatch.setattr(flat, "LLMC_SHARD_TOKENS", 1500)
     monkeypatch.setattr(flat, "INDEX_ROWS", 7)
     monkeypatch.setattr(parquet, "GROUP_TOKENS", 500)
