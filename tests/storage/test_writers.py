@@ -88,7 +88,7 @@ def test_every_writer_in_a_running_notebook_is_that_notebooks(tmp_path, monkeypa
         save(tmp_path, text)
         assert not (tmp_path / "figures.json").exists()
         put(tmp_path / "figures.json", text)
-    run_output(tmp_path / "packed", "pack", {"seed": 1}, lambda job: job.file("a").write(b"1") and {})
+    run_output(tmp_path / "packed", "pack", {"seed": 1}, lambda job: job.file("a").write(b"1") or {})
     with pytest.raises(tk.StorageError, match="different: seed"):
         run_output(tmp_path / "packed", "pack", {"seed": 2}, lambda job: {})
 

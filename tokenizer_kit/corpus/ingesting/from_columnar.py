@@ -11,17 +11,8 @@ import pyarrow as pa
 from ...errors import InputError
 from ...read.columnar import BATCH_BYTES, Batches, Columnar, python_rows
 from ...read.files import HEAD_ROWS, Strings
-from .contents import (
-    EVIDENCE,
-    Column,
-    Contents,
-    Kinds,
-    ReadOptions,
-    choose_columns,
-    is_turn,
-    is_usual,
-    name_kind,
-)
+from .columns import choose_columns
+from .contents import EVIDENCE, Column, Contents, Kinds, ReadOptions, is_turn, is_usual, name_kind
 
 
 def read_columnar(file: Columnar, options: ReadOptions, after: int) -> Contents:

@@ -15,18 +15,8 @@ from ...read.delimited import NUMBER, read_table
 from ...read.files import HEAD_ROWS, BadRow, InputFile, NoRow, Records, Strings
 from ...read.lines import TextFile
 from ...read.records import frame_rows, json_records, json_value, peek, text_records
-from .contents import (
-    EVIDENCE,
-    PLAIN,
-    USUAL_NAMES,
-    WHOLE_CHATS,
-    Column,
-    Contents,
-    Kinds,
-    ReadOptions,
-    choose_columns,
-    find_setup,
-)
+from .columns import choose_columns, find_setup
+from .contents import EVIDENCE, PLAIN, USUAL_NAMES, WHOLE_CHATS, Column, Contents, Kinds, ReadOptions
 from .evidence import is_header, offer, refuse_rivals
 from .values import clip_strings, is_chat, record_kinds
 

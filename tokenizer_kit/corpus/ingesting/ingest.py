@@ -24,7 +24,8 @@ from ...storage.shards import MemoryLimit, Scheduler, map_shards, threads_within
 from ...storage.stages import Stage, resolve_workdir
 from ..corpus import SUPPLEMENTAL, Corpus, make_corpus
 from ..shards import room_for_documents
-from .contents import COLUMNAR, PLAIN, SETUP, ReadOptions
+from .columns import SETUP
+from .contents import COLUMNAR, PLAIN, ReadOptions
 from .readers import REPLACED
 from .tasks import file_size, group_files, store_files
 
