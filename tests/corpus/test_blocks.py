@@ -156,3 +156,8 @@ def test_short_texts_get_the_hashes_of_xxhash(seed):
     texts = [rng.randbytes(size) for _ in range(20) for size in [*range(260), 5]]
     expected = [xxhash.xxh3_64_intdigest(text, seed) for text in texts]
     assert hash_texts(joined(texts)[3:], seed).tolist() == expected[3:]
+
+
+def test_the_name_of_another_column_need_not_be_utf8(tmp_path):
+    (path := tmp_path / "latin.csv").write_bytes(b"text,caf\xe9\n" + b"the ferry,1\n" * 400)
+    assert list(tk.ingest(path, workdir=tmp_path / "work").texts()) == ["the ferry"] * 400

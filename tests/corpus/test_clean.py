@@ -244,3 +244,14 @@ def test_options_as_a_shell_spells_them_and_mistakes(tmp_path):
     for options in ({"dedup": "fuzzy"}, {"similarity": 0.5}, {"min_bytes": 3, "max_bytes": 2}):
         with pytest.raises(tk.OptionError, match=next(iter(options))):
             tk.clean(corpus, **options)
+
+
+@pytest.mark.parametrize("name", ["work?", "work*", "wor[k]1", "source=1"])
+def test_a_work_directory_is_no_glob(tmp_path, name):
+    def run(workdir):
+        corpus = tk.ingest(["one text", "a", "one more text"], workdir=tmp_path / workdir, held_out=0)
+        cleaned = tk.clean(corpus, min_bytes=2)
+        counts = tk.build_index(cleaned).most_common()
+        return list(cleaned.texts()), len(cleaned.removed()), counts.values.tolist()
+
+    assert run("work1") == run(name)

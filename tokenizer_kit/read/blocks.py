@@ -92,7 +92,7 @@ def table_parser(header: list[str], names: Sequence[str], delimiter: str, quoted
             return None
         if quoted:
             rows = rows[np.flatnonzero(np.frombuffer(block, np.uint8) == 0x22).searchsorted(starts) % 2 == 0]
-        with suppress(pa.ArrowException):
+        with suppress(pa.ArrowException, UnicodeError):
             reading = pa.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=places)
             table = pa.csv.read_csv(pa.BufferReader(block), reading, syntax, types).rename_columns(header)
             table, rows = table.combine_chunks(), first + rows

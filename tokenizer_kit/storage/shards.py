@@ -1,6 +1,7 @@
 """Maps a function over shards in order, within the threads and the memory that a run may use."""
 
 import gc
+import glob
 import os
 import sys
 import threading
@@ -130,6 +131,11 @@ def pause_collector() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
+
+
+def scan_parquet(engine: Any, paths: Iterable[Path]) -> Any:
+    """Just these files, as a relation. DuckDB would take a path for a glob, and `a=b` in it for a column."""
+    return engine.read_parquet([glob.escape(str(path)) for path in paths], hive_partitioning=False)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ...storage.arrays import Array, joined, offsets_of, to_arrow, to_numpy
 from ...storage.files import atomic, writing
-from ...storage.shards import Workers, database, map_shards
+from ...storage.shards import Workers, database, map_shards, scan_parquet
 from ..shards import GROUP_ROWS, WRITING, read_group
 from ..stored import REMOVED, REMOVED_FILE
 from .filters import REASONS
@@ -65,8 +65,7 @@ def decide(
     """Write the record of removed documents, and `GONE`. With no `dedup`, copies go if they would leak."""
     scratch = folder / "scratch"
     with writing(scratch), database(scratch / "spill", workers.threads, memory_limit) as engine:
-        paths = [str(part.path) for part in parts]
-        engine.read_parquet(paths, hive_partitioning=False).create_view("documents")
+        scan_parquet(engine, (part.path for part in parts)).create_view("documents")
         engine.execute(_FILTERED)
         engine.execute(_COPIES.format(every=bool(dedup), reason=_EXACT if dedup else _ACROSS))
         if dedup == "near":

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from ...storage.arrays import Array, release_memory, text_buffers, to_arrow, to_numpy
 from ...storage.files import atomic
 from ...storage.manifests import file_record
-from ...storage.shards import MemoryLimit, database, map_shards
+from ...storage.shards import MemoryLimit, database, map_shards, scan_parquet
 from ..shards import WRITING, read_group
 
 SCHEMA = pa.schema({"segment": pa.large_string(), "count": pa.int64(), "source": pa.int32()})
@@ -43,7 +43,7 @@ def add_up(
 
 def _add_on_disk(parts: list[Path], threads: int, memory_limit: MemoryLimit) -> Generator[pa.Table]:
     with database(parts[0].parent / "spill", threads, memory_limit) as engine:
-        counts = engine.read_parquet([str(part) for part in parts])
+        counts = scan_parquet(engine, parts)
         added = counts.aggregate("segment, sum(count)::BIGINT AS count, source", "segment, source")
         rest: list[pa.RecordBatch] = []
         for batch in added.order("segment, source").to_arrow_reader(ROWS):

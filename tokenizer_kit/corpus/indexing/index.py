@@ -19,10 +19,11 @@ import pyarrow.parquet as pq
 
 from ...lazy import pd
 from ...options import Positive, checked
+from ...storage import shards
 from ...storage.arrays import Array, offsets_of, release_memory, text_bytes, to_arrow, to_numpy
 from ...storage.files import atomic
 from ...storage.progress import progress
-from ...storage.shards import MemoryLimit, Scheduler, Workers, database, map_shards, threads_within
+from ...storage.shards import MemoryLimit, Scheduler, Workers, map_shards, threads_within
 from ...storage.stages import Stage, run_stage
 from ...tokenizer.batches import cut_by_bytes
 from ...tokenizer.cutting.rule import REVISION, ModelType, Normalization, Rule, SplitRule, split_fields
@@ -269,8 +270,8 @@ def _count_files(index: Index) -> list[Path]:
 @contextmanager
 def open_counts(index: Index, threads: int | None = None, memory_limit: MemoryLimit = None) -> Iterator[Any]:
     """The table of counts, as a DuckDB relation."""
-    with database(index.stage.folder.with_suffix(".spill"), threads, memory_limit) as engine:
-        yield engine.read_parquet([*map(str, _count_files(index))])
+    with shards.database(index.stage.folder.with_suffix(".spill"), threads, memory_limit) as engine:
+        yield shards.scan_parquet(engine, _count_files(index))
 
 
 def weighted_counts(index: Index, factors: Array) -> Iterator[tuple[pa.LargeStringArray, Array]]:
