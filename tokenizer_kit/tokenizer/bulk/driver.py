@@ -110,7 +110,7 @@ class Encoder:
 
     def _take_cache(self) -> Cache:
         """One that no other thread uses. It grows with the text seen, so a small job stays small."""
-        slots = min(CACHE_SLOTS, max(1 << max(self.bytes_seen // 8, 0).bit_length(), 2 * BLOCK))
+        slots = min(CACHE_SLOTS, max(1 << max(self.bytes_seen // 64, 0).bit_length(), 2 * BLOCK))
         with suppress(IndexError):
             if len((cache := self._idle_caches.pop()).table) >= slots:
                 return cache
