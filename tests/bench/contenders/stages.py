@@ -91,7 +91,7 @@ def serial_share(call, corpus, texts, model, spy, folder):
     }[call]
     run()
     command = [spy, "record", "--pid", str(os.getpid()), "--gil", "--threads", "--nonblocking"]
-    command += ["--rate", str(SAMPLES_A_SECOND), "--format", "raw", "--output", samples]
+    command += ["--rate", str(SAMPLES_A_SECOND), "--format", "speedscope", "--output", samples]
     own = total = 0
     with subprocess.Popen(command, stdout=subprocess.PIPE) as sampler:
         sampler.stdout.readline()
@@ -104,8 +104,9 @@ def serial_share(call, corpus, texts, model, spy, folder):
             del result
         sampler.send_signal(signal.SIGINT)
         sampler.communicate()
-    lines = samples.read_text().splitlines()
-    held = sum(int(line.rpartition(" ")[2]) for line in lines if "MainThread" not in line)
+    # JSON, since a name that is sampled while it changes can hold any character, a line end too.
+    threads = json.loads(samples.read_text("utf-8", "replace"))["profiles"]
+    held = sum(len(thread["samples"]) for thread in threads if "MainThread" not in thread["name"])
     return (own + held / SAMPLES_A_SECOND) / total
 
 
