@@ -114,9 +114,10 @@ def extend_english(corpus, workdir, vocab_size, ntrex, scratch):
     def figures(model, language):
         processor = stock(model)
         new = range(base.vocab_size, processor.vocab_size())
+        texts = {id: processor.id_to_piece(id).replace("▁", " ") for id in new}
         return {
             "added": len(new),
-            "unreachable": sum(processor.encode(processor.id_to_piece(id)) != [id] for id in new),
+            "unreachable": sum(processor.encode(text) != [id] for id, text in texts.items()),
             "tokens": tokens(processor, second[language]),
             "english": tokens(processor, second[ENGLISH]),
         }

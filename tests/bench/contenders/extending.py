@@ -16,7 +16,7 @@ def extend_languages(cases, new_pieces, ntrex, scratch):
     import tokenizer_kit as tk
 
     def ids(tok, folder, lines):
-        stock = Tokenizer.from_file(str(tok.save(folder) / "tokenizer.json"))
+        stock = Tokenizer.from_file(str(tok.save(folder, overwrite=True) / "tokenizer.json"))
         return [row.ids for row in stock.encode_batch_fast(lines, add_special_tokens=False)]
 
     warnings.simplefilter("ignore", tk.KitWarning)  # the sizes reached are in the result
