@@ -10,14 +10,21 @@ UNIT = regex.compile(rf"([{UNSPACED}])|[^\s,;{UNSPACED}]*[,;]|[^\s,;{UNSPACED}]+
 
 @lru_cache(maxsize=1000)
 def shingles(text):
-    """Runs of three words, in which an unspaced character counts as three fifths of a word."""
-    units, found = [(match[0], 3 if match[1] else 5) for match in UNIT.finditer(text)], set()
+    """Runs of three words, longer where repeated. An unspaced character counts as three fifths of a word."""
+    units, runs = [(match[0], 3 if match[1] else 5) for match in UNIT.finditer(text)], []
     for start in range(len(units)):
         for stop in range(start + 3, start + 6):
             if sum(weight for _, weight in units[start:stop]) >= 15:
-                found.add(tuple(units[start:stop]))
+                runs.append(tuple(units[start:stop]))
                 break
-    return found or {tuple(units)}
+    found, runs = set(), runs or [tuple(units)]
+    for at in range(len(runs)):
+        for joined in (1, 2, 4, 8, 16, 32, 64):
+            shingle = tuple(runs[min(at + 3 * step, len(runs) - 1)] for step in range(joined))
+            if shingle not in found:
+                break
+        found.add(shingle)
+    return found
 
 
 def jaccard(one, other):

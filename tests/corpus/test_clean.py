@@ -104,6 +104,17 @@ def test_texts_of_few_words_are_near_copies_only_if_they_are_alike(tmp_path, cel
     assert list(tk.clean(corpus, dedup="near").texts()) == tables
 
 
+@pytest.mark.parametrize("times", [2, 3, 4])
+def test_a_copy_is_found_however_much_its_text_repeats(tmp_path, times):
+    texts = [
+        " ".join([f"{own}w{n}" for n in range(100)] * times + [f"{own}x{n}" for n in range(own)])
+        for own in range(0, 240, 4)
+    ]
+    copies = [text.split(" ", 6)[-1] + " a b c d e f" for text in texts]
+    corpus = corpus_of(tmp_path, {"a": texts + copies})
+    assert list(tk.clean(corpus, dedup="near").texts()) == texts
+
+
 FORKED = """
 import os, signal, tokenizer_kit as tk
 def kept(word):

@@ -1,8 +1,8 @@
 """Near copies: MinHash bands propose pairs, and the documents' own shingles confirm them.
 
-A shingle is a hashed run of three words, or of five characters of an unspaced script; in a text that
-repeats most of those, it is longer. All that grows with the corpus is in DuckDB, which spills, or in files
-that are mapped into memory.
+A shingle is a hashed run of three words, or of five characters of an unspaced script; where the text has had
+it before, it is longer. All that grows with the corpus is in DuckDB, which spills, or in files that are
+mapped into memory.
 """
 
 import hashlib
@@ -31,7 +31,7 @@ _LANES = 128  # `HASHES`, in whole vectors
 _SPACE, _UNSPACED, _ENDS_WORD = 1, 2, 3
 _SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi", "Javanese")
 _WORD_WEIGHT, _CHARACTER_WEIGHT, _SHINGLE_WEIGHT = 5, 3, 15
-MAX_DOUBLINGS = 6
+MAX_JOINED = 64
 # Pages of one template crowd a bucket. Comparing with its newest members only keeps the time linear.
 MAX_COMPARED = 64
 # Signatures that agree this much less than is asked for are not worth a look: four standard deviations.
@@ -70,33 +70,33 @@ def _units(data: Array, at: int, stop: int, kinds: Array, hashes: Array, weights
 
 
 @kernel
-def _lengthen(hashes: Array, marks: Array) -> int:
-    """Join shingles in pairs until half of them differ, and return how many are left.
+def _lengthen(hashes: Array, seen: Array) -> None:
+    """Double each shingle's length until it is new to the text. `seen` has two slots for each.
 
-    All tables of 0 and 1 have the same eight runs of three words, however unlike they are.
+    All tables of 0 and 1 have the same eight runs of three words, however unlike they are. One length for a
+    whole text will not do: a copy could get another length, and so share nothing.
     """
-    count, step = len(hashes), 3
-    while step < 3 << MAX_DOUBLINGS and 2 * step < count:
-        distinct, bits = 0, u(8 * count)
-        for at in range(count):
-            marks[u(at)] = 0
-        for at in range(count):
-            bit = signed((u(hashes[u(at)]) >> u(32)) * bits >> u(32))
-            distinct += marks[u(bit >> 3)] >> (bit & 7) & 1 == 0
-            marks[u(bit >> 3)] |= 1 << (bit & 7)
-        if 2 * distinct >= count:
-            break
-        count -= step
-        for at in range(count):
-            hashes[u(at)] = mix(mix(hashes[u(at)]) ^ hashes[u(at + step)])
-        step *= 2
-    return count
+    for slot in range(len(seen)):
+        seen[u(slot)] = 0
+    for at in range(len(hashes)):
+        digest, joined = hashes[u(at)], 1
+        while joined < MAX_JOINED:
+            slot, mark = signed((u(digest) >> u(32)) * u(len(seen)) >> u(32)), np.uint32(digest | 1)
+            while seen[u(slot)] and seen[u(slot)] != mark:
+                slot = (slot or len(seen)) - 1
+            if not seen[u(slot)]:
+                seen[u(slot)] = mark
+                break
+            for step in range(joined, 2 * joined):
+                digest = mix(mix(digest) ^ hashes[u(min(at + 3 * step, len(hashes) - 1))])
+            joined *= 2
+        hashes[u(at)] = digest
 
 
 @kernel
-def _shingle(data: Array, offsets: Array, kinds: Array, hashes: Array, weights: Array, ends: Array) -> None:
+def _shingle(data: Array, offsets: Array, kinds: Array, hashes: Array, scratch: Any, ends: Array) -> None:
     """Each shingle takes the place of its first unit. A text too short for one is a single shingle."""
-    count = signed(0)
+    (weights, seen), count = scratch, signed(0)
     for text in range(len(offsets) - 1):
         first = count
         last = _units(data, offsets[text], offsets[text + 1], kinds, hashes, weights, first)
@@ -110,7 +110,7 @@ def _shingle(data: Array, offsets: Array, kinds: Array, hashes: Array, weights: 
                 break
             hashes[u(count)] = digest
             count += 1
-        count = first + _lengthen(hashes[first:count], weights[first:count])
+        _lengthen(hashes[first:count], seen[: 2 * (count - first)])
         ends[text + 1] = count
 
 
@@ -119,7 +119,7 @@ def shingles(texts: pa.LargeStringArray) -> tuple[Array, Array]:
     data, offsets = text_buffers(texts)
     room = offsets[-1] - offsets[0] + len(texts)
     hashes, ends = np.empty(room, np.int64), np.zeros(len(offsets), np.int64)
-    _shingle(data, offsets, _kinds(), hashes, np.empty(room, np.uint8), ends)
+    _shingle(data, offsets, _kinds(), hashes, (np.empty(room, np.uint8), np.empty(2 * room, np.uint32)), ends)
     return hashes[: ends[-1]], ends
 
 
