@@ -104,11 +104,8 @@ class Ruler:
             if inside == "shrink":
                 return self._shrink(first, last, core)
             missing = not self.complete and (covered[0] > core[0] or covered[1] < core[1])
-            if (
-                missing
-                or max(covered[0], core[0]) >= min(covered[1], core[1])
-                or self.touching(*core) == (0, 0)
-            ):
+            apart = max(covered[0], core[0]) >= min(covered[1], core[1])
+            if missing or apart or self.touching(*core) == (0, 0):
                 return "no_token"  # the tokens hold only part of it, or only the whitespace around it
             if inside == "refuse" and (covered[0] < core[0] or covered[1] > core[1]):
                 return "inside_token"

@@ -76,8 +76,7 @@ def _lengthen(hashes: Array, seen: Array) -> None:
     All tables of 0 and 1 have the same eight runs of three words, however unlike they are. One length for a
     whole text will not do: a copy could get another length, and so share nothing.
     """
-    for slot in range(len(seen)):
-        seen[u(slot)] = 0
+    seen[:] = 0
     for at in range(len(hashes)):
         digest, joined = hashes[u(at)], 1
         while joined < MAX_JOINED:

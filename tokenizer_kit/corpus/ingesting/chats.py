@@ -72,12 +72,9 @@ def _read_turn(turn: dict[str, Any]) -> dict[str, Any]:
     if isinstance(said, dict | int | float) or (role == "tool" and not _are_parts(said)):
         said = _encode(said)
     for part in said if isinstance(said, list) else [said]:
-        kind = "text" if isinstance(part, str) else part.get("type") or "text"
-        text = (
-            part
-            if isinstance(part, str)
-            else next((part[key] for key in SAID if part.get(key) is not None), None)
-        )
+        held = {"text": part} if isinstance(part, str) else part
+        kind = held.get("type") or "text"
+        text = next((held[key] for key in SAID if held.get(key) is not None), None)
         if kind in ("tool_call", "tool_use", "function_call") or role == "function_call":
             found["calls"].append(text or part)
         elif isinstance(text, str):
