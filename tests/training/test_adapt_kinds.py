@@ -160,6 +160,17 @@ def test_a_new_script_leaves_old_text_alone(base, index, tmp_path):
         assert base.unk_id in spelling or b"".join(map(base.piece_bytes, spelling)) == tok.piece_bytes(id)
 
 
+def test_names_that_another_script_quotes_keep_their_ids(tmp_path):
+    base, name = built("gpt2", tmp_path), " Quixz’"
+    sources = {"greek": [text + name * 3 for text in GREEK]}
+    index = tk.build_index(corpus_of(tmp_path / "one", sources))
+    assert tk.extend(base, index, new_pieces=150).encode(name) == base.encode(name)
+    assert len(tk.extend(base, index, new_pieces=150, keep=[]).encode(name)) < len(base.encode(name))
+    index = tk.build_index(corpus_of(tmp_path / "two", sources | {"latin": [name]}))
+    assert len(tk.extend(base, index, new_pieces=150).encode(name)) < len(base.encode(name))
+    assert tk.extend(base, index, new_pieces=150, weights={"latin": 0}).encode(name) == base.encode(name)
+
+
 def test_the_same_script_gets_pieces_that_kept_text_hardly_uses(base, index):
     free, guarded = (tk.extend(base, index["latin"], new_pieces=150, keep=keep) for keep in ([], OLD))
     assert count(free, LATIN) < count(guarded, LATIN) < 0.9 * count(base, LATIN)

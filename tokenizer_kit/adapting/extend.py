@@ -26,7 +26,7 @@ from ..training.budget import fit_segments, left_out_notes, segment_budget
 from ..training.merging.growing import Growth, continue_merges, segment_encoder
 from ..training.mixture import Temperature, Weight, source_weights, weighted_bytes, weighted_segments
 from ..training.recipe import MAX_VOCAB_SIZE
-from .guard import KEPT_BYTES, Guard, built_in_text, read_texts
+from .guard import KEPT_BYTES, Guard, built_in_text, has_latin_source, read_texts
 from .lineage import build_adapted, is_bpe_model, load_adaptable
 from .segments import MANY_MARKS, check_marks, why_marks_stay, with_marks_joined
 
@@ -91,7 +91,8 @@ def extend(
     counts = character_counts(batches)
     characters = {chr(code): int(counts[code]) for code in np.flatnonzero(counts)}
     size = sum(np.diff(text_buffers(segments)[1]) @ weights.astype(float) for segments, weights in batches)
-    guard = Guard(old, rule, kept, [] if join_marks else tok.info.get("dropped_cuts", []))
+    cuts = [] if join_marks else tok.info.get("dropped_cuts", [])
+    guard = Guard(old, rule, kept, cuts, has_latin_source(index, mixture))
     known, limit = set(old.names), new_pieces or 4000
     lacking = [one for one in _alphabet(old, batches, characters) if old.spelling.write(one) not in known]
     if old.byte_fallback:

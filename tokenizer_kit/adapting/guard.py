@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..corpus.corpus import Corpus
-from ..corpus.indexing.counting import count_segments
+from ..corpus.indexing.counting import character_counts, count_segments
+from ..corpus.indexing.index import Index, weighted_counts
 from ..corpus.ingesting.ingest import ingest
 from ..corpus.measuring.selection import choose_text
 from ..corpus.sample import sample_files
@@ -27,6 +28,7 @@ KEPT_BYTES = 8_000_000
 _RATIO = 10
 _ALLOWANCE = 0.001  # of the kept text's tokens, for all new pieces together
 _GAP = b"\xff"  # between segments; no UTF-8 has it
+_NOT_LATIN = re.compile(rb"[\xcc-\xe1\xe3-\xf4]|\xe2[\xb0-\xb7]|\xe2\x80[\x8b-\x8d]")  # a script, or a joiner
 
 
 def built_in_text(workdir: str | Path | None) -> Corpus:
@@ -46,10 +48,18 @@ def read_texts(text: Any, size: int | None, split: str | None = "train", equal: 
     return [text for batch in chosen.batches() for text in batch.to_pylist() if text]
 
 
+def has_latin_source(index: Index, weights: dict[str, float]) -> bool:
+    """Whether a source is written in Latin letters. Others only quote them, in names that `keep` may lack."""
+    factors = np.diag([weights.get(source, 1) > 0 for source in index.corpus.sources])
+    counts = (character_counts(weighted_counts(index, row), 256) for row in factors)
+    return any(3 * one[ord("A") : ord("z") + 1].sum() > one[128:].sum() for one in counts)
+
+
 class Guard:
     """`cuts` are pre-tokenizers that `model` was trained with, and no longer applies."""
 
-    def __init__(self, model: Vocabulary, rule: Rule, kept: list[str], cuts: list[Json]) -> None:
+    def __init__(self, model: Vocabulary, rule: Rule, kept: list[str], cuts: list[Json], latin: bool) -> None:
+        self._latin = latin or not kept  # whether a piece may hold no other script
         self.refused: dict[bytes, float] = {}  # for the kept text's sake, with their uses per byte
         self._cuts = [parsed("pre_tokenizer", dict(step)).pre_tokenizer.pre_tokenize_str for step in cuts]
         self._shapes = {"0"} if kept else {"0", *map(_shape, model.pieces)}
@@ -83,7 +93,8 @@ class Guard:
         for step, byte in enumerate(piece[1:], 1):
             places = places[self._data[places + step] == byte]
         uses = self._counts[places[self._ends[places + len(piece)]]].sum()
-        if _RATIO * uses > rate * self._bytes or uses > self._left:
+        too_common = _RATIO * uses > rate * self._bytes or uses > self._left
+        if too_common or not (self._latin or _NOT_LATIN.search(piece)):
             self.refused.setdefault(piece, rate)
             return False
         self._left -= uses
