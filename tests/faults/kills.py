@@ -24,8 +24,12 @@ class Kill:
 
     @property
     def passed(self):
-        """Each thread may have one step under way."""
-        return self.same and self.repeated <= THREADS
+        """Each thread may have one step under way.
+
+        `ingest` records a file's shards in order, and each thread may be two ahead. The larger of the two
+        files gets all threads, while the other is read beside it.
+        """
+        return self.same and self.repeated <= (2 * THREADS + 1 if self.job == "ingest" else THREADS)
 
 
 def kills(jobs, inputs, folder, seed):
