@@ -79,7 +79,7 @@ def ingest(
         on_error: "replace" puts U+FFFD for invalid Unicode; "skip" leaves out bad rows and files.
             `Corpus.skipped()` lists what either did.
         batch_size: The most rows read at a time.
-        shard_bytes: The most text in a shard. An interrupted run resumes at the last finished one.
+        shard_bytes: The most text in a shard. An interrupted run resumes at the last recorded one.
         threads: How many read at once, in many files or in a large one; by default, one for each core.
         memory_limit: Such as "4GB". Fewer threads run if all would not fit.
         scheduler: A Dask address or client, whose workers then read the files. See docs/large-corpora.md.

@@ -98,7 +98,7 @@ def store_files(
 def _write_stage(
     folder: Path, readers: list[Reader], shard_bytes: int, check_unchanged: Callable[[], None]
 ) -> dict[str, Any]:
-    """A file by itself resumes after its last finished shard. A group of small ones is read anew."""
+    """A file by itself resumes after its last recorded shard. A group of small ones is read anew."""
     first, alone = readers[0], len(readers) == 1
     shards: list[Any] = []
     while alone and (checkpoint := folder / FINISHED / str(len(shards))).exists():
